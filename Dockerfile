@@ -1,0 +1,13 @@
+ARG BUILD_IMAGE=rust:1.95-bookworm
+# Any image with the same glibc or a newer one will do: the binary needs no shell and no other file.
+ARG RUNTIME_IMAGE=debian:bookworm-slim
+
+FROM ${BUILD_IMAGE} AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked --package gatewright
+
+FROM ${RUNTIME_IMAGE}
+COPY --from=build /source/target/release/gatewright /usr/local/bin/gatewright
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/gatewright"]

@@ -1,0 +1,28 @@
+SCRIPTS = .ci/run e2e/run e2e/demo e2e/cluster/cluster e2e/cluster/*.sh
+
+.PHONY: demo test lint conformance bench crds
+
+demo:
+	e2e/run demo
+
+test:
+	cargo test --locked
+	e2e/run test
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	shellcheck --external-sources $(SCRIPTS)
+	test -z "$$(gofmt -l e2e)"
+	cd e2e/cluster/load-balancer && go vet ./...
+	cd e2e/conformance && go vet ./...
+	helm lint --quiet --strict charts/gatewright
+
+conformance:
+	e2e/run conformance
+
+bench:
+	e2e/run bench
+
+crds:
+	cargo run --quiet -- crds --output-dir crds

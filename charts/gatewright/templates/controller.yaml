@@ -1,0 +1,93 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "gatewright.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "gatewright.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "gatewright.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "gatewright.name" . }}
+      enableServiceLinks: false
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+      {{- with get $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: gatewright
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          # `gatewright diff` reads these, and expects --flag=value.
+          args:
+            - run
+            - --installation={{ include "gatewright.name" . }}
+            - --controller-namespace={{ .Release.Namespace }}
+            {{- range $flag, $value := dict
+              "controller-name" .Values.controllerName
+              "proxy-image" .Values.proxy.image
+              "pods-managed-by" .Values.proxy.managedBy
+              "proxy-namespace" .Values.proxyNamespace
+              "proxy-names" .Values.proxyNames
+              "recreate" .Values.recreate
+              "selector" .Values.selector
+              "take-over-from" .Values.takeOverFrom
+              "cluster-domain" .Values.clusterDomain
+              "ca-lifetime" .Values.caLifetime
+              "lease-duration" .Values.leaseDuration
+              "resync" .Values.resync
+              "log-format" .Values.log.format
+              "log-level" .Values.log.level }}
+            {{- with $value }}
+            - {{ printf "--%s=%s" $flag . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range $flag, $values := dict "watch-namespace" .Values.watchNamespaces "gateway" .Values.gateways "external-ip-range" .Values.externalIPRanges }}
+            {{- range $values }}
+            - {{ printf "--%s=%s" $flag . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- if .Values.allowGatewayParameters }}
+            - --allow-gateway-parameters
+            {{- end }}
+          ports:
+            - {name: xds, containerPort: 18000}
+            - {name: metrics, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "gatewright.metadata" . | nindent 2 }}
+spec:
+  selector:
+    {{- include "gatewright.selector" . | nindent 4 }}
+  ports:
+    - {name: xds, port: 18000, targetPort: xds}

@@ -1,0 +1,92 @@
+image:
+  # The image built from this repository's Dockerfile.
+  repository: gatewright
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Every replica serves proxies; one holds the Lease and writes.
+replicas: 1
+
+controllerName: gatewright.dev/controller
+gatewayClass:
+  create: true
+  name: gatewright
+  # An EnvoyProxy for all of the class's Gateways: {name: ..., namespace: ...}.
+  parametersRef: {}
+
+proxy:
+  # For proxies whose EnvoyProxy names no image. A change rolls those proxies.
+  image: envoyproxy/envoy:distroless-v1.39.3
+  # The pods' app.kubernetes.io/managed-by label. A change rolls every proxy.
+  managedBy: gatewright
+
+# Where proxies run: gateway (the Gateway's namespace) or controller (this release's).
+proxyNamespace: gateway
+# hashed (envoy-NAMESPACE-GATEWAY-HASH) or gateway (the Gateway's own name, in its namespace).
+proxyNames: hashed
+# Lets a Gateway's own EnvoyProxy shape a proxy in the controller's namespace. Its author can then
+# act as the controller.
+allowGatewayParameters: false
+
+# Defaults for the gatewright.dev/recreate and gatewright.dev/selector annotations.
+recreate: Always
+selector: PodLabels
+
+# The ranges that a Service's externalIPs may come from.
+externalIPRanges: []
+
+# Namespaces to watch, with Roles instead of a ClusterRole. Empty is all.
+watchNamespaces: []
+# Gateways to serve, as NAMESPACE/NAME. Empty is all.
+gateways: []
+
+# The namespace of a stopped Envoy Gateway whose proxies are to be adopted.
+takeOverFrom: ""
+
+clusterDomain: cluster.local
+caLifetime: 8760h
+leaseDuration: 15s
+resync: 10m
+log:
+  # text or json
+  format: text
+  level: info
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  # Any UID works. Set this to null where the platform assigns one.
+  runAsUser: 65532
+  seccompProfile:
+    type: RuntimeDefault
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+networkPolicy:
+  # Admits xDS only from proxy pods. Proxies on the host network need a peer in extraXdsPeers.
+  enabled: false
+  extraXdsPeers: []
+  # Who may reach /metrics. Empty is anyone.
+  metricsPeers: []
+podMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}

@@ -1,0 +1,3 @@
+module gatewright/e2e/load-balancer
+
+go 1.26

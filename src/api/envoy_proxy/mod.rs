@@ -1,0 +1,133 @@
+//! `EnvoyProxy`, field for field as Envoy Gateway v1.9 has it. Doc comments become `kubectl explain`.
+//!
+//! Standard Kubernetes types stay JSON: they are copied into generated objects, so a field newer
+//! than this build must not be dropped on the way.
+
+mod kubernetes;
+mod telemetry;
+mod unused;
+
+use std::collections::BTreeMap;
+
+pub use kubernetes::*;
+use serde_json::Value;
+pub use telemetry::*;
+
+use super::{choice, crd::any, section, units::DURATION_PATTERN};
+
+section! {
+    /// The shape of the Envoy proxy of each Gateway that refers to this object, directly or through its class.
+    EnvoyProxySpec {
+        provider: Provider,
+        logging: Logging,
+        bootstrap: Option<Bootstrap>,
+        /// Envoy's worker threads. Default: one for each CPU that the container may use.
+        concurrency: Option<i32>,
+        /// Further arguments for Envoy.
+        extra_args: Vec<String>,
+        shutdown: Shutdown,
+        /// On a GatewayClass's EnvoyProxy: one fleet, in the controller's namespace, serves all its Gateways.
+        merge_gateways: bool,
+        /// On a Gateway's EnvoyProxy: how it combines with the class's. Default: Replace.
+        merge_type: MergeType,
+        /// The address families of listeners and of the Service. Default: IPv4.
+        ip_family: IpFamily,
+        /// Endpoint (default) sends to pods; Service sends to the cluster IP.
+        routing_type: Option<String>,
+        telemetry: Telemetry,
+        /// Match rules in the order written instead of by Gateway API's precedence.
+        preserve_route_order: bool,
+        merge_backends: Option<unused::MergeBackends>,
+        #[serde(rename = "backendTLS")]
+        backend_tls: Option<unused::BackendTls>,
+        /// Not acted on.
+        filter_order: Vec<unused::FilterPosition>,
+        /// Not acted on.
+        lua_validation: Option<unused::LuaValidation>,
+        lua: Option<unused::Lua>,
+        /// Not acted on.
+        dynamic_modules: Vec<unused::DynamicModule>,
+        #[serde(rename = "geoIP")]
+        geo_ip: Option<unused::GeoIp>,
+    }
+}
+
+choice!(MergeType: Replace | StrategicMerge | JSONMerge);
+choice!(IpFamily: IPv4 | IPv6 | DualStack);
+choice!(ProviderType: Kubernetes | Host);
+choice!(BootstrapType: Replace | Merge | JSONPatch);
+
+section! {
+    /// Where the proxy runs.
+    Provider {
+        /// Only Kubernetes is supported.
+        r#type: ProviderType,
+        kubernetes: Kubernetes,
+        host: Option<unused::Host>,
+    }
+}
+
+section! {
+    /// Envoy's own log.
+    Logging {
+        /// The level for each of Envoy's components, and for `default` (warn).
+        level: BTreeMap<String, LogLevel>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Trace,
+    Debug,
+    Info,
+    Warn,
+    Error,
+    Critical,
+    Off,
+}
+
+section! {
+    /// Changes to Envoy's bootstrap. Any change rolls the pods.
+    Bootstrap {
+        /// Default: Replace.
+        r#type: BootstrapType,
+        /// YAML, for Merge and Replace.
+        value: Option<String>,
+        /// Operations, for JSONPatch.
+        json_patches: Vec<JsonPatch>,
+    }
+}
+
+section! {
+    /// One RFC 6902 operation.
+    JsonPatch {
+        /// add, remove, replace, move, copy or test.
+        #[schemars(extend("enum" = ["add", "remove", "replace", "move", "copy", "test"]))]
+        op: String,
+        /// A JSON pointer; relative to each match of `jsonPath`, if that is set.
+        path: Option<String>,
+        /// An RFC 9535 query.
+        json_path: Option<String>,
+        /// The source, for move and copy.
+        from: Option<String>,
+        /// The value, for add, replace and test.
+        #[schemars(schema_with = "any")]
+        value: Option<Value>,
+    }
+}
+
+section! {
+    /// How a pod stops. It keeps serving for the longer of the two durations, and asks clients to reconnect.
+    Shutdown {
+        /// Default: 60s.
+        #[schemars(regex(pattern = DURATION_PATTERN))]
+        drain_timeout: Option<String>,
+        /// Default: 10s, or `drainTimeout` if that is shorter.
+        #[schemars(regex(pattern = DURATION_PATTERN))]
+        min_drain_duration: Option<String>,
+        /// Not acted on.
+        #[schemars(regex(pattern = DURATION_PATTERN))]
+        health_check_failure_delay: Option<String>,
+    }
+}

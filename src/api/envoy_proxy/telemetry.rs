@@ -1,0 +1,334 @@
+//! `spec.telemetry`.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::unused;
+use crate::api::{
+    Labels, choice,
+    crd::quantity,
+    route::{Fraction, Header},
+    section,
+};
+
+section! {
+    /// Metrics, access logs and tracing.
+    Telemetry {
+        metrics: Metrics,
+        access_log: AccessLog,
+        tracing: Option<Tracing>,
+        #[serde(rename = "requestID")]
+        request_id: Option<unused::RequestId>,
+        health_check_log: Option<unused::HealthCheckLog>,
+    }
+}
+
+/// Declares a section that also says where a collector is.
+macro_rules! collector {
+    ($(#[$doc:meta])* $name:ident { $($fields:tt)* }) => {
+        section! {
+            $(#[$doc])*
+            $name {
+                /// The collector's Service. Only the first entry is used.
+                backend_refs: Vec<CollectorRef>,
+                /// Refused: use backendRefs.
+                backend_ref: Option<CollectorRef>,
+                backend_settings: Option<unused::BackendSettings>,
+                /// The collector's host name, instead of backendRefs.
+                host: Option<String>,
+                /// The port at `host`. Default: 4317.
+                port: Option<u16>,
+                $($fields)*
+            }
+        }
+
+        impl $name {
+            pub fn location(&self) -> Location<'_> {
+                Location { references: &self.backend_refs, host: self.host.as_deref(), port: self.port }
+            }
+        }
+    };
+}
+
+pub struct Location<'a> {
+    pub references: &'a [CollectorRef],
+    pub host: Option<&'a str>,
+    pub port: Option<u16>,
+}
+
+section! {
+    /// A Service.
+    CollectorRef {
+        /// Empty.
+        group: Option<String>,
+        /// Service.
+        kind: Option<String>,
+        /// The Service's name.
+        name: String,
+        /// Default: the EnvoyProxy's namespace.
+        namespace: Option<String>,
+        /// The Service's port.
+        port: Option<u16>,
+        /// Has no effect on a single entry.
+        weight: Option<u32>,
+        /// Has no effect on a single entry.
+        fallback: Option<bool>,
+    }
+}
+
+section! {
+    /// Envoy's statistics.
+    Metrics {
+        prometheus: Prometheus,
+        /// Collectors to push to.
+        sinks: Vec<MetricSink>,
+        /// If set, only the statistics that match are kept.
+        matches: Vec<StringMatch>,
+        /// Not acted on.
+        enable_virtual_host_stats: bool,
+        /// Statistics for each endpoint.
+        enable_per_endpoint_stats: bool,
+        /// Histograms of request and response sizes.
+        enable_request_response_sizes_stats: bool,
+        /// Not acted on.
+        #[serde(rename = "enableGRPCStats")]
+        enable_grpc_stats: bool,
+        /// Not acted on: clusters are named after their backend.
+        cluster_stat_name: Option<String>,
+    }
+}
+
+section! {
+    /// `/stats/prometheus` on the `metrics` port.
+    Prometheus {
+        /// Do not serve it.
+        disable: bool,
+        compression: Option<Compression>,
+    }
+}
+
+choice!(Codec: Gzip | Brotli | Zstd);
+
+section! {
+    /// Compress the answer.
+    Compression {
+        /// The codec.
+        r#type: Codec,
+        /// No settings.
+        gzip: Option<unused::Empty>,
+        /// No settings.
+        brotli: Option<unused::Empty>,
+        /// No settings.
+        zstd: Option<unused::Empty>,
+        /// The smallest answer to compress, in bytes.
+        #[schemars(schema_with = "quantity")]
+        min_content_length: Value,
+    }
+}
+
+choice!(MetricSinkType: OpenTelemetry);
+
+section! {
+    /// One collector.
+    MetricSink {
+        /// OpenTelemetry.
+        r#type: MetricSinkType,
+        open_telemetry: OtelMetrics,
+    }
+}
+
+collector! {
+    /// OTLP over gRPC.
+    OtelMetrics {
+        /// Headers for each export.
+        headers: Vec<Header>,
+        /// Attributes that describe the proxy.
+        resource_attributes: Labels,
+        /// Report counters as deltas.
+        report_counters_as_deltas: bool,
+        /// Report histograms as deltas.
+        report_histograms_as_deltas: bool,
+    }
+}
+
+choice!(MatchType: Exact | Prefix | Suffix | RegularExpression);
+
+section! {
+    /// A pattern.
+    StringMatch {
+        /// Default: Exact.
+        r#type: MatchType,
+        /// The text or expression.
+        value: String,
+    }
+}
+
+section! {
+    /// Access logs. Default: JSON on standard output.
+    AccessLog {
+        /// Write none.
+        disable: bool,
+        /// Logs to write instead of the default.
+        settings: Vec<AccessLogSetting>,
+    }
+}
+
+choice!(LogScope: Route | Listener | Upstream);
+choice!(FormatType: JSON | Text);
+choice!(SinkType: File | OpenTelemetry | ALS);
+
+section! {
+    /// One log.
+    AccessLogSetting {
+        /// Route logs requests; Listener logs connections that match no listener. Default: both.
+        r#type: Option<LogScope>,
+        /// Not acted on: every request is logged.
+        matches: Vec<String>,
+        format: LogFormat,
+        /// Where it goes.
+        sinks: Vec<LogSink>,
+    }
+}
+
+section! {
+    /// The entries' format, in Envoy's command operators. Default: JSON with the usual fields.
+    LogFormat {
+        /// Which of the other two fields is used.
+        r#type: Option<FormatType>,
+        /// One line.
+        text: Option<String>,
+        /// Fields and their values.
+        json: Labels,
+    }
+}
+
+section! {
+    /// One destination.
+    LogSink {
+        /// File or OpenTelemetry. ALS is not acted on.
+        r#type: SinkType,
+        file: Option<FileSink>,
+        open_telemetry: Option<OtelLogs>,
+        als: Option<unused::Als>,
+    }
+}
+
+section! {
+    /// A file in the container.
+    FileSink {
+        /// Its path, such as /dev/stdout.
+        path: String,
+    }
+}
+
+collector! {
+    /// OTLP over gRPC.
+    OtelLogs {
+        /// Headers for each export.
+        headers: Vec<Header>,
+        /// Attributes that describe the proxy.
+        resource_attributes: Labels,
+        /// An older name for resourceAttributes.
+        resources: Labels,
+    }
+}
+
+section! {
+    /// Tracing. Default: none.
+    Tracing {
+        /// The percentage of requests to trace. Default: 100.
+        #[schemars(range(max = 100))]
+        sampling_rate: Option<u32>,
+        /// The share of requests to trace, instead of samplingRate.
+        sampling_fraction: Option<Fraction>,
+        /// The share of requests with x-client-trace-id to trace. Default: none.
+        client_sampling_fraction: Option<Fraction>,
+        /// A cap over all reasons to trace.
+        overall_sampling_fraction: Option<Fraction>,
+        /// Span tags, in Envoy's command operators.
+        tags: Labels,
+        span_name: Option<SpanName>,
+        /// Span tags from a literal, the environment or a header.
+        custom_tags: BTreeMap<String, CustomTag>,
+        provider: Tracer,
+    }
+}
+
+section! {
+    /// Span names, in Envoy's command operators.
+    SpanName {
+        /// For the span towards the backend.
+        client: String,
+        /// For the span of the request.
+        server: String,
+    }
+}
+
+choice!(TagType: Literal | Environment | RequestHeader);
+
+section! {
+    /// One tag.
+    CustomTag {
+        /// Default: Literal.
+        r#type: TagType,
+        literal: Literal,
+        /// An environment variable.
+        environment: TagSource,
+        /// A request header.
+        request_header: TagSource,
+    }
+}
+
+section! {
+    /// Fixed text.
+    Literal {
+        /// The text.
+        value: String,
+    }
+}
+
+section! {
+    TagSource {
+        /// Its name.
+        name: String,
+        /// The value when it is absent.
+        default_value: String,
+    }
+}
+
+choice!(TracerType: OpenTelemetry | Zipkin | Datadog);
+
+collector! {
+    /// Where spans go.
+    Tracer {
+        /// Default: OpenTelemetry.
+        r#type: TracerType,
+        /// Default: GATEWAY.NAMESPACE, or the class's name for a merged fleet.
+        service_name: Option<String>,
+        zipkin: Zipkin,
+        open_telemetry: OtelTraces,
+    }
+}
+
+section! {
+    /// Settings for Zipkin.
+    Zipkin {
+        /// Use 128-bit trace IDs.
+        #[serde(rename = "enable128BitTraceId")]
+        enable_128_bit_trace_id: bool,
+        /// Give client and server separate spans.
+        disable_shared_span_context: bool,
+    }
+}
+
+section! {
+    /// Settings for OpenTelemetry.
+    OtelTraces {
+        /// Headers for each export.
+        headers: Vec<Header>,
+        /// Attributes that describe the proxy.
+        resource_attributes: Labels,
+        sampler: Option<unused::Sampler>,
+    }
+}

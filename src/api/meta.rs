@@ -1,0 +1,177 @@
+//! Names, metadata, references and selectors.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// An object's name. The namespace of a cluster-scoped object is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectKey {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl ObjectKey {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn global(name: &str) -> Self {
+        Self::new("", name)
+    }
+
+    pub fn of(object: &Value) -> Self {
+        let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+        Self::new(text("namespace"), text("name"))
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.namespace {
+            "" => f.write_str(&self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Meta {
+    pub key: ObjectKey,
+    pub uid: Box<str>,
+    pub generation: i64,
+    /// RFC 3339 in UTC, so it sorts as text.
+    pub created: Box<str>,
+    pub labels: Labels,
+    /// Only `gatewright.dev/*`: the others can be large and mean nothing to us.
+    pub annotations: Labels,
+    pub deleting: bool,
+}
+
+impl Meta {
+    pub fn of(object: &Value) -> Self {
+        let meta = &object["metadata"];
+        let strings = |field: &str, prefix: &str| -> Labels {
+            let entries = meta[field].as_object().into_iter().flatten();
+            entries
+                .filter(|(key, _)| key.starts_with(prefix))
+                .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+                .collect()
+        };
+        Self {
+            key: ObjectKey::of(object),
+            uid: meta["uid"].as_str().unwrap_or_default().into(),
+            generation: meta["generation"].as_i64().unwrap_or_default(),
+            created: meta["creationTimestamp"].as_str().unwrap_or_default().into(),
+            labels: strings("labels", ""),
+            annotations: strings("annotations", "gatewright.dev/"),
+            deleting: meta["deletionTimestamp"].is_string(),
+        }
+    }
+
+    /// Gateway API settles conflicts in this order: the oldest, then the first by name.
+    pub fn seniority(&self) -> (&str, &ObjectKey) {
+        (&self.created, &self.key)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Object<S> {
+    pub meta: Meta,
+    pub spec: S,
+}
+
+/// The common shape of Gateway API's references. Each use has its own default group and kind.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reference {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<Box<str>>,
+    pub name: Box<str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub section_name: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+}
+
+impl Reference {
+    pub fn to(kind: super::Kind, key: &ObjectKey) -> Self {
+        Self {
+            group: Some(kind.group().into()),
+            kind: Some(kind.name().into()),
+            namespace: kind.is_namespaced().then(|| (*key.namespace).into()),
+            name: (*key.name).into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn key(&self, local_namespace: &str) -> ObjectKey {
+        ObjectKey::new(self.namespace.as_deref().unwrap_or(local_namespace), &self.name)
+    }
+
+    /// The kind referred to, if it is one that we know.
+    pub fn kind_or(&self, default: super::Kind) -> Option<super::Kind> {
+        let group = match self.group.as_deref() {
+            Some("core") => "",
+            group => group.unwrap_or(default.group()),
+        };
+        super::Kind::find(group, self.kind.as_deref().unwrap_or(default.name()))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LabelSelector {
+    pub match_labels: Labels,
+    pub match_expressions: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Requirement {
+    key: String,
+    operator: String,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+impl LabelSelector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        let holds = |requirement: &Requirement| {
+            let value = labels.get(&requirement.key);
+            let listed = value.is_some_and(|value| requirement.values.contains(value));
+            match requirement.operator.as_str() {
+                "In" => listed,
+                "NotIn" => !listed,
+                "Exists" => value.is_some(),
+                "DoesNotExist" => value.is_none(),
+                _ => false,
+            }
+        };
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value)) && self.match_expressions.iter().all(holds)
+    }
+}
+
+/// Decodes `value`, which sits at the path `at`. The error names the field.
+pub fn decode<T: DeserializeOwned>(value: &Value, at: &str) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| match error.path().to_string().as_str() {
+        "." => format!("{at}: {}", error.inner()),
+        path => format!("{at}.{path}: {}", error.inner()),
+    })
+}
+
+/// Like [`decode`], and also returns the paths of the fields that `T` does not have.
+pub fn decode_noting_unknown<T: DeserializeOwned>(value: &Value, at: &str) -> Result<(T, Vec<String>), String> {
+    let mut unknown = Vec::new();
+    let note = |path: serde_ignored::Path| unknown.push(format!("{at}.{path}").replace(".?", ""));
+    match serde_ignored::deserialize(value, note) {
+        Ok(decoded) => Ok((decoded, unknown)),
+        Err(_) => decode(value, at).map(|decoded| (decoded, Vec::new())),
+    }
+}

@@ -1,0 +1,116 @@
+//! Finding the cluster, and the installation in it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, bail};
+use clap::{ArgMatches, Args, parser::ValueSource};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::Value;
+
+use crate::{
+    api::Kind,
+    client::Client,
+    model::{Installation, json::items, keys},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    /// Default: $KUBECONFIG, ~/.kube/config, or the pod's own account
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Connection {
+    fn file(&self) -> Result<Kubeconfig, kube::config::KubeconfigError> {
+        self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+    }
+
+    /// A client, and the context's namespace.
+    pub async fn open(&self) -> anyhow::Result<(Client, String)> {
+        let is_default = self.kubeconfig.is_none() && self.context.is_none();
+        let mut config = match self.file() {
+            Ok(file) => {
+                let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+                kube::Config::from_custom_kubeconfig(file, &options)
+                    .await
+                    .map_err(|error| anyhow!("cannot use the kubeconfig: {error}; choose a context with --context"))?
+            }
+            // A parser's message could quote a key from the file.
+            Err(error) => kube::Config::incluster().ok().filter(|_| is_default).ok_or_else(|| {
+                let cause = error.to_string();
+                anyhow!("no usable kubeconfig ({}); set KUBECONFIG or pass --kubeconfig", cause.lines().next().unwrap_or_default())
+            })?,
+        };
+        // A retry inside the client could start a write after the Lease is lost.
+        config.default_retry = false;
+        let namespace = config.default_namespace.clone();
+        Ok((Client::new(kube::Client::try_from(config).context("cannot use the kubeconfig")?), namespace))
+    }
+
+    /// Offline output must not depend on who runs it, so the kubeconfig counts only when it is named.
+    pub fn offline_namespace(&self) -> String {
+        let file = self.file().ok().filter(|_| self.kubeconfig.is_some() || self.context.is_some()).unwrap_or_default();
+        let name = self.context.clone().or(file.current_context);
+        let context = file.contexts.into_iter().find(|context| Some(&context.name) == name.as_ref());
+        context.and_then(|context| context.context?.namespace).unwrap_or("default".into())
+    }
+}
+
+fn installation_flags() -> Vec<clap::Arg> {
+    Installation::augment_args(clap::Command::new("")).get_arguments().cloned().collect()
+}
+
+/// The installation flags that were typed, as `--flag=value`.
+pub fn given_flags(matches: &ArgMatches) -> Vec<String> {
+    let mut given = Vec::new();
+    for flag in installation_flags() {
+        let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
+        if matches.ids().any(|present| present == id) && matches.value_source(id) == Some(ValueSource::CommandLine) {
+            let spell = |value: &std::ffi::OsStr| {
+                if flag.get_action().takes_values() { format!("--{long}={}", value.display()) } else { format!("--{long}") }
+            };
+            given.extend(matches.get_raw(id).into_iter().flatten().map(spell));
+        }
+    }
+    given
+}
+
+/// The running controller's own flags, with `given` on top.
+pub async fn installation(client: &Client, given: &[String]) -> anyhow::Result<Installation> {
+    let known: Vec<_> = installation_flags().iter().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect();
+    let selector = format!("{}=gatewright", keys::APP_NAME);
+    let controllers = client.list(Kind::Deployment, "", Some(("labelSelector", &selector))).await.unwrap_or_else(|error| {
+        eprintln!("warning: cannot read the controller's flags, so the defaults apply: {error}");
+        Vec::new()
+    });
+    let mut found = Vec::new();
+    for controller in &controllers {
+        let arguments = items(&controller["spec"]["template"]["spec"]["containers"][0]["args"]).iter().filter_map(Value::as_str);
+        let own: Vec<_> = arguments.filter(|argument| known.iter().any(|flag| argument.split('=').next() == Some(flag))).collect();
+        let combined: Vec<_> = own.iter().copied().chain(given.iter().map(String::as_str)).collect();
+        if let (Ok(plain), Ok(combined)) = (Installation::from_flags(&own), Installation::from_flags(&combined)) {
+            found.extend((plain.id() == combined.id()).then_some(combined));
+        }
+    }
+    if found.len() > 1 {
+        let names: Vec<_> = found.iter().map(Installation::id).collect();
+        bail!("there are several installations ({}); choose one with --controller-namespace and --installation", names.join(", "));
+    }
+    found.pop().map_or_else(|| Ok(Installation::from_flags(&given.iter().map(String::as_str).collect::<Vec<_>>())?), Ok)
+}
+
+/// Every object of a kind that the installation can see; none if its CRD is not installed.
+pub async fn list(client: &Client, installation: &Installation, kind: Kind, labels: Option<&str>) -> anyhow::Result<Vec<Value>> {
+    let mut all = Vec::new();
+    if !kind.is_custom() || client.discover(kind).await? {
+        for scope in if kind.is_namespaced() { installation.scopes() } else { vec![None] } {
+            let listed = client.list(kind, scope.as_deref().unwrap_or_default(), labels.map(|labels| ("labelSelector", labels))).await;
+            all.extend(listed.with_context(|| format!("cannot list {}", kind.plural()))?);
+        }
+    }
+    Ok(all)
+}

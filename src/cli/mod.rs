@@ -1,0 +1,199 @@
+//! The command line. `render` and `diff` call the same pure code as the controller.
+
+mod cluster;
+mod diff;
+mod manifests;
+mod output;
+mod preview;
+mod status;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use self::cluster::Connection;
+pub use self::manifests::Manifests;
+use crate::{
+    api::crd,
+    controller,
+    model::{Installation, yaml},
+};
+
+/// Keeps an Envoy proxy in existence, in shape and serving its routes for each Gateway.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the controller
+    Run {
+        /// How log lines are written
+        #[arg(long, value_enum, default_value = "text")]
+        log_format: LogFormat,
+        /// error, warn, info or debug
+        #[arg(long, default_value = "info", value_name = "LEVEL")]
+        log_level: tracing::Level,
+        #[command(flatten)]
+        connection: Connection,
+        #[command(flatten)]
+        installation: Installation,
+        #[command(flatten)]
+        options: controller::Options,
+    },
+    /// Print the objects for the Gateways in some files, without a cluster
+    Render {
+        #[command(flatten)]
+        files: Files,
+        #[arg(short, long, value_enum, default_value = "yaml")]
+        output: ObjectFormat,
+        #[command(flatten)]
+        connection: Connection,
+        #[command(flatten)]
+        installation: Installation,
+    },
+    /// Show what applying some files would do to proxies; exits 0 for nothing, 1 for changes, 2 on error
+    Diff {
+        #[command(flatten)]
+        files: Files,
+        /// Compare with these files instead of the cluster (repeatable)
+        #[arg(long, value_name = "FILE|DIR")]
+        from: Vec<PathBuf>,
+        #[arg(short, long, value_enum, default_value = "text")]
+        output: ReportFormat,
+        #[command(flatten)]
+        connection: Connection,
+        #[command(flatten)]
+        installation: Installation,
+    },
+    /// Show each Gateway's address, ready replicas and what blocks it
+    Status {
+        /// Default: the kubeconfig context's
+        #[arg(short, long)]
+        namespace: Option<String>,
+        /// Show Gateways in every namespace
+        #[arg(short = 'A', long)]
+        all_namespaces: bool,
+        #[arg(short, long, value_enum, default_value = "text")]
+        output: ReportFormat,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Print the CustomResourceDefinitions
+    Crds {
+        /// Write one file for each into this folder instead
+        #[arg(long, value_name = "DIR")]
+        output_dir: Option<PathBuf>,
+    },
+}
+
+#[derive(clap::Args)]
+struct Files {
+    /// A YAML or JSON file, a folder of them, or - for standard input (repeatable)
+    #[arg(short, long = "filename", required = true, value_name = "FILE|DIR|-")]
+    filename: Vec<PathBuf>,
+    /// Namespace for objects that name none [default: the kubeconfig context's, or default]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// For diff: also show the proxies that the files do not touch
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum ObjectFormat {
+    Yaml,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum ReportFormat {
+    Text,
+    Json,
+}
+
+pub fn main() -> ExitCode {
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let failure = if matches!(cli.command, Command::Diff { .. }) { 2 } else { 1 };
+    let given = matches.subcommand().map(|(_, matches)| cluster::given_flags(matches)).unwrap_or_default();
+    // One thread is plenty for work that waits on the API server, and spares each further one's heap.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.context("cannot start").and_then(|runtime| runtime.block_on(execute(cli.command, given))) {
+        Ok(code) => code,
+        Err(error) => {
+            eprintln!("error: {}", format!("{error:#}").replace('\n', " "));
+            ExitCode::from(failure)
+        }
+    }
+}
+
+async fn execute(command: Command, given_flags: Vec<String>) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run { log_format, log_level, connection, installation, options } => {
+            start_logging(log_format, log_level);
+            controller::run(connection.open().await?.0, installation, options).await?;
+        }
+        Command::Render { files, output, connection, installation } => {
+            let namespace = files.namespace.unwrap_or_else(|| connection.offline_namespace());
+            let manifests = Manifests::read(&files.filename, &namespace)?;
+            let objects = preview::offline(&installation, &manifests)?.into_iter().flat_map(|proxy| proxy.objects(&installation)).collect();
+            print(&output::objects(objects, output))?;
+        }
+        Command::Diff { files, from, output, connection, installation } => {
+            let report = if from.is_empty() {
+                diff::against_cluster(&connection, &given_flags, &files).await?
+            } else {
+                let namespace = files.namespace.unwrap_or_else(|| connection.offline_namespace());
+                diff::against_files(&installation, &Manifests::read(&from, &namespace)?, &Manifests::read(&files.filename, &namespace)?)?
+            };
+            print(&output::report(&report, output))?;
+            return Ok(ExitCode::from(u8::from(report.iter().any(diff::ProxyDiff::changes_anything))));
+        }
+        Command::Status { namespace, all_namespaces, output, connection } => {
+            let (client, default) = connection.open().await?;
+            let namespace = if all_namespaces { String::new() } else { namespace.unwrap_or(default) };
+            print(&output::gateways(&status::gateways(&client, &namespace).await?, output))?;
+        }
+        Command::Crds { output_dir: None } => {
+            print(&output::objects(crd::all().map(|(_, definition)| definition).into(), ObjectFormat::Yaml))?
+        }
+        Command::Crds { output_dir: Some(folder) } => {
+            for (kind, definition) in crd::all() {
+                let path = folder.join(format!("{}.yaml", kind.plural()));
+                let text = format!("# Generated from src/api by `make crds`.\n{}", yaml::print(&definition));
+                std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        _ => Ok(()),
+    }
+}
+
+/// Only our own lines: at debug level the libraries would log requests, and with them Secrets.
+fn start_logging(format: LogFormat, level: tracing::Level) {
+    let registry = tracing_subscriber::registry().with(Targets::new().with_target("gatewright", level));
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_ansi(false);
+    match format {
+        LogFormat::Text => registry.with(lines).init(),
+        LogFormat::Json => registry.with(lines.json().flatten_event(true)).init(),
+    }
+}

@@ -1,0 +1,118 @@
+//! `/healthz`, `/readyz` and `/metrics`. No label holds a user's name, so their number is bounded.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use http_body_util::Full;
+use hyper::{Response, StatusCode, body::Bytes, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+use tokio::net::TcpListener;
+
+use super::state::Shared;
+use crate::xds::Meters;
+
+type Labelled<M> = Family<Vec<(&'static str, &'static str)>, M>;
+
+pub struct Metrics {
+    registry: Registry,
+    pub heals: Labelled<Counter>,
+    pub recreates: Labelled<Counter>,
+    pub errors: Labelled<Counter>,
+    pub reconcile_time: Histogram,
+    pub resolve_time: Histogram,
+    pub translate_time: Histogram,
+    pub certificate_expiry: Gauge,
+    blocked_recreates: Gauge,
+    queue_depth: Labelled<Gauge>,
+    leader: Gauge,
+}
+
+impl Metrics {
+    pub fn new(xds: &Meters) -> Self {
+        let mut registry = Registry::with_prefix("gatewright");
+        macro_rules! metric {
+            ($name:literal, $help:literal, $metric:expr) => {{
+                let metric = $metric;
+                registry.register($name, $help, metric.clone());
+                metric
+            }};
+        }
+        let timer = || Histogram::new(exponential_buckets(0.000_05, 2.0, 19));
+        metric!("xds_connected_proxies", "Envoy pods connected to this replica", xds.connected.clone());
+        metric!("xds_pushes", "xDS responses sent", xds.pushes.clone());
+        metric!("xds_rejections", "xDS responses that Envoy rejected", xds.rejections.clone());
+        metric!("xds_refused_clients", "xDS streams that failed to authenticate", xds.refused.clone());
+        Self {
+            heals: metric!("heals", "Objects put right, by kind and cause", Labelled::<Counter>::default()),
+            recreates: metric!("recreates", "Objects deleted and created anew, by kind and cause", Labelled::<Counter>::default()),
+            errors: metric!("reconcile_errors", "Jobs that failed and will be retried, by queue", Labelled::<Counter>::default()),
+            reconcile_time: metric!("reconcile_duration_seconds", "Time for one pass over a proxy's objects", timer()),
+            resolve_time: metric!("resolve_duration_seconds", "Time to bring the model up to date after a change", timer()),
+            translate_time: metric!(
+                "translate_duration_seconds",
+                "Time to turn a change of the model into encoded Envoy resources",
+                timer()
+            ),
+            certificate_expiry: metric!(
+                "xds_certificate_expiry_timestamp_seconds",
+                "When this replica's xDS certificate and its CA expire",
+                Gauge::default()
+            ),
+            blocked_recreates: metric!("blocked_recreates", "Recreates that are due but held back or given up", Gauge::default()),
+            queue_depth: metric!("queue_depth", "Jobs waiting, by queue", Labelled::<Gauge>::default()),
+            leader: metric!("leader", "1 if this replica holds the Lease", Gauge::default()),
+            registry,
+        }
+    }
+}
+
+fn scrape(shared: &Shared) -> String {
+    let metrics = &shared.metrics;
+    for (queue, depth) in [("provision", shared.provisioning.depth()), ("status", shared.reporting.depth())] {
+        metrics.queue_depth.get_or_create(&vec![("queue", queue)]).set(depth as i64);
+    }
+    let state = shared.state();
+    let problems = state.progress.values().flat_map(|progress| &progress.report).flat_map(|report| &report.problems);
+    metrics
+        .blocked_recreates
+        .set(problems.filter(|problem| shared.client.is_leader() && problem.reason.starts_with("Recreate")).count() as i64);
+    metrics.leader.set(shared.client.is_leader().into());
+    let mut text = String::new();
+    let _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
+    text
+}
+
+fn answer(shared: &Shared, path: &str) -> Response<Full<Bytes>> {
+    let (status, body) = match path {
+        "/metrics" => (StatusCode::OK, scrape(shared)),
+        "/readyz" if !shared.state().is_serving => (StatusCode::SERVICE_UNAVAILABLE, "waiting for caches and the CA\n".into()),
+        "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
+        _ => (StatusCode::NOT_FOUND, "not found\n".into()),
+    };
+    let mut response = Response::new(Full::from(body));
+    *response.status_mut() = status;
+    let content_type = if path == "/metrics" { "application/openmetrics-text; version=1.0.0; charset=utf-8" } else { "text/plain" };
+    response.headers_mut().insert("content-type", http::HeaderValue::from_static(content_type));
+    response
+}
+
+pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let shared = shared.clone();
+        let service =
+            service_fn(move |request: hyper::Request<_>| std::future::ready(Ok::<_, Infallible>(answer(&shared, request.uri().path()))));
+        tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service));
+    }
+}

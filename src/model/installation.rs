@@ -1,0 +1,151 @@
+//! What the installer decides. `run`, `render` and `diff` share these flags.
+
+use clap::{Args, Parser, ValueEnum};
+use ipnet::IpNet;
+
+use crate::api::ObjectKey;
+
+pub const XDS_PORT: u16 = 18000;
+
+#[derive(Clone, Debug, Args)]
+#[command(next_help_heading = "Installation")]
+pub struct Installation {
+    /// Name of the controller's Service; also names its Lease, CA Secret and records
+    #[arg(long = "installation", default_value = "gatewright", value_name = "NAME")]
+    pub name: String,
+
+    /// Namespace that the controller runs in
+    #[arg(id = "controller_namespace", long = "controller-namespace", default_value = "gatewright-system", value_name = "NAMESPACE")]
+    pub namespace: String,
+
+    /// Accept the GatewayClasses that have this controllerName
+    #[arg(long, default_value = "gatewright.dev/controller", value_name = "NAME")]
+    pub controller_name: String,
+
+    /// Envoy image for proxies whose EnvoyProxy names none
+    #[arg(long, default_value = "envoyproxy/envoy:distroless-v1.39.3", value_name = "IMAGE")]
+    pub proxy_image: String,
+
+    /// Where proxies run
+    #[arg(long, value_enum, default_value = "gateway")]
+    pub proxy_namespace: Placement,
+
+    /// How objects in a Gateway's namespace are named
+    #[arg(long, value_enum, default_value = "hashed")]
+    pub proxy_names: Naming,
+
+    /// What may be recreated, for Gateways without the gatewright.dev/recreate annotation
+    #[arg(long, value_enum, default_value = "Always")]
+    pub recreate: Recreate,
+
+    /// What workloads select on, for Gateways without the gatewright.dev/selector annotation
+    #[arg(long, value_enum, default_value = "PodLabels")]
+    pub selector: SelectorMode,
+
+    /// A range that Services' externalIPs may come from (repeatable)
+    #[arg(long = "external-ip-range", value_name = "CIDR")]
+    pub external_ip_ranges: Vec<IpNet>,
+
+    /// Let a Gateway's own EnvoyProxy shape a proxy in the controller's namespace
+    #[arg(long)]
+    pub allow_gateway_parameters: bool,
+
+    /// Watch only this namespace, and the controller's own (repeatable)
+    #[arg(long = "watch-namespace", value_name = "NAMESPACE")]
+    pub watch_namespaces: Vec<String>,
+
+    /// Serve only this Gateway (repeatable)
+    #[arg(long = "gateway", value_name = "NAMESPACE/NAME", value_parser = gateway_key)]
+    pub gateways: Vec<ObjectKey>,
+
+    /// The cluster's DNS domain
+    #[arg(long, default_value = "cluster.local", value_name = "DOMAIN")]
+    pub cluster_domain: String,
+
+    /// Adopt the proxies of the stopped Envoy Gateway that ran in this namespace
+    #[arg(long, value_name = "NAMESPACE")]
+    pub take_over_from: Option<String>,
+
+    /// Value of the pods' app.kubernetes.io/managed-by label
+    #[arg(long, default_value = "gatewright", value_name = "VALUE")]
+    pub pods_managed_by: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Placement {
+    Gateway,
+    Controller,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Naming {
+    Hashed,
+    Gateway,
+}
+
+/// Ordered from the most cautious.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+#[value(rename_all = "verbatim")]
+pub enum Recreate {
+    Never,
+    Workloads,
+    Always,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[value(rename_all = "verbatim")]
+pub enum SelectorMode {
+    PodLabels,
+    Identity,
+}
+
+fn gateway_key(text: &str) -> Result<ObjectKey, &'static str> {
+    match text.split_once('/') {
+        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => Ok(ObjectKey::new(namespace, name)),
+        _ => Err("expected NAMESPACE/NAME"),
+    }
+}
+
+impl Installation {
+    /// Parses these flags alone.
+    pub fn from_flags(flags: &[&str]) -> Result<Self, clap::Error> {
+        #[derive(Parser)]
+        #[command(no_binary_name = true, args_override_self = true)]
+        struct Flags {
+            #[command(flatten)]
+            installation: Installation,
+        }
+        Flags::try_parse_from(flags).map(|flags| flags.installation)
+    }
+
+    /// Survives a reinstall under the same name, so that the proxies are recognised again.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// The name in the xDS server's certificate, and the audience of proxies' tokens.
+    pub fn xds_name(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    pub fn watches(&self, namespace: &str) -> bool {
+        self.watches_tenant(namespace) || namespace == self.namespace
+    }
+
+    fn watches_tenant(&self, namespace: &str) -> bool {
+        self.watch_namespaces.is_empty() || self.watch_namespaces.iter().any(|watched| watched == namespace)
+    }
+
+    pub fn serves(&self, gateway: &ObjectKey) -> bool {
+        self.watches_tenant(&gateway.namespace) && (self.gateways.is_empty() || self.gateways.contains(gateway))
+    }
+
+    /// The namespaces to list and watch; `None` is all of them at once.
+    pub fn scopes(&self) -> Vec<Option<String>> {
+        if self.watch_namespaces.is_empty() {
+            return vec![None];
+        }
+        let all: std::collections::BTreeSet<_> = self.watch_namespaces.iter().chain([&self.namespace]).collect();
+        all.into_iter().cloned().map(Some).collect()
+    }
+}

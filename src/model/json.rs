@@ -1,0 +1,79 @@
+//! Small operations on JSON objects that users may have bent into any shape.
+
+use std::fmt::Write;
+
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+/// The first `digits` hex digits of the SHA-256 of `bytes`.
+pub fn digest(bytes: impl AsRef<[u8]>, digits: usize) -> String {
+    let mut hex = String::with_capacity(64);
+    for byte in Sha256::digest(bytes) {
+        let _ = write!(hex, "{byte:02x}");
+    }
+    hex.truncate(digits);
+    hex
+}
+
+/// The map at `path`. Whatever else is on the way is replaced, where indexing would panic.
+pub fn map_at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Map<String, Value> {
+    if !value.is_object() {
+        *value = Value::Object(Map::new());
+    }
+    let Value::Object(map) = value else { unreachable!("made an object above") };
+    match path {
+        [] => map,
+        [first, rest @ ..] => map_at(map.entry(*first).or_insert(Value::Null), rest),
+    }
+}
+
+pub fn set(value: &mut Value, path: &[&str], new: impl Into<Value>) {
+    if let [parents @ .., last] = path {
+        map_at(value, parents).insert((*last).to_owned(), new.into());
+    }
+}
+
+pub fn get<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
+    path.iter().fold(value, |value, key| &value[*key])
+}
+
+pub fn remove(value: &mut Value, path: &[&str]) -> Option<Value> {
+    let (last, parents) = path.split_last()?;
+    parents.iter().try_fold(value, |value, key| value.get_mut(*key))?.as_object_mut()?.remove(*last)
+}
+
+pub fn text<'a>(value: &'a Value, path: &[&str]) -> &'a str {
+    get(value, path).as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn items_mut<'a>(value: &'a mut Value, pointer: &str) -> &'a mut [Value] {
+    value.pointer_mut(pointer).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+}
+
+pub fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
+    text(object, &["metadata", "annotations", key])
+}
+
+pub fn uid(object: &Value) -> &str {
+    text(object, &["metadata", "uid"])
+}
+
+/// Drops null fields at every depth, so that `json!` can spell "unset" as `None`.
+pub fn without_nulls(mut value: Value) -> Value {
+    fn prune(value: &mut Value) {
+        match value {
+            Value::Object(map) => {
+                map.retain(|_, field| !field.is_null());
+                map.values_mut().for_each(prune);
+            }
+            Value::Array(items) => items.iter_mut().for_each(prune),
+            _ => {}
+        }
+    }
+    prune(&mut value);
+    value
+}

@@ -1,0 +1,20 @@
+//! Plain types for one proxy: who it is, how it is shaped, and what it serves.
+
+mod condition;
+mod identity;
+mod installation;
+pub mod json;
+pub mod merge;
+mod operators;
+pub mod ports;
+mod proxy;
+mod routing;
+mod settings;
+pub mod yaml;
+
+pub use condition::{Condition, Problem};
+pub use identity::{ProxyId, keys, label_value};
+pub use installation::{Installation, Naming, Placement, Recreate, SelectorMode, XDS_PORT};
+pub use proxy::{Blueprint, Certificate, Changes, ClientCa, Frame, Listener, Parent, Proxy, UsedCluster};
+pub use routing::{ANY_HOST, Action, Binding, Cluster, Endpoints, Rule, Traffic, Upstream, UpstreamTls, covering_hosts, covers};
+pub use settings::{Collector, Settings, Workload};

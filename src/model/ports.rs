@@ -1,0 +1,67 @@
+//! Listener ports, and the container ports that they are bound on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Settings;
+
+pub const ADMIN: u16 = 19000;
+pub const METRICS: u16 = 19001;
+pub const READINESS: u16 = 19003;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Protocol {
+    Http,
+    Https,
+    Tls,
+    Tcp,
+    Udp,
+}
+
+impl Protocol {
+    pub fn parse(name: &str) -> Option<Self> {
+        [Self::Http, Self::Https, Self::Tls, Self::Tcp, Self::Udp].into_iter().find(|protocol| protocol.name().to_uppercase() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Http => "http",
+            Self::Https => "https",
+            Self::Tls => "tls",
+            Self::Tcp => "tcp",
+            Self::Udp => "udp",
+        }
+    }
+
+    /// Whether listeners of the two protocols can be told apart on one port.
+    pub fn shares_port_with(self, other: Self) -> bool {
+        self == other || matches!((self, other), (Self::Https, Self::Tls) | (Self::Tls, Self::Https))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Socket {
+    pub port: u16,
+    pub udp: bool,
+}
+
+/// The container port of each socket: Envoy Gateway's, unless that is taken.
+pub fn assign(sockets: impl Iterator<Item = Socket>, settings: &Settings) -> BTreeMap<Socket, u16> {
+    let shift = !settings.kubernetes().use_listener_port_as_container_port;
+    let mut taken: BTreeSet<Socket> = settings.reserved_ports().into_iter().map(|port| Socket { port, udp: false }).collect();
+    let mut assigned = BTreeMap::new();
+    let mut displaced = Vec::new();
+    for socket in sockets.collect::<BTreeSet<_>>() {
+        let port = if shift && socket.port < 1024 { socket.port + 10000 } else { socket.port };
+        if taken.insert(Socket { port, ..socket }) {
+            assigned.insert(socket, port);
+        } else {
+            displaced.push(socket);
+        }
+    }
+    // Each starts its search at a port of its own, so that it stays put when others come and go.
+    for socket in displaced {
+        let mut candidates = (20000 + socket.port % 10000..=u16::MAX).chain(1024..20000);
+        assigned.extend(candidates.find(|&port| taken.insert(Socket { port, ..socket })).map(|port| (socket, port)));
+    }
+    assigned
+}

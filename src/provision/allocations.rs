@@ -1,0 +1,99 @@
+//! What the API server allocated to a Service, so that its successor can have the same.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::immutable::needs_health_check_port;
+use crate::{
+    api::ObjectKey,
+    model::json::{items, items_mut, map_at, remove, text},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Allocations {
+    service: ObjectKey,
+    #[serde(rename = "clusterIPs")]
+    cluster_ips: Vec<String>,
+    /// By `PORT/PROTOCOL`.
+    node_ports: BTreeMap<String, u64>,
+    health_check_node_port: Option<u64>,
+}
+
+fn port_id(port: &Value) -> String {
+    format!("{}/{}", port["port"], text(port, &["protocol"]))
+}
+
+impl Allocations {
+    pub fn of(service: &Value) -> Self {
+        let spec = &service["spec"];
+        Self {
+            service: ObjectKey::of(service),
+            cluster_ips: items(&spec["clusterIPs"])
+                .iter()
+                .filter_map(Value::as_str)
+                .filter(|ip| *ip != "None")
+                .map(str::to_owned)
+                .collect(),
+            node_ports: items(&spec["ports"]).iter().filter_map(|port| Some((port_id(port), port["nodePort"].as_u64()?))).collect(),
+            health_check_node_port: spec["healthCheckNodePort"].as_u64(),
+        }
+    }
+
+    /// Fills in each allocation that `service` has a use for and does not set itself.
+    pub fn carry_into(&self, service: &mut Value) {
+        if ObjectKey::of(service) != self.service {
+            return;
+        }
+        let pinned = Self::of(service);
+        let is_free = |port: &u64| !pinned.has_port(*port);
+        let spec = service["spec"].clone();
+        let family = |ip: &String| if ip.contains(':') { "IPv6" } else { "IPv4" };
+        let families = items(&spec["ipFamilies"]);
+        let fitting = self
+            .cluster_ips
+            .iter()
+            .enumerate()
+            .take_while(|(index, ip)| families.get(*index).map_or(*index == 0, |wanted| wanted == family(ip)));
+        let ips: Vec<_> = fitting.map(|(_, ip)| ip).collect();
+        if let Some(first) =
+            ips.first().filter(|_| spec["clusterIP"].is_null() && spec["clusterIPs"].is_null() && spec["type"] != "ExternalName")
+        {
+            map_at(service, &["spec"]).extend([("clusterIP".into(), json!(first)), ("clusterIPs".into(), json!(ips))]);
+        }
+        if let Some(port) = self.health_check_node_port.filter(is_free).filter(|_| needs_health_check_port(service)) {
+            map_at(service, &["spec"]).entry("healthCheckNodePort").or_insert(port.into());
+        }
+        if spec["type"] == "NodePort" || (spec["type"] == "LoadBalancer" && spec["allocateLoadBalancerNodePorts"] != false) {
+            for port in items_mut(service, "/spec/ports") {
+                if let Some(number) = self.node_ports.get(&port_id(port)).copied().filter(is_free) {
+                    map_at(port, &[]).entry("nodePort").or_insert(number.into());
+                }
+            }
+        }
+    }
+
+    /// Removes what `service` pins, where `which` says so. A port is given as a number.
+    pub fn unpin(service: &mut Value, which: impl Fn(&Value) -> bool) {
+        if which(&service["spec"]["clusterIP"]) || which(&service["spec"]["clusterIPs"][0]) {
+            remove(service, &["spec", "clusterIP"]);
+            remove(service, &["spec", "clusterIPs"]);
+        }
+        if which(&service["spec"]["healthCheckNodePort"]) {
+            remove(service, &["spec", "healthCheckNodePort"]);
+        }
+        for port in items_mut(service, "/spec/ports").iter_mut().filter(|port| which(&port["nodePort"])) {
+            remove(port, &["nodePort"]);
+        }
+    }
+
+    pub fn includes(&self, value: &Value) -> bool {
+        value.as_u64().is_some_and(|port| self.has_port(port)) || self.cluster_ips.iter().any(|ip| value == ip)
+    }
+
+    fn has_port(&self, port: u64) -> bool {
+        self.health_check_node_port == Some(port) || self.node_ports.values().any(|held| *held == port)
+    }
+}

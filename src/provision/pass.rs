@@ -1,0 +1,295 @@
+//! One pass over one proxy: choose the settings, put each object right, tidy up, update the record.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use super::{
+    inventory::{Detail, Observed, fingerprint},
+    plan::Context,
+    record::Record,
+};
+use crate::{
+    api::{Kind, ObjectKey},
+    client::{self, Client, Mode},
+    model::{Blueprint, Installation, Problem, Settings, json::digest},
+    render::{self, Desired, Inputs, Rendered},
+};
+
+pub struct Job {
+    pub blueprint: Blueprint,
+    pub candidate: Option<Arc<Settings>>,
+    pub ca_bundle: Arc<str>,
+}
+
+/// What a pass remembers for the next, to save reads. Losing it costs only those reads.
+#[derive(Default)]
+pub struct Memo {
+    pub(super) settled: Vec<Settled>,
+    /// Fingerprints of children that have been patched, while the watch has yet to show it.
+    pub(super) patched: Vec<u64>,
+}
+
+/// An object that was as wanted, and how the watch shows it while it stays so.
+pub(super) struct Settled {
+    kind: Kind,
+    inputs: String,
+    /// `None` for a borrowed object that is not watched.
+    fingerprint: Option<u64>,
+    held: Option<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    Deleted,
+    Edited,
+    Immutable,
+    Unwanted,
+    Takeover,
+}
+
+/// Something done that deserves an Event.
+#[derive(Debug)]
+pub struct Action {
+    pub kind: Kind,
+    pub cause: Cause,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub problems: Vec<Problem>,
+    /// The new parameters were refused, and the old ones stay in force.
+    pub rejected: Option<Problem>,
+    /// No watch event will say when to try again.
+    pub retry: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error(transparent)]
+    Api(#[from] client::Error),
+    #[error("{}", .0.message)]
+    Blocked(Problem),
+}
+
+pub struct Pass<'a> {
+    pub(super) client: &'a Client,
+    pub(super) installation: &'a Installation,
+    pub(super) observed: Vec<Arc<Observed>>,
+    pub memo: Memo,
+    pub record: Record,
+    /// The record as the cluster has it.
+    saved: Record,
+    /// Makes a changed record known at once, since pods authenticate against it.
+    on_save: &'a (dyn Fn(&Record) + Sync),
+    pub report: Report,
+    pub actions: Vec<Action>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        client: &'a Client,
+        installation: &'a Installation,
+        record: Record,
+        observed: Vec<Arc<Observed>>,
+        memo: Memo,
+        on_save: &'a (dyn Fn(&Record) + Sync),
+    ) -> Self {
+        Self {
+            client,
+            installation,
+            observed,
+            memo,
+            saved: record.clone(),
+            record,
+            on_save,
+            report: Report::default(),
+            actions: Vec::new(),
+        }
+    }
+
+    pub async fn provision(&mut self, job: &Job) {
+        if job.blueprint.ending {
+            return;
+        }
+        let mut blueprint = job.blueprint.clone();
+        if self.record.owner != blueprint.owner {
+            // A new Gateway under an old name inherits the objects, but not the parameters.
+            self.record.owner.clone_from(&blueprint.owner);
+            self.record.settings = None;
+        }
+        blueprint.name = self.record.adopted_as.clone().unwrap_or(blueprint.name);
+        let result = if blueprint.paused {
+            self.report.problems.push(Problem::new("Paused", "the gatewright.dev/paused annotation stops all provisioning"));
+            self.release_children(|_| true).await
+        } else {
+            self.converge(job, &blueprint).await
+        };
+        self.note("", result);
+        if self.record != self.saved {
+            // What was learnt did not reach the record, so it has to be read again.
+            self.memo = Memo::default();
+        }
+    }
+
+    async fn converge(&mut self, job: &Job, blueprint: &Blueprint) -> Result<(), Failure> {
+        let previous = self.record.settings.clone();
+        if let Some(candidate) = job.candidate.as_ref().filter(|candidate| Some(*candidate) != previous.as_ref()) {
+            match self.vet(job, blueprint, candidate).await {
+                Ok(()) => self.record.settings = Some(candidate.clone()),
+                Err(failure) => {
+                    self.report.retry = true;
+                    match failure {
+                        Failure::Blocked(problem) => self.report.rejected = Some(problem),
+                        Failure::Api(error) => self.note("checking new parameters", Err(error.into())),
+                    }
+                }
+            }
+        }
+        let Some(settings) = self.record.settings.clone() else { return Ok(()) };
+        let mut rendered = self.render(job, blueprint, &settings)?;
+        if self.track_template(&rendered).await? {
+            rendered = self.render(job, blueprint, &settings)?;
+        }
+        // Before any object follows the new settings, so that a crash cannot leave it ahead of its record.
+        if previous.is_some() && (previous != self.record.settings || self.saved.service_accounts != self.record.service_accounts)
+            || self.record.stored.is_none() && !blueprint.gateway_owns
+        {
+            self.save().await?;
+        }
+
+        let mut complete = true;
+        for desired in &rendered.objects {
+            // Pods must not start with someone else's account or configuration, nor an autoscaler
+            // act on someone else's Deployment.
+            let depends_on_earlier = desired.kind.is_workload() || desired.kind == Kind::HorizontalPodAutoscaler;
+            let follows_a_clash = self.report.problems.iter().any(|problem| problem.reason == "NameClash");
+            if (complete || !depends_on_earlier) && !(follows_a_clash && desired.kind == Kind::PodDisruptionBudget) {
+                let result = self.ensure(blueprint, desired).await;
+                complete &= result.is_ok();
+                self.note(&format!("{} {}", desired.kind, desired.key), result);
+            }
+        }
+        let result = self.tend_children(blueprint, &rendered).await;
+        self.note("protecting pods", result);
+        if complete {
+            let result = self.prune(blueprint, &rendered).await;
+            self.note("removing what is no longer wanted", result);
+        }
+        self.save().await
+    }
+
+    pub(super) fn render(&self, job: &Job, blueprint: &Blueprint, settings: &Settings) -> Result<Rendered, Failure> {
+        let inputs = Inputs {
+            installation: self.installation,
+            blueprint,
+            settings,
+            ca_bundle: &job.ca_bundle,
+            older_bootstraps: &self.record.older_bootstraps,
+        };
+        render::proxy(&inputs).map_err(|error| Failure::Blocked(Problem::new("InvalidParameters", error)))
+    }
+
+    /// Keeps the bootstraps and accounts of earlier pod templates for as long as pods use them.
+    /// Returns whether the bootstraps changed.
+    async fn track_template(&mut self, rendered: &Rendered) -> Result<bool, Failure> {
+        let before = self.record.older_bootstraps.len();
+        let current = &rendered.bootstrap_key;
+        if self.record.bootstrap != *current {
+            let config = rendered.objects.iter().find(|desired| desired.kind == Kind::ConfigMap);
+            if let Some(config) = config.filter(|_| self.observed.iter().any(|object| object.kind.is_workload())) {
+                let live = self.client.get(Kind::ConfigMap, &config.key).await?.unwrap_or_default();
+                let data: BTreeMap<String, String> = serde::Deserialize::deserialize(&live["data"]).unwrap_or_default();
+                // The key is the content's hash, so an edited bootstrap is not kept.
+                self.record.older_bootstraps.extend(data.into_iter().filter(|(key, content)| render::bootstrap_key(content) == *key));
+            }
+            self.record.older_bootstraps.remove(current);
+            self.record.bootstrap.clone_from(current);
+            self.note_account(&rendered.service_account);
+            return Ok(true);
+        }
+        self.note_account(&rendered.service_account);
+        if self.is_rolled_out(rendered) {
+            let observed = &self.observed;
+            self.record.older_bootstraps.retain(|key, _| observed.iter().any(|object| object.bootstrap.as_deref() == Some(key)));
+            let is_in_use = |account: &ObjectKey| {
+                observed.iter().any(|pod| matches!(&pod.detail, Detail::Pod { service_account, .. } if pod.key.namespace == account.namespace && **service_account == *account.name))
+            };
+            self.record.service_accounts.retain(|account| *account == rendered.service_account || is_in_use(account));
+        }
+        Ok(self.record.older_bootstraps.len() != before)
+    }
+
+    fn note_account(&mut self, account: &ObjectKey) {
+        if !self.record.service_accounts.contains(account) {
+            self.record.service_accounts.push(account.clone());
+        }
+    }
+
+    pub(super) fn context<'b>(&'b self, blueprint: &'b Blueprint) -> Context<'b> {
+        Context { installation: self.installation, blueprint, record: &self.record }
+    }
+
+    pub(super) fn watched(&self, kind: Kind, key: &ObjectKey) -> Option<&Observed> {
+        self.observed.iter().map(Arc::as_ref).find(|object| object.kind == kind && object.key == *key)
+    }
+
+    /// The watch's view of an object, if that is the object as we last left it, and as we want it now.
+    pub(super) fn current(&self, desired: &Desired) -> Option<&Observed> {
+        let settled = self
+            .memo
+            .settled
+            .iter()
+            .find(|settled| settled.kind == desired.kind && settled.inputs.starts_with(&digest(desired.object.to_string(), 16)))?;
+        self.watched(desired.kind, &desired.key).filter(|object| Some(object.fingerprint) == settled.fingerprint)
+    }
+
+    pub(super) fn is_rolled_out(&self, rendered: &Rendered) -> bool {
+        let mut workloads = rendered.objects.iter().filter(|desired| desired.kind.is_workload());
+        workloads
+            .any(|desired| self.current(desired).is_some_and(|object| matches!(object.detail, Detail::Workload { rolled_out: true, .. })))
+    }
+
+    /// Reads the object only if the watch or the inputs say that something may have changed.
+    async fn ensure(&mut self, blueprint: &Blueprint, desired: &Desired) -> Result<(), Failure> {
+        let inputs = format!("{}{:?}", digest(desired.object.to_string(), 16), blueprint.recreate);
+        let watched = self.watched(desired.kind, &desired.key).map(|object| object.fingerprint);
+        let index = self.memo.settled.iter().position(|settled| settled.kind == desired.kind);
+        let settled = match index.map(|index| self.memo.settled.swap_remove(index)) {
+            Some(settled) if settled.inputs == inputs && settled.fingerprint == watched => settled,
+            _ => {
+                let (live, held): (Option<Value>, _) = self.put_right(blueprint, desired).await?;
+                Settled { kind: desired.kind, inputs, fingerprint: live.as_ref().map(fingerprint).or(watched), held }
+            }
+        };
+        self.report.problems.extend(settled.held.clone());
+        self.memo.settled.push(settled);
+        Ok(())
+    }
+
+    pub(super) async fn save(&mut self) -> Result<(), Failure> {
+        if self.record != self.saved || self.record.stored.is_none() {
+            let stored = self.client.apply(Kind::ConfigMap, &self.record.encode(self.installation), Mode::Write).await?;
+            self.record.mark_stored(&stored);
+            self.saved = self.record.clone();
+            (self.on_save)(&self.record);
+        }
+        Ok(())
+    }
+
+    pub(super) fn note(&mut self, subject: &str, result: Result<(), Failure>) {
+        let Err(failure) = result else { return };
+        self.report.retry = true;
+        self.report.problems.push(match failure {
+            Failure::Blocked(problem) => problem,
+            Failure::Api(error) if subject.is_empty() => Problem::new("WriteFailed", error.to_string()),
+            Failure::Api(error) => Problem::new("WriteFailed", format!("{subject}: {error}")),
+        });
+    }
+
+    pub(super) fn announce(&mut self, kind: Kind, cause: Cause, message: String) {
+        tracing::info!(proxy = %self.record.proxy, "{message}");
+        self.actions.push(Action { kind, cause, message });
+    }
+}

@@ -1,0 +1,181 @@
+//! One ConfigMap for each proxy, in the controller's namespace, where tenants cannot edit it.
+//!
+//! This is a stored format: a field may be added with a default, and anything else needs a new
+//! `version` and a migration.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::allocations::Allocations;
+use crate::{
+    api::{Kind, ObjectKey},
+    model::{
+        Installation, ProxyId, Settings,
+        json::{annotation, digest, text, uid},
+        keys,
+    },
+};
+
+const VERSION: u64 = 1;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    version: u64,
+    pub proxy: ProxyId,
+    pub owner: String,
+    /// The last accepted parameters. They are stored under a key of their own.
+    #[serde(skip)]
+    pub settings: Option<Arc<Settings>>,
+    #[serde(default)]
+    pub objects: Vec<Entry>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allocations: Option<Box<Allocations>>,
+    #[serde(default)]
+    pub bootstrap: String,
+    /// By key, while pods still start from them, so that a healed ConfigMap has them too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub older_bootstraps: BTreeMap<String, String>,
+    /// The accounts that this proxy's pods run as: one, or more during a rollout.
+    #[serde(default)]
+    pub service_accounts: Vec<ObjectKey>,
+    /// The objects' name, if they were taken over from Envoy Gateway.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted_as: Option<String>,
+    /// The ConfigMap's UID and resourceVersion; `None` if it has to be written.
+    #[serde(skip)]
+    pub stored: Option<(String, u64)>,
+}
+
+/// An object that is ours.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub kind: Kind,
+    #[serde(flatten)]
+    pub key: ObjectKey,
+    pub uid: String,
+    /// A digest of how admission changed what we last wrote. That difference is not drift.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub admitted: Option<String>,
+    /// An immutable hash that creating the object did not achieve. It is not tried again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unreachable: Option<String>,
+    /// The replica count that the parameters last declared.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub declared_replicas: Option<i64>,
+    /// An autoscaler has since taken the count over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub autoscaled: bool,
+    /// Set from before a recreate's delete until after its create.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replacing: Option<Box<Replacing>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replacing {
+    /// What changed, for the Event.
+    pub changes: String,
+    /// Other writers' labels and annotations, by path.
+    pub carried: Vec<(Vec<String>, Value)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum RecordError {
+    /// Written by a later release. Its proxy must be left alone.
+    Newer(ProxyId),
+    /// As good as lost.
+    Damaged,
+}
+
+impl Entry {
+    pub fn new(kind: Kind, key: ObjectKey, uid: &str) -> Self {
+        Self { kind, key, uid: uid.into(), admitted: None, unreachable: None, declared_replicas: None, autoscaled: false, replacing: None }
+    }
+}
+
+impl Record {
+    pub fn new(proxy: ProxyId, owner: String) -> Self {
+        Self {
+            version: VERSION,
+            proxy,
+            owner,
+            settings: None,
+            objects: Vec::new(),
+            allocations: None,
+            bootstrap: String::new(),
+            older_bootstraps: BTreeMap::new(),
+            service_accounts: Vec::new(),
+            adopted_as: None,
+            stored: None,
+        }
+    }
+
+    pub fn key(installation: &Installation, proxy: &ProxyId) -> ObjectKey {
+        ObjectKey::new(&installation.namespace, &format!("{}-record-{}", installation.name, digest(proxy.to_string(), 20)))
+    }
+
+    pub fn label_selector(installation: &Installation) -> String {
+        format!("{}={}", keys::RECORD, installation.name)
+    }
+
+    /// `settings` turns the stored parameters into settings.
+    pub fn decode(config_map: &Value, settings: impl FnOnce(&Value) -> Result<Arc<Settings>, String>) -> Result<Self, RecordError> {
+        let part = |key| serde_json::from_str::<Value>(text(config_map, &["data", key])).ok();
+        let body = part("record.json").ok_or(RecordError::Damaged)?;
+        if body["version"].as_u64() > Some(VERSION) {
+            return Err(ProxyId::deserialize(&body["proxy"]).map_or(RecordError::Damaged, RecordError::Newer));
+        }
+        let mut record = Self::deserialize(&body).map_err(|_| RecordError::Damaged)?;
+        record.objects.shrink_to_fit();
+        record.settings = part("parameters.json").and_then(|spec| settings(&spec).ok());
+        record.mark_stored(config_map);
+        Ok(record)
+    }
+
+    pub fn mark_stored(&mut self, config_map: &Value) {
+        self.stored = Some((uid(config_map).into(), text(config_map, &["metadata", "resourceVersion"]).parse().unwrap_or_default()));
+    }
+
+    pub fn encode(&self, installation: &Installation) -> Value {
+        let key = Self::key(installation, &self.proxy);
+        let parameters = self.settings.as_ref().map_or("", |settings| &settings.source);
+        json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": { "name": key.name, "namespace": key.namespace, "labels": { keys::RECORD: installation.name, keys::MANAGED_BY: "gatewright" } },
+            "data": { "record.json": json!(self).to_string(), "parameters.json": parameters },
+        })
+    }
+
+    pub fn entry(&self, kind: Kind, key: &ObjectKey) -> Option<&Entry> {
+        self.objects.iter().find(|entry| entry.kind == kind && entry.key == *key)
+    }
+
+    /// Notes that the object with this UID is ours.
+    pub fn claim(&mut self, kind: Kind, key: &ObjectKey, uid: &str) -> &mut Entry {
+        let index = self.objects.iter().position(|entry| entry.kind == kind && entry.key == *key).unwrap_or_else(|| {
+            self.objects.push(Entry::new(kind, key.clone(), uid));
+            self.objects.len() - 1
+        });
+        let entry = &mut self.objects[index];
+        uid.clone_into(&mut entry.uid);
+        entry
+    }
+
+    pub fn holds(&self, uid: &str) -> bool {
+        !uid.is_empty() && self.objects.iter().any(|entry| entry.uid == uid)
+    }
+
+    /// A matching name proves nothing.
+    pub fn proves(&self, installation: &Installation, object: &Value) -> bool {
+        self.holds(uid(object))
+            || (annotation(object, keys::INSTALLATION) == installation.id() && annotation(object, keys::OWNER) == self.owner)
+    }
+}

@@ -1,0 +1,144 @@
+//! Deleting: only what is provably ours, after a live read, with a UID precondition.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{
+    children::kinds_under,
+    inventory::Detail,
+    pass::{Cause, Failure, Pass},
+    record::Record,
+};
+use crate::{
+    api::{Kind, ObjectKey},
+    model::{
+        Blueprint, ProxyId,
+        json::{annotation, items, text, uid},
+        keys,
+    },
+    render::Rendered,
+};
+
+/// Why the caches say that a proxy is no longer wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Retirement {
+    /// Its Gateways are gone, or are another controller's.
+    Abandoned,
+    /// Its Gateways are served by other proxies of ours, which are ready.
+    Succeeded,
+}
+
+impl Pass<'_> {
+    /// Every generated object that the record or the watch says is ours.
+    fn possessions(&self) -> BTreeSet<(Kind, ObjectKey)> {
+        let watched = self
+            .observed
+            .iter()
+            .filter(|object| Kind::GENERATED.contains(&object.kind) && object.marked_for.as_deref() == Some(&self.record.owner));
+        watched
+            .map(|object| (object.kind, object.key.clone()))
+            .chain(self.record.objects.iter().map(|entry| (entry.kind, entry.key.clone())))
+            .collect()
+    }
+
+    async fn remove(&mut self, kind: Kind, key: &ObjectKey) -> Result<(), Failure> {
+        let live = self.client.get(kind, key).await?.filter(|live| self.record.proves(self.installation, live));
+        if let Some(live) = live.filter(|live| live["metadata"]["deletionTimestamp"].is_null()) {
+            self.release_children(|child| child.controller.as_deref() == Some(uid(&live))).await?;
+            self.client.delete(kind, key, uid(&live), false).await?;
+            self.announce(kind, Cause::Unwanted, format!("deleted {kind} {key}, which is no longer wanted"));
+        }
+        self.record.objects.retain(|entry| entry.kind != kind || entry.key != *key);
+        Ok(())
+    }
+
+    /// Deletes the anchored children that no workload controls, unless `adoptable` says that one will.
+    async fn remove_orphans(&mut self, adoptable: impl Fn(Kind, &ObjectKey) -> bool) -> Result<(), Failure> {
+        for child in self.observed.clone() {
+            if child.controller.is_none() && self.is_left_over(&child) && !adoptable(child.kind, &child.key) {
+                let live = self.client.get(child.kind, &child.key).await?.unwrap_or_default();
+                if uid(&live) == &*child.uid && items(&live["metadata"]["ownerReferences"]).iter().all(|owner| owner["controller"] != true)
+                {
+                    self.client.delete(child.kind, &child.key, &child.uid, false).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes what the rendering no longer has, each once its successor can take over.
+    pub(super) async fn prune(&mut self, blueprint: &Blueprint, rendered: &Rendered) -> Result<(), Failure> {
+        let rolled_out = self.is_rolled_out(rendered);
+        let service = rendered.objects.iter().find(|desired| desired.kind == Kind::Service).and_then(|service| self.current(service));
+        let has_address = service.is_some_and(
+            |service| matches!(&service.detail, Detail::Service { addresses, on_nodes, .. } if *on_nodes || !addresses.is_empty()),
+        );
+        for (kind, key) in self.possessions() {
+            let is_due = match kind {
+                Kind::HorizontalPodAutoscaler | Kind::PodDisruptionBudget => true,
+                Kind::Service => has_address && (rolled_out || *key.namespace == *blueprint.namespace),
+                _ => rolled_out,
+            };
+            if is_due && !rendered.objects.iter().any(|desired| desired.kind == kind && desired.key == key) {
+                self.remove(kind, &key).await?;
+            }
+        }
+        let workload = rendered.objects.iter().find(|desired| desired.kind.is_workload());
+        let adoptable = |kind, key: &ObjectKey| {
+            workload.is_some_and(|workload| kinds_under(workload.kind).contains(&kind) && workload.key.namespace == key.namespace)
+        };
+        if rolled_out { self.remove_orphans(adoptable).await } else { Ok(()) }
+    }
+
+    /// Removes a whole proxy, if live reads agree with the caches. Returns whether it is gone.
+    pub async fn retire(&mut self, why: Retirement) -> bool {
+        let result = self.try_retire(why).await;
+        let is_gone = matches!(result, Ok(true));
+        self.note("removing the proxy", result.map(drop));
+        is_gone
+    }
+
+    async fn try_retire(&mut self, why: Retirement) -> Result<bool, Failure> {
+        let gateways = self.live_gateways().await?;
+        for gateway in &gateways {
+            let class = self.client.get(Kind::GatewayClass, &ObjectKey::global(text(gateway, &["spec", "gatewayClassName"]))).await?;
+            let is_ours = class.map(|class| class["spec"]["controllerName"] == *self.installation.controller_name);
+            if is_ours != Some(why == Retirement::Succeeded) || annotation(gateway, keys::PAUSED) == "true" {
+                return Ok(false);
+            }
+        }
+        for (kind, key) in self.possessions().into_iter().rev() {
+            // What a deleted Gateway owned is the garbage collector's, which honours `--cascade=orphan`.
+            let is_collected = gateways.is_empty() && *key.namespace != *self.installation.namespace;
+            if !is_collected {
+                self.remove(kind, &key).await?;
+            }
+        }
+        if !gateways.is_empty() {
+            self.remove_orphans(|_, _| false).await?;
+        }
+        if let Some((uid, _)) = &self.record.stored {
+            self.client.delete(Kind::ConfigMap, &Record::key(self.installation, &self.record.proxy), uid, false).await?;
+        }
+        Ok(true)
+    }
+
+    async fn live_gateways(&self) -> Result<Vec<Value>, Failure> {
+        // A 404 may also mean that the CRD is missing, which proves nothing.
+        if !self.client.discover(Kind::Gateway).await? {
+            return Err(crate::client::Error::Transport("the Gateway CRD is not served".into()).into());
+        }
+        match &self.record.proxy {
+            ProxyId::Gateway(key) => Ok(self.client.get(Kind::Gateway, key).await?.into_iter().collect()),
+            ProxyId::Fleet(class) => {
+                let mut all = Vec::new();
+                for scope in self.installation.scopes() {
+                    all.extend(self.client.list(Kind::Gateway, scope.as_deref().unwrap_or_default(), None).await?);
+                }
+                all.retain(|gateway| gateway["spec"]["gatewayClassName"] == **class);
+                Ok(all)
+            }
+        }
+    }
+}

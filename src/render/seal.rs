@@ -1,0 +1,77 @@
+//! What no label, annotation or patch can change: kind, namespace, owner and identity.
+
+use serde_json::{Value, json};
+
+use super::{Desired, Inputs};
+use crate::{
+    api::{Kind, Labels, ObjectKey},
+    model::{
+        Blueprint, ProxyId,
+        json::{map_at, text},
+        keys, label_value,
+    },
+};
+
+/// The labels that an object starts with.
+pub fn labels(blueprint: &Blueprint) -> Labels {
+    let mut labels =
+        Labels::from([(keys::MANAGED_BY.into(), "gatewright".into()), (keys::CLASS_NAME.into(), label_value(&blueprint.class))]);
+    if let ProxyId::Gateway(key) = &blueprint.id {
+        labels.insert(keys::GATEWAY_NAME.into(), label_value(&key.name));
+    }
+    labels.extend(blueprint.labels.clone());
+    labels
+}
+
+/// Rewrites the `metadata` of an object or a pod template, keeping only the user's labels and annotations.
+pub fn metadata(holder: &mut Value, id: &ProxyId) -> Result<(), String> {
+    let mut sealed = json!({});
+    for field in ["labels", "annotations"] {
+        let mut entries = std::mem::take(map_at(holder, &["metadata", field]));
+        entries.retain(|key, _| !key.starts_with(keys::PREFIX) && !key.starts_with(keys::OWNING_PREFIX));
+        if let Some((key, _)) = entries.iter().find(|(_, value)| !value.is_string()) {
+            return Err(format!("patch: the value of {key} in metadata.{field} must be a string"));
+        }
+        *map_at(&mut sealed, &[field]) = entries;
+    }
+    map_at(&mut sealed, &["labels"]).extend(id.labels().into_iter().map(|(key, value)| (key, value.into())));
+    if label_value(id.name()) != id.name() {
+        map_at(&mut sealed, &["annotations"]).insert(keys::FULL_NAME.into(), id.name().into());
+    }
+    map_at(holder, &[]).insert("metadata".into(), sealed);
+    Ok(())
+}
+
+pub fn object(inputs: &Inputs, kind: Kind, mut object: Value) -> Result<Desired, String> {
+    let blueprint = inputs.blueprint;
+    let key = ObjectKey::new(&blueprint.namespace, text(&object, &["metadata", "name"]));
+    if !is_name(&key.name) {
+        return Err(format!("name: {:?} is not a valid name", key.name));
+    }
+    let finalizers = object["metadata"]["finalizers"].clone();
+    metadata(&mut object, &blueprint.id)?;
+
+    let annotations = map_at(&mut object, &["metadata", "annotations"]);
+    annotations.insert(keys::INSTALLATION.into(), inputs.installation.id().into());
+    // A Gateway read from a file has no UID yet.
+    let has_owner = !blueprint.owner.is_empty();
+    annotations.extend(has_owner.then(|| (keys::OWNER.into(), blueprint.owner.as_str().into())));
+    let metadata = map_at(&mut object, &["metadata"]);
+    metadata.insert("name".into(), json!(key.name));
+    metadata.insert("namespace".into(), json!(key.namespace));
+    metadata.extend(finalizers.is_array().then(|| ("finalizers".into(), finalizers)));
+    if blueprint.gateway_owns && has_owner {
+        metadata.insert("ownerReferences".into(), json!([blueprint.gateway_reference()]));
+    }
+    let fields = map_at(&mut object, &[]);
+    fields.remove("status");
+    fields.insert("apiVersion".into(), kind.api_version().into());
+    fields.insert("kind".into(), kind.name().into());
+    Ok(Desired { kind, key, object, may_borrow: false })
+}
+
+/// The name goes into a URL, so it cannot be left for the API server to check.
+fn is_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.len() <= 253 && name.starts_with(is_plain) && name.ends_with(is_plain) && name.chars().all(|c| is_plain(c) || c == '-' || c == '.')
+}

@@ -1,0 +1,231 @@
+//! The ADS endpoint. A stream gets the configuration of the proxy that its token proves, whatever
+//! its node metadata says.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use envoy_types::pb::envoy::service::discovery::v3::{
+    DeltaDiscoveryRequest, DeltaDiscoveryResponse, DiscoveryRequest, DiscoveryResponse,
+    aggregated_discovery_service_server::{AggregatedDiscoveryService, AggregatedDiscoveryServiceServer},
+};
+use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, watch},
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{config::Config, stream::Stream};
+use crate::{
+    api::ObjectKey,
+    model::{Changes, Proxy, ProxyId},
+};
+
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub proxy: ProxyId,
+    pub pod: ObjectKey,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum PodState {
+    Running,
+    Stopping,
+    Gone,
+}
+
+/// What the server needs from the cluster.
+#[tonic::async_trait]
+pub trait Gatekeeper: Send + Sync + 'static {
+    async fn authenticate(&self, token: &str) -> Result<Peer, String>;
+    fn pod_state(&self, peer: &Peer) -> PodState;
+    /// Called when [`Hub::rejection`] may have changed.
+    fn rejection_changed(&self, proxy: &ProxyId);
+    fn is_leader(&self) -> bool;
+}
+
+#[derive(Clone, Default)]
+pub struct Meters {
+    pub connected: Gauge,
+    pub pushes: Counter,
+    pub rejections: Counter,
+    pub refused: Counter,
+}
+
+/// The configuration of every proxy, shared between translation and streams.
+#[derive(Default)]
+pub struct Hub {
+    proxies: Mutex<HashMap<ProxyId, Published>>,
+    pub meters: Meters,
+}
+
+#[derive(Default)]
+struct Published {
+    config: Config,
+    changed: watch::Sender<()>,
+    rejections: BTreeMap<ObjectKey, Arc<str>>,
+}
+
+impl Hub {
+    fn proxies(&self) -> MutexGuard<'_, HashMap<ProxyId, Published>> {
+        self.proxies.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A proxy that is withdrawn, or has no settings, keeps what it has: it is never sent an empty configuration.
+    pub fn publish(&self, id: &ProxyId, update: Option<(&Proxy, Changes)>, cluster_domain: &str) {
+        let mut proxies = self.proxies();
+        let Some((proxy, changes, settings)) = update.and_then(|(proxy, changes)| Some((proxy, changes, proxy.frame.settings.as_deref()?)))
+        else {
+            proxies.remove(id);
+            return;
+        };
+        let published = proxies.entry(id.clone()).or_default();
+        if published.config.update(proxy, settings, &changes, cluster_domain) {
+            published.changed.send_replace(());
+        }
+    }
+
+    /// Makes the proxy's streams look at their pods again.
+    pub fn wake(&self, id: &ProxyId) {
+        if let Some(published) = self.proxies().get(id) {
+            published.changed.send_replace(());
+        }
+    }
+
+    pub fn rejection(&self, id: &ProxyId) -> Option<Arc<str>> {
+        self.proxies().get(id)?.rejections.values().next().cloned()
+    }
+}
+
+#[derive(Clone)]
+struct Service {
+    hub: Arc<Hub>,
+    gatekeeper: Arc<dyn Gatekeeper>,
+}
+
+type Outbox = mpsc::Sender<Result<DeltaDiscoveryResponse, Status>>;
+
+impl Service {
+    fn note_rejection(&self, peer: &Peer, rejection: Option<&Arc<str>>) {
+        let changed = self.hub.proxies().get_mut(&peer.proxy).is_some_and(|published| {
+            let old = match rejection {
+                Some(message) => published.rejections.insert(peer.pod.clone(), message.clone()),
+                None => published.rejections.remove(&peer.pod),
+            };
+            old.as_ref() != rejection
+        });
+        if changed {
+            self.gatekeeper.rejection_changed(&peer.proxy);
+        }
+    }
+
+    async fn converse(&self, peer: &Peer, mut requests: Streaming<DeltaDiscoveryRequest>, outbox: &Outbox) -> Result<(), Status> {
+        let withdrawn = || Status::unavailable("this proxy has no configuration here");
+        let mut changed = self.hub.proxies().get(&peer.proxy).ok_or_else(withdrawn)?.changed.subscribe();
+        let mut stream = Stream::default();
+        let mut hand_over = None;
+        loop {
+            match self.gatekeeper.pod_state(peer) {
+                PodState::Gone => return Err(Status::unauthenticated("the pod is gone")),
+                PodState::Stopping => stream.start_draining(),
+                PodState::Running => {}
+            }
+            let responses = stream.responses(&self.hub.proxies().get(&peer.proxy).ok_or_else(withdrawn)?.config);
+            for response in responses {
+                self.hub.meters.pushes.inc();
+                outbox.send(Ok(response)).await.map_err(|_| Status::cancelled("closed"))?;
+            }
+            self.note_rejection(peer, stream.rejection());
+            // Only the leader can put a rejection in status, so a standby sends the proxy to look for it.
+            let is_misplaced = stream.rejection().is_some() && !self.gatekeeper.is_leader();
+            hand_over = is_misplaced.then(|| hand_over.unwrap_or(Instant::now() + Duration::from_secs(2)));
+            tokio::select! {
+                request = requests.message() => {
+                    let Some(request) = request? else { return Ok(()) };
+                    if stream.receive(request) {
+                        self.hub.meters.rejections.inc();
+                        tracing::warn!(proxy = %peer.proxy, pod = %peer.pod, "Envoy rejected its configuration");
+                    }
+                }
+                result = changed.changed() => result.map_err(|_| withdrawn())?,
+                () = sleep_until(hand_over.unwrap_or_else(Instant::now)), if hand_over.is_some() => return Err(Status::unavailable("try the leader")),
+            }
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl AggregatedDiscoveryService for Service {
+    type StreamAggregatedResourcesStream = tokio_stream::Empty<Result<DiscoveryResponse, Status>>;
+    type DeltaAggregatedResourcesStream = ReceiverStream<Result<DeltaDiscoveryResponse, Status>>;
+
+    async fn stream_aggregated_resources(
+        &self,
+        _: Request<Streaming<DiscoveryRequest>>,
+    ) -> Result<Response<Self::StreamAggregatedResourcesStream>, Status> {
+        Err(Status::unimplemented("only delta ADS is served"))
+    }
+
+    async fn delta_aggregated_resources(
+        &self,
+        request: Request<Streaming<DeltaDiscoveryRequest>>,
+    ) -> Result<Response<Self::DeltaAggregatedResourcesStream>, Status> {
+        let header = request.metadata().get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let peer = self.gatekeeper.authenticate(header.trim_start_matches("Bearer ").trim()).await.map_err(|reason| {
+            self.hub.meters.refused.inc();
+            tracing::debug!(reason, "refused an xDS client");
+            Status::unauthenticated(reason)
+        })?;
+        let (outbox, responses) = mpsc::channel(2);
+        let service = self.clone();
+        tokio::spawn(async move {
+            service.hub.meters.connected.inc();
+            let result = service.converse(&peer, request.into_inner(), &outbox).await;
+            service.hub.meters.connected.dec();
+            service.note_rejection(&peer, None);
+            if let Err(status) = result {
+                let _ = outbox.send(Err(status)).await;
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(responses)))
+    }
+}
+
+pub async fn serve(
+    listener: TcpListener,
+    tls: TlsAcceptor,
+    hub: Arc<Hub>,
+    gatekeeper: Arc<dyn Gatekeeper>,
+) -> Result<(), tonic::transport::Error> {
+    let (accepted, connections) = mpsc::channel::<std::io::Result<_>>(16);
+    tokio::spawn(async move {
+        while !accepted.is_closed() {
+            let Ok((socket, _)) = listener.accept().await else {
+                // Out of descriptors, most likely.
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let _ = socket.set_nodelay(true);
+            let (handshake, accepted) = (tls.accept(socket), accepted.clone());
+            tokio::spawn(async move {
+                if let Ok(Ok(connection)) = timeout(Duration::from_secs(10), handshake).await {
+                    let _ = accepted.send(Ok(connection)).await;
+                }
+            });
+        }
+    });
+    // A reconnecting proxy lists every resource that it holds.
+    let service = AggregatedDiscoveryServiceServer::new(Service { hub, gatekeeper }).max_decoding_message_size(64 << 20);
+    tonic::transport::Server::builder()
+        .http2_keepalive_interval(Some(Duration::from_secs(10)))
+        .http2_keepalive_timeout(Some(Duration::from_secs(10)))
+        .max_concurrent_streams(4)
+        .serve_with_incoming(service, ReceiverStream::new(connections))
+        .await
+}
