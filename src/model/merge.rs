@@ -1,6 +1,6 @@
 //! Kubernetes' strategic merge patch, for the kinds that we generate.
 //!
-//! No crate has it with directives and null deletion. `e2e/tests/patch.rs` checks it against kubectl.
+//! No crate has it with directives and null deletion. An e2e test checks it against kubectl.
 
 use serde_json::{Map, Value};
 

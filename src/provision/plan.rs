@@ -11,7 +11,7 @@ use crate::{
     api::Kind,
     model::{
         Blueprint, Installation, Problem, Recreate,
-        json::{annotation, digest, get, items, remove, set, text},
+        json::{annotation, digest, get, items, remove, set},
         keys,
     },
     render::Desired,
@@ -190,7 +190,9 @@ pub fn metadata_values(object: &Value, root: &str, is_foreign: impl Fn(&[&str]) 
     for place in FOREIGN_PLACES.into_iter().filter(|place| place[0] == root) {
         for (key, value) in get(object, place).as_object().into_iter().flatten() {
             let path = [place, &[key.as_str()]].concat();
-            if !BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix)) && is_foreign(&path) {
+            // In an edited copy, a label of the selector is the edit that is being undone.
+            let selects = place.last() == Some(&"labels") && !object["spec"]["selector"]["matchLabels"][key].is_null();
+            if !selects && !BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix)) && is_foreign(&path) {
                 values.push((path.into_iter().map(str::to_owned).collect(), value.clone()));
             }
         }
@@ -201,10 +203,6 @@ pub fn metadata_values(object: &Value, root: &str, is_foreign: impl Fn(&[&str]) 
 /// What other writers added to the live object's labels and annotations, and to its pods'.
 pub fn foreign_values(live: &Value) -> Vec<(Vec<String>, Value)> {
     let carried = carried_paths(live);
-    let is_foreign = |path: &[&str]| {
-        // In an edited copy nothing is ours, but its selector's labels are the edit.
-        let selects = path.last().is_some_and(|key| !text(live, &["spec", "selector", "matchLabels", key]).is_empty());
-        !selects && (!fields::we_own(live, path) || carried.iter().any(|carried| borrowed(carried) == path))
-    };
+    let is_foreign = |path: &[&str]| !fields::we_own(live, path) || carried.iter().any(|carried| borrowed(carried) == path);
     [metadata_values(live, "metadata", is_foreign), metadata_values(live, "spec", is_foreign)].concat()
 }

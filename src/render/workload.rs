@@ -211,7 +211,7 @@ fn arguments(inputs: &Inputs, bootstrap: &str) -> Vec<String> {
         ("--config-path", path),
         ("--config-yaml", Some(inline)),
         ("--log-level", Some(spec.logging.level.get("default").map_or("warn".into(), level))),
-        ("--cpuset-threads", Some(String::new())),
+        ("--cpuset-threads", spec.concurrency.is_none().then(String::new)),
         ("--disable-hot-restart", Some(String::new())),
         ("--drain-strategy", Some("immediate".into())),
         ("--concurrency", spec.concurrency.map(|threads| threads.to_string())),

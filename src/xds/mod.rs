@@ -14,3 +14,4 @@ mod tls;
 
 pub use config::{Config, Type};
 pub use server::{Gatekeeper, Hub, Meters, Peer, PodState, serve};
+pub use stream::Stream;

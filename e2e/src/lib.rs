@@ -1,0 +1,46 @@
+//! The harness. Each test gets namespaces and a chart installation of its own, so tests share one
+//! cluster and run at the same time.
+
+pub mod admission;
+pub mod ads;
+pub mod api;
+mod controller;
+pub mod http;
+pub mod load;
+mod wait;
+mod world;
+
+pub use gatewright::model::json::{items, text, uid};
+pub use load::Load;
+pub use serde_json::{Value, json};
+pub use wait::{wait_for, wait_until, wait_within};
+pub use world::{Gateway, World, condition, merged};
+
+/// Runs a program and returns its exit code and all that it printed.
+pub fn try_run(program: &str, arguments: &[&str], input: &str) -> (i32, String) {
+    use std::{io::Write, process::Stdio};
+    let mut command = std::process::Command::new(program);
+    command.args(arguments).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect(program);
+    let _ = child.stdin.take().expect("a pipe").write_all(input.as_bytes());
+    let output = child.wait_with_output().expect(program);
+    let errors = if output.status.success() { &[][..] } else { &output.stderr };
+    (output.status.code().unwrap_or(-1), String::from_utf8_lossy(&[&output.stdout, errors].concat()).into())
+}
+
+#[track_caller]
+pub fn run(program: &str, arguments: &[&str], input: &str) -> String {
+    let (code, output) = try_run(program, arguments, input);
+    assert_eq!(code, 0, "{program} {arguments:?}: {output}");
+    output
+}
+
+/// A setting that `e2e/run` exports.
+pub fn setting(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; start these tests with `make test`, as docs/testing.md says"))
+}
+
+/// The oldest supported Envoy image, the default one, and the newest.
+pub fn envoy_images() -> Vec<String> {
+    setting("E2E_ENVOY_VERSIONS").split(' ').map(|version| format!("localhost/envoy:{version}")).collect()
+}

@@ -1,0 +1,108 @@
+//! Many Gateways: provisioning, restarting, memory and churn.
+
+use std::time::Instant;
+
+use gatewright::xds::Type;
+
+use crate::*;
+
+const KINDS: [&str; 4] = ["ServiceAccount", "ConfigMap", "Deployment", "Service"];
+
+/// Seconds since midnight, from an audit event's timestamp.
+fn seconds(timestamp: &Value) -> f64 {
+    timestamp.as_str().unwrap()[11..].trim_end_matches('Z').split(':').fold(0.0, |sum, part| sum * 60.0 + part.parse::<f64>().unwrap())
+}
+
+pub fn run(table: &mut Table, divisor: usize) {
+    let (bench, count) = (Bench::new(&format!("fleet{divisor}")), 1000 / divisor);
+    let target = |limit| (divisor == 1).then_some(limit);
+    let mut earlier = 0;
+    bench.while_stopped(|| {
+        create_all(&bench.gateways(0..count));
+        earlier = bench.writes().len();
+    });
+    wait_within(LONG, "every pod", || (!bench.gateway(&format!("g{}", count - 1)).all("Pod").is_empty()).then_some(()));
+    bench.wait_idle();
+    let writes = &bench.writes()[earlier..];
+    let ours = (seconds(&writes[writes.len() - 1]["stageTimestamp"]) - seconds(&writes[0]["requestReceivedTimestamp"])).rem_euclid(86_400.0);
+    let status_writes = writes.iter().filter(|write| write["objectRef"]["resource"] == "gateways").count();
+    let bare = bare_client(&bench, count, status_writes);
+    let detail = format!("{ours:.1} against {bare:.1} s; {:.1} writes each", writes.len() as f64 / count as f64);
+    table.add(format!("Provision {count} Gateways"), ours / bare, "x", target(1.5), detail);
+
+    let versions = || KINDS.map(|kind| api::list(kind, &bench.ns, "").iter().map(|object| object["metadata"]["resourceVersion"].clone()).collect::<Vec<_>>());
+    let (before, writes_before) = (versions(), bench.writes().len());
+    bench.while_stopped(|| ());
+    bench.wait_idle();
+    assert!(versions() == before, "a restart changed objects");
+    table.add(format!("Restart with {count} Gateways"), (bench.writes().len() - writes_before) as f64, "writes", target(count as f64), "no object changed".into());
+
+    let server = ads::Server::new(&bench, &bench.leader(), &bench.gateway("g0"));
+    let clients: Vec<_> = api::list("Pod", &bench.ns, "").iter().map(|pod| api::RUNTIME.spawn(acknowledge(server.clone(), ads::token(pod, &server.name)))).collect();
+    wait_until("every client", || bench.metric("xds_connected_proxies") == count as f64);
+    table.add(format!("Memory, {count} Gateways, each with an xDS client"), bench.memory(), "MiB", target(80.0), String::new());
+    clients.iter().for_each(|client| client.abort());
+}
+
+async fn acknowledge(server: ads::Server, token: String) {
+    let mut session = server.connect(&token).await.unwrap();
+    for (r#type, names) in [(Type::Cluster, vec![]), (Type::Listener, vec![]), (Type::Routes, vec!["http/80".into()])] {
+        session.subscribe(r#type, names);
+    }
+    while session.next().await.is_some() {}
+}
+
+/// Seconds to make the controller's writes again, from stored copies, with no reads but one list.
+fn bare_client(bench: &Bench, count: usize, status_writes: usize) -> f64 {
+    let namespace = &bench.namespace(&format!("{}-bare", bench.ns));
+    let model = bench.gateway("g0");
+    let record = merged(api::list("ConfigMap", &bench.system, "gatewright.dev/record-of").remove(0), json!({ "apiVersion": "v1", "kind": "ConfigMap" }));
+    let (originals, status) = (KINDS.map(|kind| model.object(kind)), &model.get()["status"]);
+    let gateways: Vec<_> = (0..count).map(|index| bench.gateway_in(namespace, &format!("g{index}")).manifest(json!({}))).collect();
+    create_all(&gateways);
+    let copies = |index| originals.iter().map(move |original| copy_of(original, namespace, &format!("g{index}"))).chain([copy_of(&record, namespace, &format!("record{index}"))]);
+    let copies: Vec<Vec<_>> = (0..count).map(|index| copies(index).collect()).collect();
+
+    let started = Instant::now();
+    each(copies.iter().enumerate(), |(index, objects)| async move {
+        for object in objects {
+            apply(object).await;
+        }
+        for write in (index..status_writes).step_by(count) {
+            let mut status = status.clone();
+            status["conditions"][0]["message"] = write.to_string().into();
+            let url = format!("{}/status", api::path("Gateway", namespace, &format!("g{index}")));
+            api::send("PATCH", &url, "merge-patch+json", &json!({ "status": status })).await.unwrap();
+        }
+    });
+    let sets = wait_within(LONG, "the ReplicaSets", || Some(api::list("ReplicaSet", namespace, "")).filter(|sets| sets.len() == count));
+    let owner = &json!({ "apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": uid(&api::get("Namespace", "", namespace)) });
+    each(&sets, |set| async move {
+        let patch = json!({ "metadata": { "ownerReferences": [owner] } });
+        api::send("PATCH", &api::path("ReplicaSet", namespace, api::name(set)), "strategic-merge-patch+json", &patch).await.unwrap();
+    });
+    started.elapsed().as_secs_f64()
+}
+
+pub fn churn(table: &mut Table, divisor: usize) {
+    let bench = Bench::new(&format!("churn{divisor}"));
+    let (routes, gateways) = (1000 / divisor, 100 / divisor);
+    bench.apply("Service", "app", json!({ "spec": { "ports": [{ "port": 80 }] } }));
+    let mut after_five = 0.0;
+    for round in 1..=20 {
+        let parents = bench.gateways(round * gateways..(round + 1) * gateways);
+        create_all(&parents);
+        create_all(&(0..routes).map(|index| routes::route(&bench, api::name(&parents[index % gateways]), &format!("r{round}-{index}"), "app")).collect::<Vec<_>>());
+        let leader = bench.leader();
+        wait_within(LONG, "the queues to empty", || (bench.metric_of(&leader, "queue_depth") == 0.0).then_some(()));
+        ["HTTPRoute", "Gateway"].into_iter().for_each(|kind| bench.delete(kind, ""));
+        wait_within(LONG, "the records to go", || api::list("ConfigMap", &bench.system, "gatewright.dev/record-of").is_empty().then_some(()));
+        println!("  round {round}");
+        if round == 5 {
+            after_five = bench.memory();
+        }
+    }
+    let end = bench.memory();
+    let workload = format!("Memory after 20 rounds of {routes} routes and {gateways} Gateways, over round 5");
+    table.add(workload, end / after_five, "x", (divisor == 1).then_some(1.1), format!("{end:.1} against {after_five:.1} MiB"));
+}

@@ -1,0 +1,131 @@
+//! `make bench`. Arguments pick workloads (routes, fleet, heal, churn) and sizes (tenth, full); the default is all.
+//!
+//! Machines are noisy, so a time is compared with a bare client's in the same run.
+
+mod fleet;
+mod heal;
+mod routes;
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use gatewright_e2e::*;
+
+/// As many requests in flight as the controller has.
+const CONCURRENCY: usize = 8;
+const LONG: Duration = Duration::from_secs(1800);
+
+#[derive(Default)]
+struct Table(Vec<[String; 4]>);
+
+impl Table {
+    /// `limit` is the most that `value` may be at full size.
+    fn add(&mut self, workload: String, value: f64, unit: &str, limit: Option<f64>, detail: String) {
+        let target = limit.map_or(String::new(), |limit| format!("{limit} {unit}: {}", if value <= limit { "met" } else { "MISSED" }));
+        let row = [workload, format!("{value:.2} {unit}"), target, detail];
+        println!("  {}", row.join(" | "));
+        self.0.push(row);
+    }
+}
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let picks = |name: &str, group: &[&str]| arguments.iter().any(|argument| argument == name) || !arguments.iter().any(|argument| group.contains(&argument.as_str()));
+    type Workload = fn(&mut Table, usize);
+    let workloads: [(&str, Workload); 4] = [("routes", routes::run), ("heal", heal::run), ("fleet", fleet::run), ("churn", fleet::churn)];
+    let mut table = Table::default();
+    for (name, workload) in workloads.into_iter().filter(|(name, _)| picks(name, &workloads.map(|(name, _)| name))) {
+        for (size, divisor) in [("tenth", 10), ("full", 1)].into_iter().filter(|(size, _)| picks(size, &["tenth", "full"])) {
+            println!("{name}, {size} size");
+            workload(&mut table, divisor);
+        }
+    }
+    println!("\n| Workload | Result | Target | Detail |\n|---|---|---|---|");
+    table.0.iter().for_each(|row| println!("| {} |", row.join(" | ")));
+}
+
+/// Each workload watches only its own namespace, since the earlier ones' objects stay: deleting them
+/// would keep the API server busy for minutes.
+struct Bench(std::mem::ManuallyDrop<World>);
+
+impl Bench {
+    /// The class's proxies are never scheduled, and kube-proxy skips their Services.
+    fn new(name: &str) -> Self {
+        let values = |world: &World| json!({ "watchNamespaces": [world.ns], "leaseDuration": "15s", "gatewayClass": { "parametersRef": { "name": "podless" } } });
+        let world = World::with(name, values);
+        let deployment = json!({ "patch": { "value": { "spec": { "template": { "spec": { "schedulingGates": [{ "name": "bench" }] } } } } } });
+        let kubernetes = json!({ "envoyDeployment": deployment, "envoyService": { "type": "ClusterIP", "labels": unproxied() } });
+        api::apply("EnvoyProxy", &world.system, "podless", json!({ "spec": { "provider": { "kubernetes": kubernetes } } }));
+        Self(std::mem::ManuallyDrop::new(world))
+    }
+
+    fn gateways(&self, names: std::ops::Range<usize>) -> Vec<Value> {
+        names.map(|index| self.gateway(&format!("g{index}")).manifest(json!({ "spec": { "infrastructure": null } }))).collect()
+    }
+
+    /// Waits until the queues are empty and no write has been made for a whole renewal.
+    fn wait_idle(&self) {
+        wait_within(LONG, "the controller to be idle", || {
+            let work = || ["reconcile_duration_seconds_count", "translate_duration_seconds_count"].map(|name| self.metric(name));
+            let before = work();
+            self.wait_renewals(2);
+            (work() == before && self.metric("queue_depth") == 0.0).then_some(())
+        });
+    }
+
+    /// Resident memory in MiB.
+    fn memory(&self) -> f64 {
+        self.wait_idle();
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process(&self.leader()).expect("the project's own cluster"))).unwrap();
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok()).unwrap() / 1024.0
+    }
+}
+
+impl std::ops::Deref for Bench {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.0
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        self.scale(0);
+    }
+}
+
+fn unproxied() -> Value {
+    json!({ "service.kubernetes.io/service-proxy-name": "none" })
+}
+
+fn each<T, F: Future<Output = ()>>(all: impl IntoIterator<Item = T>, work: impl FnMut(T) -> F) {
+    api::RUNTIME.handle().block_on(stream::iter(all).for_each_concurrent(CONCURRENCY, work));
+}
+
+async fn apply(object: &Value) -> Value {
+    api::send("PATCH", &format!("{}?fieldManager=bench&force=true", api::url_of(object)), "apply-patch+yaml", object).await.unwrap()
+}
+
+fn create_all(objects: &[Value]) {
+    each(objects, |object| async { drop(api::send("POST", api::url_of(object).rsplit_once('/').unwrap().0, "json", object).await.unwrap()) });
+}
+
+fn percentile(samples: &[f64], share: f64) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[((sorted.len() as f64 * share).ceil() as usize).max(1) - 1]
+}
+
+fn milliseconds(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1000.0
+}
+
+/// A generated object's content under another name, with labels that no controller watches.
+fn copy_of(object: &Value, namespace: &str, name: &str) -> Value {
+    let text = object.to_string().replace("owning-gateway", "copied-gateway").replace("\"proxy\"", &format!("\"{name}\"")).replace(api::name(object), name);
+    let copy: Value = serde_json::from_str(&text).unwrap();
+    let server_side = json!({ "namespace": namespace, "uid": null, "resourceVersion": null, "managedFields": null, "ownerReferences": null });
+    let spec = (object["kind"] == "Service").then(|| json!({ "spec": { "clusterIP": null, "clusterIPs": null } }));
+    merged(merged(copy, json!({ "metadata": server_side, "status": null })), spec.unwrap_or(json!({})))
+}

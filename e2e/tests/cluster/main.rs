@@ -1,0 +1,106 @@
+//! Behaviour on a real cluster, with real Envoy.
+//!
+//! A test whose name starts with `own_cluster` reads the audit log, signals a process or edits the
+//! node's firewall, so it is skipped on a cluster that `e2e/run` did not start.
+
+mod chaos;
+mod doubt;
+mod envoy_proxy;
+mod healing;
+mod neighbour;
+mod operations;
+mod placement;
+mod policies;
+mod preview;
+mod replacement;
+mod routing;
+mod security;
+mod services;
+mod takeover;
+
+use gatewright_e2e::{Value, api, json, merged};
+
+fn kubernetes(section: Value) -> Value {
+    json!({ "provider": { "kubernetes": section } })
+}
+
+fn deployment(settings: Value) -> Value {
+    kubernetes(json!({ "envoyDeployment": settings }))
+}
+
+fn service(settings: Value) -> Value {
+    kubernetes(json!({ "envoyService": settings }))
+}
+
+/// Workload settings for pods that take 10 s to become ready. Envoy alone is ready so soon that
+/// even a plain delete and create would lose nothing.
+fn slow(settings: Value) -> Value {
+    let container = json!({ "name": "envoy", "readinessProbe": { "initialDelaySeconds": 10, "periodSeconds": 1, "timeoutSeconds": 10 } });
+    merged(json!({ "patch": { "value": { "spec": { "template": { "spec": { "containers": [container] } } } } } }), settings)
+}
+
+fn labelled(value: Option<&str>) -> Value {
+    value.map_or(json!({}), |value| json!({ "pod": { "labels": { "tier": value } } }))
+}
+
+fn has_label(value: Option<&str>) -> impl Fn(&Value) -> bool {
+    move |pod| pod["metadata"]["labels"]["tier"].as_str() == value
+}
+
+fn to(backend: &str) -> Value {
+    json!([{ "name": backend, "port": 80 }])
+}
+
+fn prefix(path: &str, backend: &str) -> Value {
+    json!({ "matches": [{ "path": { "type": "PathPrefix", "value": path } }], "backendRefs": to(backend) })
+}
+
+fn https(name: &str, hostname: &str) -> Value {
+    json!({ "name": name, "protocol": "HTTPS", "port": 443, "hostname": hostname, "tls": { "certificateRefs": [{ "name": name }] } })
+}
+
+fn http_listener(name: &str, port: u16) -> Value {
+    json!({ "name": name, "protocol": "HTTP", "port": port })
+}
+
+/// A TLS Secret's body.
+fn certificate(hostname: &str) -> Value {
+    let pair = rcgen::generate_simple_self_signed([hostname.to_owned()]).unwrap();
+    json!({ "type": "kubernetes.io/tls", "stringData": { "tls.crt": pair.cert.pem(), "tls.key": pair.signing_key.serialize_pem() } })
+}
+
+/// The status of an HTTPS request, or 000.
+fn curl(address: &str, hostname: &str) -> String {
+    let arguments = ["-sk", "--noproxy", "*", "-m", "10", "-o", "/dev/null", "-w", "%{http_code}", "--resolve", &format!("{hostname}:443:{address}"), &format!("https://{hostname}/")];
+    gatewright_e2e::try_run("curl", &arguments, "").1
+}
+
+/// Installs a stand-in for one of Envoy Gateway's policy CRDs, which takes any content.
+fn install_policy_kind(kind: &str) {
+    let plural = kind.to_lowercase().replace("policy", "policies");
+    let version = json!({ "name": "v1alpha1", "served": true, "storage": true, "schema": { "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } } });
+    let spec = json!({ "group": "gateway.envoyproxy.io", "scope": "Namespaced", "names": { "kind": kind, "plural": plural }, "versions": [version] });
+    api::apply("CustomResourceDefinition", "", &format!("{plural}.gateway.envoyproxy.io"), json!({ "spec": spec }));
+    gatewright_e2e::wait_until("the CRD to be served", || api::call("GET", &api::path(kind, "", ""), "json", &Value::Null).is_ok());
+}
+
+fn target(kind: &str, name: &str) -> Value {
+    json!({ "group": "gateway.networking.k8s.io", "kind": kind, "name": name })
+}
+
+/// Seeded choices, so that a failure can be replayed.
+struct Dice(proptest::test_runner::TestRng);
+
+impl Dice {
+    fn new(seed: u8) -> Self {
+        Self(proptest::test_runner::TestRng::from_seed(proptest::test_runner::RngAlgorithm::ChaCha, &[seed; 32]))
+    }
+
+    fn below(&mut self, limit: usize) -> usize {
+        proptest::prelude::Rng::next_u32(&mut self.0) as usize % limit
+    }
+
+    fn pick<T: Clone>(&mut self, options: &[T]) -> T {
+        options[self.below(options.len())].clone()
+    }
+}

@@ -1,0 +1,85 @@
+//! A Service's allocations, and when it may be recreated.
+
+use gatewright_e2e::*;
+
+use crate::*;
+
+fn allocations(service: &Value) -> [Value; 3] {
+    [service["spec"]["clusterIP"].clone(), service["spec"]["ports"][0]["nodePort"].clone(), service["spec"]["healthCheckNodePort"].clone()]
+}
+
+fn health_port(port: u64) -> Value {
+    json!({ "patch": { "value": { "spec": { "healthCheckNodePort": port } } } })
+}
+
+#[test]
+fn a_recreated_service_keeps_its_allocations_and_waits_for_finalizers() {
+    let world = World::new("service");
+    let gateway = world.serving(json!({}));
+    let first = gateway.object("Service");
+    world.delete("Service", &gateway.proxy);
+    let healed = gateway.wait_replaced("Service", uid(&first));
+    assert_eq!(allocations(&healed), allocations(&first));
+
+    // Low node ports are handed out last, so these two are free.
+    let holder = json!({ "spec": { "type": "NodePort", "ports": [{ "port": 1, "nodePort": 20001 }] } });
+    let taken_ip = world.apply("Service", "holder", holder)["spec"]["clusterIP"].clone();
+    gateway.set_parameters(service(json!({ "patch": { "value": { "spec": { "clusterIP": taken_ip } } } })));
+    gateway.wait_message("Accepted", "InvalidParameters", "another Service has");
+    gateway.set_parameters(service(health_port(20001)));
+    gateway.wait_message("Accepted", "InvalidParameters", "20001");
+    assert_eq!(gateway.uid_of("Service"), uid(&healed));
+
+    world.patch("Service", &gateway.proxy, json!({ "metadata": { "finalizers": ["cloud.test/cleanup"], "annotations": { "cloud.test/internal": "true" } } }));
+    gateway.set_parameters(service(health_port(20002)));
+    gateway.wait_message("Provisioned", "Terminating", "cloud.test/cleanup");
+    assert_eq!(gateway.object("Service")["metadata"]["finalizers"], json!(["cloud.test/cleanup"]));
+    world.patch("Service", &gateway.proxy, json!({ "metadata": { "finalizers": null } }));
+    let recreated = gateway.wait_replaced("Service", uid(&healed));
+    let [ip, node_port, _] = allocations(&first);
+    assert_eq!(allocations(&recreated), [ip, node_port, json!(20002)]);
+    assert_eq!(recreated["metadata"]["annotations"]["cloud.test/internal"], "true");
+    gateway.wait_event("Recreated", "to 20002); its load balancer's address may change");
+    gateway.wait_serving();
+}
+
+#[test]
+fn the_recreate_annotation_holds_a_recreate_back_while_other_changes_apply() {
+    let world = World::new("held");
+    let gateway = world.serving(json!({}));
+    let uids = gateway.uids();
+    gateway.annotate("recreate", Some("Never"));
+    let change = json!({ "loadBalancerClass": "cloud.test/other", "annotations": { "applied": "yes" } });
+    gateway.set_parameters(merged(service(change), deployment(merged(labelled(Some("a")), json!({ "replicas": 2 })))));
+    let message = gateway.wait_message("Provisioned", "RecreateHeld", "spec.loadBalancerClass");
+    assert!(message.contains("spec.selector (+tier=a)"), "{message}");
+    assert_eq!(gateway.object("Service")["metadata"]["annotations"]["applied"], "yes");
+    assert_eq!((gateway.object("Deployment")["spec"]["replicas"].clone(), gateway.uids()), (json!(2), uids.clone()));
+    assert_eq!(world.metric("blocked_recreates"), 2.0);
+
+    gateway.annotate("recreate", Some("Workloads"));
+    gateway.wait_replaced("Deployment", &uids[2]);
+    assert_eq!(gateway.uid_of("Service"), uids[3]);
+    gateway.annotate("recreate", None);
+    assert_eq!(gateway.wait_replaced("Service", &uids[3])["spec"]["loadBalancerClass"], "cloud.test/other");
+}
+
+#[test]
+fn own_cluster_a_value_from_admission_never_causes_a_recreate_or_a_loop() {
+    let world = World::with("filled", |_| json!({ "resync": "1s" }));
+    let when = "request.resource.resource == 'services' && request.name.startsWith('envoy') && request.operation == 'CREATE'";
+    let _webhook = admission::mutate(&world, "class", when, "/spec/loadBalancerClass", "'cloud.test/nlb'");
+    let gateway = world.serving(json!({}));
+    let first = gateway.object("Service");
+    assert_eq!(first["spec"]["loadBalancerClass"], "cloud.test/nlb");
+    gateway.apply(json!({ "spec": { "listeners": [http_listener("http", 80), http_listener("more", 81)] } }));
+    wait_until("the new port", || items(&gateway.object("Service")["spec"]["ports"]).len() == 2);
+    assert_eq!(gateway.uid_of("Service"), uid(&first));
+
+    // The webhook overrides this class, so recreating can never reach it.
+    gateway.set_parameters(service(json!({ "loadBalancerClass": "cloud.test/other" })));
+    gateway.wait_message("Provisioned", "RecreateFailed", "spec.loadBalancerClass");
+    let second = gateway.uid_of("Service");
+    world.assert_silent(|| world.while_stopped(|| ()));
+    assert_eq!(gateway.uid_of("Service"), second);
+}

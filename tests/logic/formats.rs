@@ -1,0 +1,51 @@
+//! What a release stores must open in every later one. Add to these samples; never edit one.
+
+use gatewright::{
+    model::{Settings, json::annotation},
+    provision::{Context, Record, RecordError, plan},
+};
+
+use crate::*;
+
+fn stored(record: &Value) -> Result<Record, RecordError> {
+    let data = json!({ "record.json": record.to_string(), "parameters.json": r#"{"concurrency":2}"# });
+    Record::decode(&json!({ "data": data }), |spec| Settings::new(spec).map(Arc::new))
+}
+
+#[test]
+fn a_version_1_record_opens_whole() {
+    let replacing = json!({ "changes": "spec.selector", "carried": [[["metadata", "labels", "a"], "b"]] });
+    let sample = json!({
+        "version": 1,
+        "proxy": { "gateway": { "namespace": "ns", "name": "eg" } },
+        "owner": "gateway-uid",
+        "objects": [
+            { "kind": "Service", "namespace": "ns", "name": "a", "uid": "1" },
+            { "kind": "Deployment", "namespace": "ns", "name": "a", "uid": "2", "admitted": "x", "unreachable": "y", "declaredReplicas": 2, "autoscaled": true, "replacing": replacing },
+        ],
+        "allocations": { "service": { "namespace": "ns", "name": "a" }, "clusterIPs": ["10.0.0.1"], "nodePorts": { "80/TCP": 30000 }, "healthCheckNodePort": 30001 },
+        "bootstrap": "bootstrap-1.json",
+        "olderBootstraps": { "bootstrap-0.json": "{}" },
+        "serviceAccounts": [{ "namespace": "ns", "name": "a" }],
+        "adoptedAs": "a",
+    });
+    let record = stored(&sample).unwrap();
+    assert_eq!((json!(record), record.settings.as_ref().unwrap().spec.concurrency), (sample, Some(2)));
+    assert_eq!(&*Record::key(&Model::empty().installation, &proxy_id()).name, "gatewright-record-47ca278af6aec05c47e4");
+}
+
+#[test]
+fn a_later_releases_record_is_not_mistaken_for_a_lost_one() {
+    assert_eq!(stored(&json!({ "version": 2, "proxy": { "fleet": "a" } })), Err(RecordError::Newer(ProxyId::Fleet("a".into()))));
+    assert_eq!(stored(&json!({ "version": 1 })), Err(RecordError::Damaged));
+}
+
+/// A change to the template's hash replaces every user's pods on upgrade.
+#[test]
+fn the_default_pod_template_is_the_released_one() {
+    let model = Model::new(json!({}));
+    let record = Record::new(proxy_id(), "gateway-uid".into());
+    let context = Context { installation: &model.installation, blueprint: &model.frame().blueprint, record: &record };
+    let object = plan(&context, &model.desired(Kind::Deployment), None).object;
+    assert_eq!(annotation(&object, "gatewright.dev/template-hash"), "4e44f624288c7c0e");
+}

@@ -1,0 +1,141 @@
+//! Ownership, and that working incrementally changes nothing about the result.
+
+use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
+use gatewright::{
+    resolve::{Accepted, Ownership},
+    xds::Type,
+};
+use proptest::prelude::*;
+use prost::Message;
+
+use crate::*;
+
+fn everything(model: &Model) -> String {
+    let resources = Type::ALL.map(|r#type| model.config.versions(r#type, false).map(|(name, version)| (name, version, model.config.bytes(r#type, false, name))).collect::<Vec<_>>());
+    let statuses = ["a", "b", "c"].map(|name| model.engine.route(Kind::HTTPRoute, &key(name)).map(|route| &route.parents));
+    format!("{resources:?} {statuses:?} {:?}", model.engine.proxy(&proxy_id()).map(|proxy| &proxy.attached))
+}
+
+fn edit() -> impl Strategy<Value = (Kind, &'static str, Value)> {
+    let pick = |options: &'static [&'static str]| prop::sample::select(options);
+    let (name, host) = (|| pick(&["a", "b", "c"]), || pick(&["x.test", "y.test", "*.test", "deep.x.test", "*.x.test"]));
+    let rule = (pick(&["/", "/a", "/a/b"]), prop::collection::vec((name(), 0..3), 0..3)).prop_map(|(path, backends)| {
+        let backends: Vec<_> = backends.iter().map(|(name, weight)| json!({ "name": name, "port": 80, "weight": weight })).collect();
+        json!({ "matches": [{ "path": { "value": path } }], "backendRefs": backends })
+    });
+    let route = (prop::collection::vec(host(), 0..3), prop::collection::vec(rule, 0..3), pick(&["eg", "eg", "other"]))
+        .prop_map(|(hosts, rules, parent)| json!({ "spec": { "parentRefs": [{ "name": parent }], "hostnames": hosts, "rules": rules } }));
+    let listeners = prop::collection::vec((pick(&["HTTP", "HTTP", "TCP", "HTTPS"]), prop::option::of(host()), 80..82), 1..4).prop_map(|all| {
+        let all: Vec<_> = all.iter().enumerate().map(|(index, (protocol, host, port))| json!({ "name": format!("l{index}"), "protocol": protocol, "hostname": host, "port": port })).collect();
+        json!({ "spec": { "gatewayClassName": "class", "listeners": all } })
+    });
+    let slice = (name(), 1..4).prop_map(|(service, last)| {
+        json!({ "metadata": { "labels": { "kubernetes.io/service-name": service } }, "ports": [{ "name": "", "port": 8080 }], "endpoints": [{ "addresses": [format!("10.0.0.{last}")] }] })
+    });
+    let policy = name().prop_map(|route| json!({ "spec": { "targetRef": { "kind": "HTTPRoute", "name": route }, "timeout": { "tcp": { "connectTimeout": "1s" } } } }));
+    let stream = name().prop_map(|backend| json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": [{ "backendRefs": [{ "name": backend, "port": 80 }] }] } }));
+    let change = prop_oneof![
+        5 => (Just(Kind::HTTPRoute), name(), route),
+        1 => (Just(Kind::TCPRoute), name(), stream),
+        1 => (Just(Kind::Gateway), Just("eg"), listeners),
+        2 => (Just(Kind::Service), name(), Just(json!({ "spec": { "ports": [{ "port": 80 }] } }))),
+        2 => (Just(Kind::EndpointSlice), name(), slice),
+        1 => (prop::sample::select(&[Kind::SecurityPolicy, Kind::BackendTrafficPolicy][..]), name(), policy),
+    ];
+    (change, prop::bool::weighted(0.2)).prop_map(|((kind, name, body), deletes)| (kind, name, if deletes { Value::Null } else { body }))
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn any_history_ends_in_the_configuration_of_a_cold_start(edits in prop::collection::vec((edit(), any::<bool>()), 1..40)) {
+        let (mut warm, mut cold) = (Model::new(json!({})), Model::new(json!({})));
+        let mut last = BTreeMap::new();
+        for ((kind, name, body), is_batched) in edits {
+            if is_batched {
+                warm.engine.put(kind, &key(name), (!body.is_null()).then(|| merged(body.clone(), json!({ "metadata": key(name) }))).as_ref());
+            } else {
+                warm.put(kind, name, body.clone());
+            }
+            last.insert((kind, name), body);
+        }
+        warm.settle();
+        // Gateways sort first, so in reverse the cold model meets its routes before their parent.
+        last.into_iter().rev().for_each(|((kind, name), body)| drop(cold.put(kind, name, body)));
+        prop_assert_eq!(everything(&warm), everything(&cold));
+    }
+}
+
+#[test]
+fn a_thousand_identical_updates_equal_one() {
+    let mut model = Model::new(json!({}));
+    model.route("a", "a");
+    let (before, revisions) = (everything(&model), Type::ALL.map(|r#type| model.config.revision(r#type)));
+    for _ in 0..1000 {
+        model.gateway(json!({}));
+        model.route("a", "a");
+    }
+    assert_eq!((everything(&model), Type::ALL.map(|r#type| model.config.revision(r#type))), (before, revisions));
+}
+
+#[test]
+fn a_gateway_is_ours_theirs_gone_or_unknown() {
+    let mut model = Model::new(json!({}));
+    let verdict = |model: &Model| format!("{:?}", model.engine.ownership(&key("eg")))[..4].to_owned();
+    assert_eq!(verdict(&model), "Ours");
+    model.put(Kind::GatewayClass, "class", Value::Null);
+    assert_eq!(verdict(&model), "Unkn");
+    for (owner, expected) in [("an earlier Gateway of that name", "Unkn"), ("gateway-uid", "Ours")] {
+        model.engine.put_record(&proxy_id(), Some(Accepted { owner: owner.into(), settings: None }));
+        model.settle();
+        assert_eq!(verdict(&model), expected);
+    }
+    model.put(Kind::GatewayClass, "class", json!({ "spec": { "controllerName": "other.test/controller" } }));
+    assert_eq!(verdict(&model), "Thei");
+    model.put(Kind::Gateway, "eg", Value::Null);
+    assert_eq!(model.engine.ownership(&key("eg")), &Ownership::Gone);
+}
+
+#[test]
+fn an_object_that_does_not_decode_affects_only_itself() {
+    let mut model = Model::new(json!({}));
+    model.route("a", "a");
+    let before = everything(&model);
+    model.gateway(json!({ "spec": { "listeners": [{ "name": "http", "protocol": "HTTP", "port": "eighty" }] } }));
+    assert_eq!(everything(&model), before);
+    assert!(model.engine.decode_error(Kind::Gateway, &key("eg")).unwrap().starts_with("spec.listeners[0].port"));
+    model.put(Kind::Gateway, "new", json!({ "spec": 1 }));
+    assert_eq!(model.engine.ownership(&key("new")), &Ownership::Unknown);
+
+    let route = |rules| json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": rules } });
+    model.put(Kind::HTTPRoute, "b", route(json!("not a list")));
+    model.put(Kind::HTTPRoute, "c", route(json!([{ "filters": [{ "type": "FromTheFuture" }] }])));
+    let reason = |name| model.engine.route(Kind::HTTPRoute, &key(name)).unwrap().parents[0].1[0].reason;
+    assert_eq!(["a", "b", "c"].map(reason), ["Accepted", "UnsupportedValue", "UnsupportedValue"]);
+}
+
+#[test]
+fn only_referenced_secrets_are_held() {
+    let mut model = Model::new(json!({}));
+    let https = json!([{ "name": "tls", "protocol": "HTTPS", "port": 443, "tls": { "certificateRefs": [{ "name": "used" }] } }]);
+    model.gateway(json!({ "spec": { "listeners": https } }));
+    model.engine.put_material(Kind::Secret, &key("unused"), Fetched::Missing);
+    assert_eq!(model.engine.materials().map(|((_, key), _)| &*key.name).collect::<Vec<_>>(), ["used"]);
+    assert!(model.frame().settings.is_some(), "a Gateway that waits for its certificate still gets a proxy");
+    model.gateway(json!({}));
+    assert_eq!(model.engine.materials().count(), 0);
+}
+
+#[test]
+fn a_host_falls_back_to_wider_routes_and_closed_ones_stay_closed() {
+    let mut model = Model::new(json!({}));
+    model.route("wide", "a");
+    let rules = json!([{ "matches": [{ "path": { "value": "/admin" } }], "backendRefs": [{ "name": "a", "port": 80 }] }]);
+    model.put(Kind::HTTPRoute, "narrow", json!({ "spec": { "parentRefs": [{ "name": "eg" }], "hostnames": ["x.test"], "rules": rules } }));
+    model.put(Kind::SecurityPolicy, "login", json!({ "spec": { "targetRefs": [{ "kind": "HTTPRoute", "name": "narrow" }] } }));
+    let table = RouteConfiguration::decode(&*model.config.bytes(Type::Routes, false, "http/80").unwrap()).unwrap();
+    let routes = &table.virtual_hosts.iter().find(|host| host.name == "x.test").unwrap().routes;
+    assert_eq!(routes.iter().map(|route| route.name.as_str()).collect::<Vec<_>>(), ["HTTPRoute/ns/narrow", "HTTPRoute/ns/wide"]);
+    assert!(format!("{:?}", routes[0].action).contains("status: 500"));
+}
