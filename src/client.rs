@@ -167,6 +167,13 @@ impl Client {
         }
     }
 
+    /// From the API server's cache, which may be a moment behind. A consistent list can decode every
+    /// object in the namespace to find a few.
+    pub async fn list_cached(&self, kind: Kind, namespace: &str, labels: &str) -> Result<Vec<Value>> {
+        let url = format!("{}?resourceVersion=0&labelSelector={}", self.collection(kind, namespace), escape(labels));
+        Ok(items(&self.send(Method::GET, &url, "application/json", None).await?["items"]).to_vec())
+    }
+
     pub async fn apply(&self, kind: Kind, object: &Value, mode: Mode) -> Result<Value> {
         let url = format!("{}?force=true&{mode}", self.path(kind, &ObjectKey::of(object)));
         self.write(kind, Method::PATCH, &url, "application/apply-patch+yaml", object).await

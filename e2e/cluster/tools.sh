@@ -4,7 +4,7 @@
 tools=${E2E_TOOLS:-/var/tmp/gatewright-e2e/tools}
 kubernetes_version=1.34.3
 # The oldest supported Envoy, the default one, and the newest.
-envoy_versions=(1.36.4 1.39.3 1.40.2)
+envoy_versions=(1.37.0 1.39.3 1.40.2)
 export PATH=$tools/conda/bin:$tools/deb/usr/bin:$tools/deb/usr/sbin:$tools/bin:$PATH:$tools/go/bin
 
 fail() {

@@ -20,7 +20,8 @@ impl Drop for Rule {
 /// A policy takes a moment to load. Each also acts on a ConfigMap of its own name, which shows when it has.
 fn install(world: &World, kind: &'static str, name: &str, when: &str, spec: Value, binding: Value) -> Rule {
     let name = format!("{}-{name}", world.ns);
-    let namespaces = json!({ "matchExpressions": [{ "key": "kubernetes.io/metadata.name", "operator": "In", "values": [world.ns, world.system] }] });
+    let namespaces =
+        json!({ "matchExpressions": [{ "key": "kubernetes.io/metadata.name", "operator": "In", "values": [world.ns, world.system] }] });
     let operations = if kind.starts_with("Mutating") { json!(["CREATE", "UPDATE"]) } else { json!(["*"]) };
     let resources = json!(["services", "configmaps", "deployments", "replicasets", "gateways/status", "httproutes/status"]);
     let common = json!({
@@ -50,6 +51,7 @@ pub fn refuse(world: &World, name: &str, when: &str) -> Rule {
 pub fn mutate(world: &World, name: &str, when: &str, path: &str, value: &str) -> Rule {
     let mark = "[JSONPatch{op: 'add', path: '/data', value: {'mutated': 'yes'}}]";
     let expression = format!("request.name == '{}-{name}' ? {mark} : [JSONPatch{{op: 'add', path: '{path}', value: {value}}}]", world.ns);
-    let spec = json!({ "reinvocationPolicy": "Never", "mutations": [{ "patchType": "JSONPatch", "jsonPatch": { "expression": expression } }] });
+    let spec =
+        json!({ "reinvocationPolicy": "Never", "mutations": [{ "patchType": "JSONPatch", "jsonPatch": { "expression": expression } }] });
     install(world, "MutatingAdmissionPolicy", name, when, spec, json!({}))
 }

@@ -1,6 +1,8 @@
 //! A client of the controller's xDS server.
 
-use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse, aggregated_discovery_service_client::AggregatedDiscoveryServiceClient};
+use envoy_types::pb::envoy::service::discovery::v3::{
+    DeltaDiscoveryRequest, DeltaDiscoveryResponse, aggregated_discovery_service_client::AggregatedDiscoveryServiceClient,
+};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tonic::{
@@ -45,20 +47,29 @@ impl Server {
 
 impl Session {
     pub fn subscribe(&self, r#type: gatewright::xds::Type, names: Vec<String>) {
-        let _ = self.requests.send(DeltaDiscoveryRequest { type_url: r#type.url().into(), resource_names_subscribe: names, ..Default::default() });
+        let _ = self.requests.send(DeltaDiscoveryRequest {
+            type_url: r#type.url().into(),
+            resource_names_subscribe: names,
+            ..Default::default()
+        });
     }
 
     /// The next response, acknowledged.
     pub async fn next(&mut self) -> Option<DeltaDiscoveryResponse> {
         let response = self.responses.message().await.ok()??;
-        let _ = self.requests.send(DeltaDiscoveryRequest { type_url: response.type_url.clone(), response_nonce: response.nonce.clone(), ..Default::default() });
+        let _ = self.requests.send(DeltaDiscoveryRequest {
+            type_url: response.type_url.clone(),
+            response_nonce: response.nonce.clone(),
+            ..Default::default()
+        });
         Some(response)
     }
 }
 
 /// A token like the one that the kubelet gives `pod`.
 pub fn token(pod: &Value, audience: &str) -> String {
-    let url = format!("{}/token", api::path("ServiceAccount", text(pod, &["metadata", "namespace"]), text(pod, &["spec", "serviceAccountName"])));
+    let url =
+        format!("{}/token", api::path("ServiceAccount", text(pod, &["metadata", "namespace"]), text(pod, &["spec", "serviceAccountName"])));
     let spec = json!({ "audiences": [audience], "boundObjectRef": { "apiVersion": "v1", "kind": "Pod", "name": api::name(pod), "uid": uid(pod) } });
     text(&api::call("POST", &url, "json", &json!({ "spec": spec })).unwrap(), &["status", "token"]).into()
 }

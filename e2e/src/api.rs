@@ -48,7 +48,8 @@ pub type Answer = Result<Value, (u16, String)>;
 
 pub async fn send(method: &str, url: &str, content_type: &str, body: &Value) -> Answer {
     let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-    let request = http::Request::builder().method(method).uri(url).header("content-type", format!("application/{content_type}")).body(body).unwrap();
+    let request =
+        http::Request::builder().method(method).uri(url).header("content-type", format!("application/{content_type}")).body(body).unwrap();
     match CLIENT.request_text(request).await {
         Ok(text) => Ok(serde_json::from_str(&text).unwrap_or(Value::String(text))),
         Err(kube::Error::Api(status)) => Err((status.code, status.message)),
@@ -78,7 +79,10 @@ pub fn list(kind: &str, namespace: &str, labels: &str) -> Vec<Value> {
 
 pub fn object(kind: &str, namespace: &str, name: &str, body: Value) -> Value {
     let (version, _, namespaced) = resource(kind);
-    crate::merged(body, json!({ "apiVersion": version, "kind": kind, "metadata": { "name": name, "namespace": namespaced.then_some(namespace) } }))
+    crate::merged(
+        body,
+        json!({ "apiVersion": version, "kind": kind, "metadata": { "name": name, "namespace": namespaced.then_some(namespace) } }),
+    )
 }
 
 pub fn url_of(object: &Value) -> String {

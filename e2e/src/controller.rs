@@ -16,7 +16,18 @@ impl World {
             "resources": { "requests": { "cpu": "0" } },
         });
         let values = merged(merged(base, Some(self.values.take()).filter(Value::is_object).unwrap_or(json!({}))), values);
-        let arguments = ["upgrade", "--install", "gatewright", "charts/gatewright", "--namespace", &self.system, "--skip-crds", "--force-conflicts", "--values", "-"];
+        let arguments = [
+            "upgrade",
+            "--install",
+            "gatewright",
+            "charts/gatewright",
+            "--namespace",
+            &self.system,
+            "--skip-crds",
+            "--force-conflicts",
+            "--values",
+            "-",
+        ];
         run("helm", &arguments, &values.to_string());
         let replicas = values["replicas"].as_u64().unwrap_or(1);
         self.values.replace(values);
@@ -40,7 +51,10 @@ impl World {
         wait_until("the controller's pods", || {
             let (deployment, pods) = (api::get("Deployment", &self.system, "gatewright"), self.controllers());
             let is_current = deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"];
-            is_current && deployment["status"]["updatedReplicas"].as_u64().unwrap_or(0) == count && pods.len() as u64 == count && pods.iter().all(api::is_ready)
+            is_current
+                && deployment["status"]["updatedReplicas"].as_u64().unwrap_or(0) == count
+                && pods.len() as u64 == count
+                && pods.iter().all(api::is_ready)
         });
     }
 
@@ -78,25 +92,35 @@ impl World {
         }
     }
 
-    /// Signals the controller process of one of this world's pods. Returns false if there is none.
-    pub fn signal(&self, pod: &Value, signal: &str) -> bool {
+    /// The ID of the controller process in one of this world's pods, if the node is this machine.
+    pub fn process(&self, pod: &Value) -> Option<String> {
         let read = |process: &std::fs::DirEntry, file| std::fs::read_to_string(process.path().join(file)).unwrap_or_default();
-        let is_it = |process: &std::fs::DirEntry| read(process, "comm") == "gatewright\n" && read(process, "cgroup").replace('_', "-").contains(uid(pod));
-        let process = std::fs::read_dir("/proc").unwrap().flatten().find(is_it);
-        process.is_some_and(|process| crate::try_run("kill", &["-s", signal, process.file_name().to_str().unwrap()], "").0 == 0)
+        let is_it = |process: &std::fs::DirEntry| {
+            read(process, "comm") == "gatewright\n" && read(process, "cgroup").replace('_', "-").contains(uid(pod))
+        };
+        std::fs::read_dir("/proc").unwrap().flatten().find(is_it)?.file_name().into_string().ok()
+    }
+
+    pub fn signal(&self, pod: &Value, signal: &str) -> bool {
+        self.process(pod).is_some_and(|process| crate::try_run("kill", &["-s", signal, &process], "").0 == 0)
     }
 
     /// Ends a pod with no chance to tidy up. Its Deployment starts another.
     pub fn kill(&self, pod: &Value) {
         self.signal(pod, "KILL");
-        let _ = api::call("DELETE", &format!("{}?gracePeriodSeconds=0", api::path("Pod", &self.system, api::name(pod))), "json", &Value::Null);
+        let _ =
+            api::call("DELETE", &format!("{}?gracePeriodSeconds=0", api::path("Pod", &self.system, api::name(pod))), "json", &Value::Null);
     }
 
     /// The sum of a metric's series in one pod. `name` may include the start of its labels.
     pub fn metric_of(&self, pod: &Value, name: &str) -> f64 {
         let page = http::get(text(pod, &["status", "podIP"]), 8080, "/metrics", &[]);
         assert_eq!(page.status, 200, "{}", page.body);
-        page.body.lines().filter(|line| line.starts_with(&format!("gatewright_{name}"))).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        page.body
+            .lines()
+            .filter(|line| line.starts_with(&format!("gatewright_{name}")))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 
     pub fn metric(&self, name: &str) -> f64 {

@@ -27,9 +27,18 @@ pub struct Load {
 
 impl Load {
     pub fn start(address: &str) -> Self {
+        // Attempts from before the proxy was up leave entries that, for two minutes, swallow any
+        // connection which draws the same source port.
+        if std::env::var_os("E2E_AUDIT_LOG").is_some() {
+            crate::try_run("conntrack", &["--delete", "--dst", address, "--proto", "tcp", "--state", "SYN_SENT"], "");
+        }
         let mut load = Self { stop: Arc::default(), clients: Vec::new() };
         for (name, path) in [("new", "/"), ("slow", "/?delay=2s"), ("slow", "/?delay=3s")] {
-            load.spawn(name, address, move |address| Some(http::get(address, 80, path, &[])).map(|response| if response.status == 0 { Err(response.body) } else { Ok(response.status) }).unwrap());
+            load.spawn(name, address, move |address| {
+                Some(http::get(address, 80, path, &[]))
+                    .map(|response| if response.status == 0 { Err(response.body) } else { Ok(response.status) })
+                    .unwrap()
+            });
         }
         let mut kept = None;
         load.spawn("kept alive", address, move |address| {
@@ -66,7 +75,8 @@ impl Load {
     pub fn finish(mut self) -> (usize, Vec<String>) {
         self.stop.store(true, Ordering::Relaxed);
         let results: Vec<_> = self.clients.drain(..).map(|client| client.join().unwrap()).collect();
-        let (sent, failures) = (results.iter().map(|(sent, _)| sent).sum(), results.into_iter().flat_map(|(_, failures)| failures).collect::<Vec<_>>());
+        let (sent, failures) =
+            (results.iter().map(|(sent, _)| sent).sum(), results.into_iter().flat_map(|(_, failures)| failures).collect::<Vec<_>>());
         println!("{}: {} of {sent} requests failed", thread::current().name().unwrap_or_default(), failures.len());
         (sent, failures)
     }

@@ -50,7 +50,12 @@ impl World {
         world.namespace(&world.ns);
         world.namespace(&world.system);
         // So every test also shows that the controller's pods meet this level.
-        api::patch("Namespace", "", &world.system, json!({ "metadata": { "labels": { "pod-security.kubernetes.io/enforce": "restricted" } } }));
+        api::patch(
+            "Namespace",
+            "",
+            &world.system,
+            json!({ "metadata": { "labels": { "pod-security.kubernetes.io/enforce": "restricted" } } }),
+        );
         world
     }
 
@@ -99,7 +104,12 @@ impl World {
             "readinessProbe": { "tcpSocket": { "port": 3000 }, "periodSeconds": 1, "timeoutSeconds": 10, "failureThreshold": 60 },
             "securityContext": { "runAsUser": 1000, "runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] }, "seccompProfile": { "type": "RuntimeDefault" } },
         });
-        api::apply("Pod", namespace, pod, json!({ "metadata": { "labels": { "app": service } }, "spec": { "containers": [container], "terminationGracePeriodSeconds": 1 } }));
+        api::apply(
+            "Pod",
+            namespace,
+            pod,
+            json!({ "metadata": { "labels": { "app": service } }, "spec": { "containers": [container], "terminationGracePeriodSeconds": 1 } }),
+        );
         let ports = json!([{ "name": "http", "port": 80, "targetPort": 3000 }, { "name": "h2c", "port": 81, "targetPort": 3001, "appProtocol": "kubernetes.io/h2c" }]);
         api::apply("Service", namespace, service, json!({ "spec": { "selector": { "app": service }, "ports": ports } }));
     }
@@ -116,7 +126,14 @@ impl World {
     pub fn gateway_in(&self, namespace: &str, name: &str) -> Gateway {
         let id = ProxyId::Gateway(ObjectKey::new(namespace, name));
         let home = if self.values.borrow()["proxyNamespace"] == "controller" { &self.system } else { namespace };
-        Gateway { ns: namespace.into(), name: name.into(), class: self.ns.clone(), home: home.into(), proxy: id.hashed_name(), labels: id.label_selector() }
+        Gateway {
+            ns: namespace.into(),
+            name: name.into(),
+            class: self.ns.clone(),
+            home: home.into(),
+            proxy: id.hashed_name(),
+            labels: id.label_selector(),
+        }
     }
 
     /// Gateway `eg`, with these parameters, serving a route to the backend `echo`.
@@ -133,11 +150,16 @@ impl World {
     fn dump(&self) {
         for pod in api::list("Pod", &self.system, "").iter().chain(&api::list("Pod", &self.ns, "app.kubernetes.io/name=envoy")) {
             let log = api::logs(pod);
-            let lines: Vec<_> = log.lines().filter(|line| !line.starts_with('{')).map(|line| &line[..line.floor_char_boundary(400)]).collect();
+            let lines: Vec<_> =
+                log.lines().filter(|line| !line.starts_with('{')).map(|line| &line[..line.floor_char_boundary(400)]).collect();
             eprintln!("--- pod {} (ready: {})\n{}", api::name(pod), api::is_ready(pod), lines[lines.len().saturating_sub(25)..].join("\n"));
         }
         for gateway in api::list("Gateway", &self.ns, "") {
-            let failing: Vec<_> = items(&gateway["status"]["conditions"]).iter().filter(|condition| condition["status"] != "True").map(|condition| &condition["message"]).collect();
+            let failing: Vec<_> = items(&gateway["status"]["conditions"])
+                .iter()
+                .filter(|condition| condition["status"] != "True")
+                .map(|condition| &condition["message"])
+                .collect();
             eprintln!("--- Gateway {}: {failing:?}", api::name(&gateway));
         }
     }
@@ -176,7 +198,10 @@ impl Gateway {
     pub fn parameters(spec: Value) -> Value {
         let workload = if spec["provider"]["kubernetes"]["envoyDaemonSet"].is_null() { "envoyDeployment" } else { "envoyDaemonSet" };
         let small = json!({ "container": { "resources": { "requests": { "memory": "16Mi" } } } });
-        merged(json!({ "concurrency": 1, "shutdown": { "drainTimeout": "8s" }, "provider": { "type": "Kubernetes", "kubernetes": { workload: small } } }), spec)
+        merged(
+            json!({ "concurrency": 1, "shutdown": { "drainTimeout": "8s" }, "provider": { "type": "Kubernetes", "kubernetes": { workload: small } } }),
+            spec,
+        )
     }
 
     /// Replaces the EnvoyProxy that has the Gateway's name.
@@ -248,7 +273,8 @@ impl Gateway {
             let gateway = self.get();
             let found = condition(&gateway["status"], &r#type);
             let message = text(found, &["message"]);
-            (found["reason"] == reason && message.contains(part) && found["observedGeneration"] == gateway["metadata"]["generation"]).then(|| message.into())
+            (found["reason"] == reason && message.contains(part) && found["observedGeneration"] == gateway["metadata"]["generation"])
+                .then(|| message.into())
         })
     }
 
@@ -281,7 +307,9 @@ impl Gateway {
     pub fn wait_event(&self, reason: &str, part: &str) {
         wait_until(&format!("an Event {reason}: {part}"), || {
             let events = api::list("Event", &self.ns, "");
-            events.iter().any(|event| event["involvedObject"]["name"] == self.name && event["reason"] == reason && text(event, &["message"]).contains(part))
+            events.iter().any(|event| {
+                event["involvedObject"]["name"] == self.name && event["reason"] == reason && text(event, &["message"]).contains(part)
+            })
         });
     }
 
@@ -327,8 +355,12 @@ impl Gateway {
         wait_for(&format!("{type} of {kind} {name} to be {reason}"), || {
             let object = api::get(kind, &self.ns, name);
             let entries = items(&object["status"]["parents"]).iter().chain(items(&object["status"]["ancestors"]));
-            let mut found = entries.filter(|entry| entry["parentRef"]["name"] == self.name || entry["ancestorRef"]["name"] == self.name).map(|entry| condition(entry, r#type));
-            found.find(|found| found["reason"] == reason && found["observedGeneration"] == object["metadata"]["generation"]).map(|found| text(found, &["message"]).into())
+            let mut found = entries
+                .filter(|entry| entry["parentRef"]["name"] == self.name || entry["ancestorRef"]["name"] == self.name)
+                .map(|entry| condition(entry, r#type));
+            found
+                .find(|found| found["reason"] == reason && found["observedGeneration"] == object["metadata"]["generation"])
+                .map(|found| text(found, &["message"]).into())
         })
     }
 }

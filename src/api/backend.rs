@@ -43,7 +43,9 @@ impl EndpointSlice {
         let endpoint = |entry: &Value| {
             let ready = entry["conditions"]["ready"].as_bool().unwrap_or(true);
             let serving = entry["conditions"]["serving"].as_bool().unwrap_or(ready);
-            let address = entry["addresses"][0].as_str()?.parse().ok()?;
+            // The API server forbids these, but not in a slice of names. They would reach Envoy's own admin port.
+            let is_remote = |ip: &IpAddr| object["addressType"] != "FQDN" && !ip.to_canonical().is_loopback() && !ip.is_unspecified();
+            let address = entry["addresses"][0].as_str()?.parse().ok().filter(is_remote)?;
             (ready || serving).then_some((address, ready))
         };
         Self {

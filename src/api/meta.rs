@@ -23,6 +23,15 @@ impl ObjectKey {
         Self::new("", name)
     }
 
+    /// Whether an object can have this name. Any other must not reach a URL.
+    pub fn has_valid_name(&self) -> bool {
+        let (name, is_plain) = (&self.name, |c: char| c.is_ascii_lowercase() || c.is_ascii_digit());
+        name.len() <= 253
+            && name.starts_with(is_plain)
+            && name.ends_with(is_plain)
+            && name.chars().all(|c| is_plain(c) || c == '-' || c == '.')
+    }
+
     pub fn of(object: &Value) -> Self {
         let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
         Self::new(text("namespace"), text("name"))

@@ -48,6 +48,16 @@ struct Targets {
 }
 
 impl PolicySpec {
+    pub fn patches_class(&self, class: &str) -> bool {
+        self.targets.iter().any(|target| target.kind.as_deref() == Some("GatewayClass") && *target.name == *class)
+    }
+
+    /// Whether it can apply outside its own namespace.
+    pub fn reaches_far(&self) -> bool {
+        let selects_far = |selector: &TargetSelector| selector.namespaces.from.as_deref().is_some_and(|from| from != "Same");
+        self.selectors.iter().any(selects_far) || self.targets.iter().any(|target| self.patches_class(&target.name))
+    }
+
     pub fn of(kind: Kind, spec: &Value) -> Result<Self, String> {
         let Targets { target_ref, mut target_refs, target_selectors } = decode(spec, "spec")?;
         target_refs.extend(target_ref);

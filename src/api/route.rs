@@ -58,6 +58,23 @@ pub enum Method {
     Grpc { r#type: Option<String>, service: Option<String>, method: Option<String> },
 }
 
+impl Method {
+    /// A gRPC match as an expression for the whole path.
+    pub fn path_pattern(&self) -> Option<String> {
+        let Self::Grpc { r#type, service, method } = self else { return None };
+        let part = |part: &Option<String>| match part {
+            // An anchor could not match in the middle of the path.
+            Some(pattern) if r#type.as_deref() == Some("RegularExpression") => {
+                let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
+                format!("(?:{})", pattern.strip_suffix('$').filter(|rest| !rest.ends_with('\\')).unwrap_or(pattern))
+            }
+            Some(text) => regex_syntax::escape(text),
+            None => "[^/]+".to_owned(),
+        };
+        Some(format!("/{}/{}", part(service), part(method)))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Filter {

@@ -81,6 +81,16 @@ pub fn given_flags(matches: &ArgMatches) -> Vec<String> {
 
 /// The running controller's own flags, with `given` on top.
 pub async fn installation(client: &Client, given: &[String]) -> anyhow::Result<Installation> {
+    let mut found = installations(client, given).await?;
+    if found.len() > 1 {
+        let names: Vec<_> = found.iter().map(Installation::id).collect();
+        bail!("there are several installations ({}); choose one with --controller-namespace and --installation", names.join(", "));
+    }
+    found.pop().context("no installation")
+}
+
+/// Those that `given` does not rule out or, if none runs, the one that `given` describes.
+pub async fn installations(client: &Client, given: &[String]) -> anyhow::Result<Vec<Installation>> {
     let known: Vec<_> = installation_flags().iter().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect();
     let selector = format!("{}=gatewright", keys::APP_NAME);
     let controllers = client.list(Kind::Deployment, "", Some(("labelSelector", &selector))).await.unwrap_or_else(|error| {
@@ -96,11 +106,10 @@ pub async fn installation(client: &Client, given: &[String]) -> anyhow::Result<I
             found.extend((plain.id() == combined.id()).then_some(combined));
         }
     }
-    if found.len() > 1 {
-        let names: Vec<_> = found.iter().map(Installation::id).collect();
-        bail!("there are several installations ({}); choose one with --controller-namespace and --installation", names.join(", "));
+    if found.is_empty() {
+        found.push(Installation::from_flags(&given.iter().map(String::as_str).collect::<Vec<_>>())?);
     }
-    found.pop().map_or_else(|| Ok(Installation::from_flags(&given.iter().map(String::as_str).collect::<Vec<_>>())?), Ok)
+    Ok(found)
 }
 
 /// Every object of a kind that the installation can see; none if its CRD is not installed.

@@ -92,7 +92,7 @@ struct Present {
 
 pub fn against_files(installation: &Installation, from: &Manifests, to: &Manifests) -> anyhow::Result<Vec<ProxyDiff>> {
     let mut before = BTreeMap::new();
-    for preview in preview::offline(installation, from)? {
+    for preview in preview::offline_despite_mistakes(installation, from)? {
         let blueprint = &preview.frame.blueprint;
         let mut present = Present {
             record: Record::new(blueprint.id.clone(), blueprint.owner.clone()),
@@ -164,7 +164,7 @@ pub async fn against_cluster(connection: &Connection, given_flags: &[String], fi
     Ok(report)
 }
 
-/// The object after `kubectl apply`: the same identity, and the annotations that no earlier apply set.
+/// The object after `kubectl apply`: the same identity, and the labels and annotations that no earlier apply set.
 fn as_applied(mut object: Value, live: Option<&Value>) -> Value {
     let Some(live) = live else {
         set(&mut object, &["metadata", "creationTimestamp"], "9999");
@@ -174,10 +174,12 @@ fn as_applied(mut object: Value, live: Option<&Value>) -> Value {
         set(&mut object, &["metadata", field], live["metadata"][field].clone());
     }
     let applied: Value = serde_json::from_str(annotation(live, "kubectl.kubernetes.io/last-applied-configuration")).unwrap_or_default();
-    for (key, value) in
-        live["metadata"]["annotations"].as_object().into_iter().flatten().filter(|(key, _)| annotation(&applied, key).is_empty())
-    {
-        map_at(&mut object, &["metadata", "annotations"]).entry(key).or_insert(value.clone());
+    for field in ["labels", "annotations"] {
+        for (key, value) in
+            live["metadata"][field].as_object().into_iter().flatten().filter(|(key, _)| applied["metadata"][field][key].is_null())
+        {
+            map_at(&mut object, &["metadata", field]).entry(key).or_insert(value.clone());
+        }
     }
     object
 }
@@ -231,6 +233,7 @@ async fn compare_live(
     }
     let observed: Vec<_> =
         present.live.iter().map(|((kind, key), object)| Arc::new(Observed::of(*kind, key, object, &installation.id()))).collect();
+    present.record.recover(&observed);
     let legacy = takeover::legacy_objects(installation, &present.record, &observed);
     if !legacy.is_empty() {
         let outcome = takeover::adopt(installation, blueprint, &legacy, &mut present.record);

@@ -122,13 +122,12 @@ impl Manifests {
             };
         };
         let own = ObjectKey::of(&manifest.object);
-        let is_name =
-            |name: &str| name.len() <= 253 && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.');
-        if kind.is_custom() && (own.name.is_empty() || !is_name(&own.name)) {
+        if kind.is_custom() && !own.has_valid_name() {
             return Err(manifest.error("metadata.name: required, as a string of lower-case letters, digits, dots and hyphens"));
         }
         if kind.is_custom()
-            && (!is_name(&own.namespace) || !matches!(manifest.object["metadata"]["namespace"], Value::Null | Value::String(_)))
+            && (!(own.namespace.is_empty() || ObjectKey::global(&own.namespace).has_valid_name())
+                || !matches!(manifest.object["metadata"]["namespace"], Value::Null | Value::String(_)))
         {
             return Err(manifest.error("metadata.namespace: not a namespace's name"));
         }
@@ -140,6 +139,9 @@ impl Manifests {
             &own.namespace
         };
         json::set(&mut manifest.object, &["metadata", "namespace"], namespace);
+        if kind == Kind::Namespace {
+            json::set(&mut manifest.object, &["metadata", "labels", "kubernetes.io/metadata.name"], &*own.name);
+        }
         self.objects.insert((kind, ObjectKey::new(namespace, &own.name)), manifest);
         Ok(())
     }

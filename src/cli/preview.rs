@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::manifests::Manifests;
 use crate::{
     api::{Kind, ObjectKey, backend::Material},
-    model::{Blueprint, Frame, Installation, Settings, json::text},
+    model::{Frame, Installation, Settings, json::text},
     provision::{self, Context, Record, takeover},
     render::{self, Desired, Inputs},
     resolve::{Engine, Fetched, Ownership},
@@ -106,8 +106,7 @@ pub fn proxy(
     surroundings: &Surroundings,
 ) -> anyhow::Result<Option<Preview>> {
     let Some(settings) = settings(frame, surroundings.record) else { return Ok(None) };
-    let name = surroundings.record.and_then(|record| record.adopted_as.clone()).unwrap_or(frame.blueprint.name.clone());
-    let blueprint = Blueprint { name, ..frame.blueprint.clone() };
+    let blueprint = surroundings.record.map_or_else(|| frame.blueprint.clone(), |record| record.adapt(&frame.blueprint));
     let older_bootstraps = &surroundings.record.map(|record| record.older_bootstraps.clone()).unwrap_or_default();
     let rendered =
         render::proxy(&Inputs { installation, blueprint: &blueprint, settings, ca_bundle: surroundings.ca_bundle, older_bootstraps });
@@ -125,7 +124,7 @@ pub fn proxy(
 }
 
 /// A Gateway whose class is not in the files is taken to be ours, with no class parameters.
-pub fn offline(installation: &Installation, manifests: &Manifests) -> anyhow::Result<Vec<Preview>> {
+fn resolve_files(installation: &Installation, manifests: &Manifests) -> Engine {
     let mut objects: Objects = manifests.objects.iter().map(|(subject, manifest)| (subject.clone(), manifest.object.clone())).collect();
     let gateways = manifests.objects.iter().filter(|((kind, _), _)| *kind == Kind::Gateway);
     for class in gateways.map(|(_, gateway)| text(&gateway.object, &["spec", "gatewayClassName"])).filter(|class| !class.is_empty()) {
@@ -134,15 +133,27 @@ pub fn offline(installation: &Installation, manifests: &Manifests) -> anyhow::Re
             json!({ "metadata": { "name": class }, "spec": { "controllerName": installation.controller_name } })
         });
     }
-    let engine = resolve(installation, &objects);
+    resolve(installation, &objects)
+}
+
+fn proxies(installation: &Installation, engine: &Engine) -> anyhow::Result<Vec<Preview>> {
+    engine.proxies().filter_map(|each| proxy(installation, engine, &each.frame, &Surroundings::default()).transpose()).collect()
+}
+
+pub fn offline(installation: &Installation, manifests: &Manifests) -> anyhow::Result<Vec<Preview>> {
+    let engine = resolve_files(installation, manifests);
     check(&engine, manifests)?;
-    let mut previews = Vec::new();
-    for frame in engine.proxies().map(|proxy| &proxy.frame) {
-        let preview = proxy(installation, &engine, frame, &Surroundings::default())?;
-        previews.push(preview.ok_or_else(|| anyhow!("proxy {}: its Gateway is not accepted", frame.blueprint.id))?);
-    }
-    if previews.is_empty() {
+    if engine.proxies().next().is_none() {
         eprintln!("note: the files have no Gateway for this controller");
     }
-    Ok(previews)
+    proxies(installation, &engine)
+}
+
+/// For the old side of a diff: the change may be the very repair of a mistake.
+pub fn offline_despite_mistakes(installation: &Installation, manifests: &Manifests) -> anyhow::Result<Vec<Preview>> {
+    let engine = resolve_files(installation, manifests);
+    if let Err(error) = check(&engine, manifests) {
+        eprintln!("note: in the old files, {error}");
+    }
+    proxies(installation, &engine)
 }

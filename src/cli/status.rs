@@ -34,7 +34,7 @@ pub async fn gateways(client: &Client, namespace: &str) -> anyhow::Result<Vec<Ro
     );
     let gateways = client.list(Kind::Gateway, namespace, None).await.context("cannot list gateways")?;
     let classes = client.list(Kind::GatewayClass, "", None).await.unwrap_or_default();
-    let controller_name = cluster::installation(client, &[]).await.map(|installation| installation.controller_name).unwrap_or_default();
+    let installations = cluster::installations(client, &[]).await?;
     let selector = format!("{}=envoy,{}=proxy", keys::APP_NAME, keys::COMPONENT);
     let mut workloads = Vec::new();
     for kind in [Kind::Deployment, Kind::DaemonSet] {
@@ -47,7 +47,7 @@ pub async fn gateways(client: &Client, namespace: &str) -> anyhow::Result<Vec<Ro
     }
     let is_ours = |gateway: &&Value| {
         let class = classes.iter().find(|class| class["metadata"]["name"] == gateway["spec"]["gatewayClassName"]);
-        class.is_none_or(|class| class["spec"]["controllerName"] == *controller_name)
+        class.is_none_or(|class| installations.iter().any(|ours| class["spec"]["controllerName"] == *ours.controller_name))
             || condition(&gateway["status"], Condition::PROVISIONED).is_some()
     };
     Ok(gateways.iter().filter(is_ours).map(|gateway| row(gateway, &workloads)).collect())

@@ -6,12 +6,7 @@ use http_body_util::Full;
 use hyper::{Response, StatusCode, body::Bytes, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use prometheus_client::{
-    metrics::{
-        counter::Counter,
-        family::Family,
-        gauge::Gauge,
-        histogram::{Histogram, exponential_buckets},
-    },
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
 use tokio::net::TcpListener;
@@ -45,7 +40,8 @@ impl Metrics {
                 metric
             }};
         }
-        let timer = || Histogram::new(exponential_buckets(0.000_05, 2.0, 19));
+        let timer = Meters::timer;
+        metric!("xds_encode_duration_seconds", "Time to put together the responses for one stream", xds.encode_time.clone());
         metric!("xds_connected_proxies", "Envoy pods connected to this replica", xds.connected.clone());
         metric!("xds_pushes", "xDS responses sent", xds.pushes.clone());
         metric!("xds_rejections", "xDS responses that Envoy rejected", xds.rejections.clone());

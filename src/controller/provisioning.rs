@@ -211,7 +211,7 @@ fn file(shared: &Shared, id: &ProxyId, report: Report, memo: Memo, actions: &[Ac
         let notable = report.rejected.iter().chain(&report.problems).filter(|problem| !matches!(problem.reason, "Terminating" | "Paused"));
         notable.for_each(|problem| tracing::warn!(proxy = %id, reason = problem.reason, "{}", problem.message));
     }
-    if actions.iter().any(|action| action.cause == Cause::Edited) {
+    if actions.iter().any(|action| matches!(action.cause, Cause::Edited | Cause::Deleted | Cause::Immutable)) {
         let (since, count) = progress.edits.filter(|(since, _)| since.elapsed() < EDIT_WINDOW).unwrap_or((Instant::now(), 0));
         progress.edits = Some((since, count + 1));
     }

@@ -154,7 +154,7 @@ pub async fn run(shared: Arc<Shared>, source: Source) {
 }
 
 impl Watch {
-    /// Returns when the kind's version is no longer served.
+    /// Returns when it has to start again from discovery and a list.
     async fn follow(&mut self) {
         let Source { kind, role, .. } = self.source;
         let config = watcher::Config::default();
@@ -184,18 +184,30 @@ impl Watch {
                     self.deliver(&key, None);
                 }
                 Ok(Event::InitDone) => self.finish_list(std::mem::take(&mut unseen)),
-                Err(error) => match describe(error) {
-                    // An old resourceVersion is routine: the watcher lists again.
-                    error if error.code() == 410 => {}
-                    error => {
-                        self.complaint.make(&format!("watch {}", kind.plural()), &error).await;
-                        if error.code() == 404 {
-                            return;
-                        }
+                // An old resourceVersion is routine: the watcher lists again.
+                Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
+                Err(error) => {
+                    let error = describe(error);
+                    if error.code() == 403 && self.is_namespace_gone().await {
+                        let gone = std::mem::take(&mut self.known);
+                        self.finish_list(gone);
+                        return tokio::time::sleep(DISCOVERY_INTERVAL * 5).await;
                     }
-                },
+                    self.complaint.make(&format!("watch {}", kind.plural()), &error).await;
+                    // After other errors the watcher would keep trying the same resourceVersion.
+                    if !matches!(error.code(), 0 | 429) {
+                        return;
+                    }
+                }
             }
         }
+    }
+
+    /// A watched namespace that is deleted takes our Role with it, and must not hold up the others.
+    async fn is_namespace_gone(&self) -> bool {
+        let Some(namespace) = &self.source.namespace else { return false };
+        let found = self.shared.client.list(Kind::Namespace, "", Some(("fieldSelector", &format!("metadata.name={namespace}")))).await;
+        found.is_ok_and(|found| found.is_empty())
     }
 
     fn finish_list(&mut self, gone: HashSet<ObjectKey>) {

@@ -31,6 +31,7 @@ pub mod keys {
     pub const FULL_NAME: &str = "gatewright.dev/full-name";
     pub const BOOTSTRAP: &str = "gatewright.dev/bootstrap";
     pub const CARRIED: &str = "gatewright.dev/carried";
+    pub const ADOPTED_AS: &str = "gatewright.dev/adopted-as";
     pub const RECORD: &str = "gatewright.dev/record-of";
 
     // Written by a Gateway's author.

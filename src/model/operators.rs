@@ -47,6 +47,9 @@ const PLAIN: &[&str] = &[
     "VIRTUAL_HOST_NAME",
 ];
 
+const NEED_ARGUMENTS: &[&str] =
+    &["CEL", "DYNAMIC_METADATA", "ENVIRONMENT", "FILTER_STATE", "METADATA", "QUERY_PARAM", "REQ", "REQ_WITHOUT_QUERY", "RESP", "TRAILER"];
+
 /// These families are large and grow with each release. A wrong member is left for Envoy to
 /// reject, which status then shows.
 const FAMILIES: &[&str] = &["CONNECTION_", "DOWNSTREAM_", "REQUEST_", "RESPONSE_", "UPSTREAM_"];
@@ -66,6 +69,9 @@ pub fn check(format: &str) -> Result<(), String> {
         // Arguments may hold percent signs and brackets of their own.
         let mut ends: Vec<&str> = tail.match_indices(')').map(|(index, _)| &tail[index + 1..]).collect();
         if !tail.starts_with('(') {
+            if NEED_ARGUMENTS.contains(&name) {
+                return Err(format!("%{name} needs an argument in brackets"));
+            }
             ends = vec![tail];
         }
         let closed = ends.into_iter().find_map(|end| end.trim_start_matches(|c: char| c == ':' || c.is_ascii_digit()).strip_prefix('%'));
@@ -83,7 +89,7 @@ mod tests {
         for good in ["plain", "100%%", "[%START_TIME(%s.%3f)%] %REQ(:PATH):10% %RESPONSE_CODE%", "%CEL(size(request.path))%"] {
             assert_eq!(check(good), Ok(()), "{good}");
         }
-        for bad in ["100%", "%NOPE%", "%REQ(x", "%DURATION"] {
+        for bad in ["100%", "%NOPE%", "%REQ(x", "%REQ%", "%DURATION"] {
             assert!(check(bad).is_err(), "{bad}");
         }
     }

@@ -22,6 +22,8 @@ pub struct Blueprint {
     pub class: String,
     pub namespace: String,
     pub name: String,
+    /// The objects, and with them the name, were taken over from Envoy Gateway.
+    pub adopted: bool,
     /// Whether the Gateway owns the objects, which it can only in its own namespace.
     pub gateway_owns: bool,
     pub labels: Labels,

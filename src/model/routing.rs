@@ -3,7 +3,10 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use super::{Certificate, ProxyId};
-use crate::api::{Kind, ObjectKey, route::Route};
+use crate::api::{
+    Kind, ObjectKey,
+    route::{Match, Route},
+};
 
 pub const ANY_HOST: &str = "*";
 
@@ -44,8 +47,10 @@ impl Binding {
 
 #[derive(Debug, PartialEq)]
 pub struct Rule {
-    /// Its place in the route's spec. A rule that cannot be matched has no `Rule`.
+    /// Its place in the route's spec.
     pub index: usize,
+    /// Stands in for matches that Envoy would reject, where the rule must not just be dropped.
+    pub widened: Option<Box<[Match]>>,
     /// `None` answers 500, or closes the connection.
     pub action: Option<Action>,
 }
@@ -73,12 +78,15 @@ pub struct Traffic {
     pub max_backoff: Option<Duration>,
 }
 
+/// A Service and its port, if the reference resolves, and a weight.
+pub type Member = (Option<(ObjectKey, u16)>, u32);
+
 /// Named after all that it holds, so a cluster never changes: a new one is warmed up beside it.
 #[derive(Debug, PartialEq)]
 pub struct Cluster {
     pub name: Arc<str>,
-    /// Service, port and weight. Only UDP has several, since Envoy cannot split it between clusters.
-    pub members: Box<[(Option<(ObjectKey, u16)>, u32)]>,
+    /// Only UDP has several, since Envoy cannot split it between clusters.
+    pub members: Box<[Member]>,
     pub upstream: Option<Box<Upstream>>,
 }
 

@@ -8,8 +8,8 @@ use super::{json, ports};
 use crate::api::{
     decode_noting_unknown,
     envoy_proxy::{
-        BootstrapType, Container, EnvoyProxySpec, Kubernetes, Location, LogScope, Patch, Pod, ProviderType, ServiceType, SinkType,
-        TracerType,
+        BootstrapType, Container, EnvoyProxySpec, Kubernetes, Location, LogScope, MatchType, Patch, Pod, ProviderType, ServiceType,
+        SinkType, TagType, TracerType,
     },
     units::duration_in,
 };
@@ -230,6 +230,14 @@ impl Settings {
         let telemetry = &self.spec.telemetry;
         let mut collectors = Vec::new();
         let mut skipped = Vec::new();
+        for (index, pattern) in telemetry.metrics.matches.iter().enumerate() {
+            let checked = if pattern.r#type == MatchType::RegularExpression {
+                super::re2::check(&pattern.value)
+            } else {
+                require(!pattern.value.is_empty(), "required")
+            };
+            checked.map_err(|error| format!("metrics.matches[{index}].value: {error}"))?;
+        }
         for (index, sink) in telemetry.metrics.sinks.iter().enumerate() {
             collectors.push((format!("metrics.sinks[{index}].openTelemetry"), sink.open_telemetry.location()));
         }
@@ -261,6 +269,17 @@ impl Settings {
             let names = tracing.span_name.iter().flat_map(|name| [&name.client, &name.server]);
             for format in tracing.tags.values().chain(names) {
                 super::operators::check(format).map_err(|error| format!("tracing: {error}"))?;
+            }
+            for (name, tag) in &tracing.custom_tags {
+                let source = match tag.r#type {
+                    TagType::Literal => &tag.literal.value,
+                    TagType::Environment => &tag.environment.name,
+                    TagType::RequestHeader => &tag.request_header.name,
+                };
+                require(
+                    !name.is_empty() && !source.is_empty(),
+                    &format!("tracing.customTags.{name}: needs a name, and the field for its type"),
+                )?;
             }
             if tracing.provider.r#type == TracerType::Datadog {
                 skipped.push("tracing (provider Datadog)".to_owned());

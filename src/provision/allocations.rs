@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::immutable::needs_health_check_port;
 use crate::{
     api::ObjectKey,
+    client::Error,
     model::json::{items, items_mut, map_at, remove, text},
 };
 
@@ -87,6 +88,20 @@ impl Allocations {
         for port in items_mut(service, "/spec/ports").iter_mut().filter(|port| which(&port["nodePort"])) {
             remove(port, &["nodePort"]);
         }
+    }
+
+    /// The address or port of `service` that `error` is about, or null.
+    pub fn refused(service: &Value, error: &Error) -> Value {
+        let spec = &service["spec"];
+        let value = error.causes().find_map(|(field, _)| {
+            match field.strip_prefix("spec.ports[").and_then(|rest| rest.strip_suffix("].nodePort")) {
+                Some(index) => Some(&spec["ports"][index.parse::<usize>().ok()?]["nodePort"]),
+                None => field.starts_with("spec.clusterIP").then(|| spec.get("clusterIP").unwrap_or(&spec["clusterIPs"][0])),
+            }
+        });
+        // This one comes as a 500, with no field.
+        let health_check = error.to_string().contains("HealthCheck NodePort").then(|| &spec["healthCheckNodePort"]);
+        value.or(health_check).cloned().unwrap_or_default()
     }
 
     pub fn includes(&self, value: &Value) -> bool {

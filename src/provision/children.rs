@@ -72,10 +72,14 @@ impl Pass<'_> {
         uid == self.record.owner || self.record.stored.as_ref().is_some_and(|(record, _)| record == uid)
     }
 
-    async fn list_children(&self, workload: Kind, namespace: &str, selector: &str) -> Result<Vec<(Kind, Value)>, Failure> {
+    async fn list_children(&self, workload: Kind, namespace: &str, selector: &str, exact: bool) -> Result<Vec<(Kind, Value)>, Failure> {
         let mut children = Vec::new();
         for kind in kinds_under(workload) {
-            let listed = self.client.list(*kind, namespace, Some(("labelSelector", selector))).await?;
+            let listed = if exact {
+                self.client.list(*kind, namespace, Some(("labelSelector", selector))).await
+            } else {
+                self.client.list_cached(*kind, namespace, selector).await
+            }?;
             children
                 .extend(listed.into_iter().filter(|child| child["metadata"]["deletionTimestamp"].is_null()).map(|child| (*kind, child)));
         }
@@ -83,8 +87,9 @@ impl Pass<'_> {
     }
 
     /// Our children that the workload `name` can adopt, since it or its predecessor of that name is gone.
+    /// One that the list is too early for is handed over when the watch shows it.
     async fn orphans(&self, kind: Kind, key: &ObjectKey) -> Result<Vec<(Kind, Value)>, Failure> {
-        let mut children = self.list_children(kind, &key.namespace, &self.record.proxy.label_selector()).await?;
+        let mut children = self.list_children(kind, &key.namespace, &self.record.proxy.label_selector(), false).await?;
         children.retain(|(_, child)| {
             let is_anchored = items(&child["metadata"]["ownerReferences"]).iter().any(|owner| self.is_anchor(text(owner, &["uid"])));
             let is_ours = is_anchored
@@ -107,7 +112,7 @@ impl Pass<'_> {
         let selector = live["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
         let selector: Vec<_> = selector.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
         let identity = json!(blueprint.id.labels());
-        for (kind, child) in self.list_children(kind, &blueprint.namespace, &selector.join(",")).await? {
+        for (kind, child) in self.list_children(kind, &blueprint.namespace, &selector.join(","), true).await? {
             if !is_owned_by(&child, uid(live)) {
                 continue;
             }

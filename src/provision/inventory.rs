@@ -28,6 +28,7 @@ pub struct Observed {
     pub marked_for: Option<Box<str>>,
     /// It looks like Envoy Gateway's.
     pub is_legacy: bool,
+    pub adopted_as: Option<Box<str>>,
     pub deleting: bool,
     pub controller: Option<Box<str>>,
     pub other_owners: Box<[Box<str>]>,
@@ -79,6 +80,7 @@ impl Observed {
             fingerprint: fingerprint(object),
             marked_for: is_marked.then(|| annotation(object, keys::OWNER).into()),
             is_legacy: !is_marked && object["metadata"]["labels"][keys::MANAGED_BY] == "envoy-gateway",
+            adopted_as: Some(annotation(object, keys::ADOPTED_AS)).filter(|name| !name.is_empty()).map(Into::into),
             deleting: object["metadata"]["deletionTimestamp"].is_string(),
             controller: controllers.first().map(|owner| text(owner, &["uid"]).into()),
             other_owners: others.iter().map(|owner| text(owner, &["uid"]).into()).collect(),

@@ -11,6 +11,7 @@ mod inventory;
 mod object;
 mod pass;
 mod plan;
+mod quota;
 mod record;
 mod removal;
 pub mod takeover;

@@ -9,6 +9,7 @@ use super::{
     fields, immutable,
     pass::{Cause, Failure, Job, Pass},
     plan::{self, Plan, Step, plan},
+    quota,
     record::Replacing,
 };
 use crate::{
@@ -164,34 +165,31 @@ impl Pass<'_> {
         self.client.apply(kind, &object, Mode::Write).await
     }
 
-    async fn create_service(&self, wanted: Value, is_replacement: bool) -> Result<(Value, &'static str), Failure> {
-        let note = if wanted["spec"]["type"] == "LoadBalancer" { "; its load balancer's address may change" } else { "" };
-        let Some(allocations) = &self.record.allocations else { return Ok((self.create_only(Kind::Service, wanted).await?, note)) };
-        let carrying = |mut service: Value| {
-            allocations.carry_into(&mut service);
-            service
-        };
+    async fn create_service(&self, mut service: Value, is_replacement: bool) -> Result<(Value, &'static str), Failure> {
+        let mut note = if service["spec"]["type"] == "LoadBalancer" { "; its load balancer's address may change" } else { "" };
+        let Some(allocations) = &self.record.allocations else { return Ok((self.create_only(Kind::Service, service).await?, note)) };
+        allocations.carry_into(&mut service);
         let started = tokio::time::Instant::now();
-        let error = loop {
-            match self.create_only(Kind::Service, carrying(wanted.clone())).await {
-                Err(error) if is_taken(&error) && started.elapsed() < RELEASE_TIME => tokio::time::sleep(started.elapsed() / 8).await,
-                Err(error) if is_taken(&error) || error.causes().any(|(field, _)| field.starts_with("spec.clusterIP")) => break error,
-                result => return Ok((result?, note)),
+        loop {
+            let error = match self.create_only(Kind::Service, service.clone()).await {
+                Ok(stored) => return Ok((stored, note)),
+                Err(error) => error,
+            };
+            let refused = Allocations::refused(&service, &error);
+            let is_carried = allocations.includes(&refused);
+            if is_carried && is_taken(&error) && started.elapsed() < RELEASE_TIME {
+                tokio::time::sleep(started.elapsed() / 8).await;
+            } else if !refused.is_null() && (is_carried || is_replacement) {
+                note = "; an address or port that it should have is taken, and its load balancer's address may change";
+                Allocations::unpin(&mut service, |value| *value == refused);
+                // We deleted it for a value that cannot be had after all. Better the old value than no Service.
+                if !is_carried {
+                    allocations.carry_into(&mut service);
+                }
+            } else {
+                return Err(error.into());
             }
-        };
-        if let Ok(stored) = self.create_only(Kind::Service, wanted.clone()).await {
-            return Ok((stored, "; its cluster IP or a node port had been taken, so its addresses are new"));
         }
-        if !is_replacement {
-            return Err(error.into());
-        }
-        // We deleted it for a value that cannot be had after all. Better the old value than no Service.
-        let mut as_it_was = wanted;
-        Allocations::unpin(&mut as_it_was, |_| true);
-        Ok((
-            self.create_only(Kind::Service, carrying(as_it_was)).await?,
-            "; the new value is taken, so it has the old one, and its load balancer's address may change",
-        ))
     }
 
     /// Returns the object if the server took the change in place after all.
@@ -240,8 +238,14 @@ impl Pass<'_> {
             // A dry run does not try to allocate an address.
             let ip = text(&probe, &["spec", "clusterIP"]);
             if ip.parse::<std::net::IpAddr>().is_ok() {
-                let holders =
-                    self.client.list(kind, "", Some(("fieldSelector", &format!("spec.clusterIP={ip}")))).await.unwrap_or_default();
+                let mut holders = Vec::new();
+                for scope in self.installation.scopes() {
+                    holders.extend(
+                        self.client
+                            .list(kind, scope.as_deref().unwrap_or_default(), Some(("fieldSelector", &format!("spec.clusterIP={ip}"))))
+                            .await?,
+                    );
+                }
                 if !holders.is_empty() {
                     return Err(Failure::Blocked(Problem::new(
                         "WriteFailed",
@@ -251,16 +255,19 @@ impl Pass<'_> {
             }
         }
         match self.client.create(kind, &probe, Mode::DryRun).await {
-            // The delete frees the quota.
-            Err(error) if error.code() == 409 || (error.code() == 403 && error.to_string().contains("exceeded quota")) => Ok(()),
+            Err(error) if error.code() == 409 || (error.code() == 403 && quota::fits_without(live, &error.to_string())) => Ok(()),
             result => Ok(result.map(drop)?),
         }
     }
 
     /// Asks the API server whether it would take new settings, before they replace the accepted ones.
     pub(super) async fn vet(&self, job: &Job, blueprint: &Blueprint, candidate: &Settings) -> Result<(), Failure> {
-        let Some(accepted) = &self.record.settings else { return Ok(()) };
-        let before = self.render(job, blueprint, accepted).map(|rendered| rendered.objects).unwrap_or_default();
+        let before = match &self.record.settings {
+            Some(accepted) => self.render(job, blueprint, accepted).map(|rendered| rendered.objects).unwrap_or_default(),
+            None if self.record.adopted_as.is_some() => Vec::new(),
+            // A new proxy has nothing to lose, and its real writes will say what is wrong.
+            None => return Ok(()),
+        };
         for desired in self.render(job, blueprint, candidate)?.objects.iter().filter(|desired| !before.contains(desired)) {
             let Desired { kind, key, .. } = desired;
             let live = self.client.get(*kind, key).await?;

@@ -113,13 +113,13 @@ impl<'a> Pass<'a> {
         if job.blueprint.ending {
             return;
         }
-        let mut blueprint = job.blueprint.clone();
+        self.record.recover(&self.observed);
+        let blueprint = self.record.adapt(&job.blueprint);
         if self.record.owner != blueprint.owner {
             // A new Gateway under an old name inherits the objects, but not the parameters.
             self.record.owner.clone_from(&blueprint.owner);
             self.record.settings = None;
         }
-        blueprint.name = self.record.adopted_as.clone().unwrap_or(blueprint.name);
         let result = if blueprint.paused {
             self.report.problems.push(Problem::new("Paused", "the gatewright.dev/paused annotation stops all provisioning"));
             self.release_children(|_| true).await
@@ -210,7 +210,8 @@ impl<'a> Pass<'a> {
             return Ok(true);
         }
         self.note_account(&rendered.service_account);
-        if self.is_rolled_out(rendered) {
+        // Once the watch shows the current template, it shows what the earlier ones left too.
+        if rendered.objects.iter().any(|desired| desired.kind.is_workload() && self.current(desired).is_some()) {
             let observed = &self.observed;
             self.record.older_bootstraps.retain(|key, _| observed.iter().any(|object| object.bootstrap.as_deref() == Some(key)));
             let is_in_use = |account: &ObjectKey| {

@@ -8,11 +8,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::allocations::Allocations;
+use super::{allocations::Allocations, inventory::Observed};
 use crate::{
     api::{Kind, ObjectKey},
     model::{
-        Installation, ProxyId, Settings,
+        Blueprint, Installation, ProxyId, Settings,
         json::{annotation, digest, text, uid},
         keys,
     },
@@ -152,6 +152,23 @@ impl Record {
             "metadata": { "name": key.name, "namespace": key.namespace, "labels": { keys::RECORD: installation.name, keys::MANAGED_BY: "gatewright" } },
             "data": { "record.json": json!(self).to_string(), "parameters.json": parameters },
         })
+    }
+
+    /// The blueprint under the name that the objects were adopted with, if they were.
+    pub fn adapt(&self, blueprint: &Blueprint) -> Blueprint {
+        Blueprint {
+            name: self.adopted_as.clone().unwrap_or(blueprint.name.clone()),
+            adopted: self.adopted_as.is_some(),
+            ..blueprint.clone()
+        }
+    }
+
+    /// Takes from the live objects what a lost record knew and nothing else can tell.
+    pub fn recover(&mut self, observed: &[Arc<Observed>]) {
+        if self.objects.is_empty() && self.adopted_as.is_none() {
+            let mut ours = observed.iter().filter(|object| object.marked_for.as_deref() == Some(&self.owner));
+            self.adopted_as = ours.find_map(|object| object.adopted_as.as_deref()).map(str::to_owned);
+        }
     }
 
     pub fn entry(&self, kind: Kind, key: &ObjectKey) -> Option<&Entry> {

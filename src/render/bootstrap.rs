@@ -8,7 +8,11 @@ use crate::{
         envoy_proxy::{IpFamily, MatchType, OtelMetrics},
         units::quantity,
     },
-    model::{Collector, Installation, Settings, XDS_PORT, json::without_nulls, ports},
+    model::{
+        Collector, Installation, READY_TABLE, Settings, XDS_PORT,
+        json::{items, without_nulls},
+        ports,
+    },
 };
 
 pub const CONFIG_DIRECTORY: &str = "/etc/gatewright";
@@ -24,6 +28,10 @@ fn typed(name: &str, mut config: Value) -> Value {
 
 fn socket(host: &str, port: u16) -> Value {
     json!({ "socket_address": { "address": host, "port_value": port, "ipv4_compat": (host == "::").then_some(true) } })
+}
+
+fn from_ads() -> Value {
+    json!({ "ads": {}, "initial_fetch_timeout": "0s", "resource_api_version": "V3" })
 }
 
 pub fn files(installation: &Installation, ca_bundle: &str) -> impl Iterator<Item = (String, String)> {
@@ -67,7 +75,7 @@ fn base(installation: &Installation, settings: &Settings) -> Value {
         MatchType::RegularExpression => json!({ "safe_regex": { "regex": pattern.value } }),
     });
     let matcher = (!metrics.matches.is_empty()).then(|| json!({ "inclusion_list": { "patterns": patterns.collect::<Vec<_>>() } }));
-    let from_ads = json!({ "ads": {}, "initial_fetch_timeout": "0s", "resource_api_version": "V3" });
+
     let discard = typed("extensions.access_loggers.file.v3.FileAccessLog", json!({ "path": "/dev/null" }));
     json!({
         "admin": { "address": socket(loopback, ports::ADMIN), "access_log": [{ "name": "envoy.access_loggers.file", "typed_config": discard }] },
@@ -89,8 +97,8 @@ fn base(installation: &Installation, settings: &Settings) -> Value {
                 }}],
                 "set_node_on_first_message_only": true,
             },
-            "lds_config": from_ads,
-            "cds_config": from_ads,
+            "lds_config": from_ads(),
+            "cds_config": from_ads(),
         },
         "static_resources": { "listeners": listeners, "clusters": clusters },
         "overload_manager": overload_manager(settings),
@@ -181,11 +189,23 @@ fn metrics_listener(settings: &Settings) -> Value {
     helper_listener("gatewright-metrics", socket(host, settings.metrics_port()), route, compressor)
 }
 
-/// Envoy accepts on it only once its first configuration is complete. It is bound to the pod's
+/// Envoy accepts on it only once its first configuration is complete. Envoy counts a rejected
+/// resource as delivered, so with our own server the route comes last, by xDS. It is bound to the pod's
 /// own address, which is the one that the kubelet probes, whatever its family.
-pub fn readiness_listener(settings: &Settings) -> Value {
+pub fn readiness_listener(installation: &Installation, settings: &Settings, bootstrap: &Value) -> Value {
     let route = json!({ "match": { "path": "/ready" }, "direct_response": { "status": 200 } });
-    without_nulls(helper_listener("gatewright-readiness", socket("$(ENVOY_POD_IP)", settings.readiness_port()), route, None))
+    let mut listener = helper_listener("gatewright-readiness", socket("$(ENVOY_POD_IP)", settings.readiness_port()), route, None);
+    let dynamic = &bootstrap["dynamic_resources"];
+    let server = &dynamic["ads_config"]["grpc_services"][0]["envoy_grpc"]["cluster_name"];
+    let is_ours = |cluster: &Value| cluster["name"] == *server && overrides::host_of(cluster).starts_with(&installation.xds_name());
+    if items(&bootstrap["static_resources"]["clusters"]).iter().any(is_ours)
+        && ["lds_config", "cds_config"].iter().all(|source| dynamic[source]["ads"].is_object())
+    {
+        let manager = &mut listener["filter_chains"][0]["filters"][0]["typed_config"];
+        manager["route_config"] = Value::Null;
+        manager["rds"] = json!({ "route_config_name": READY_TABLE, "config_source": from_ads() });
+    }
+    without_nulls(listener)
 }
 
 fn overload_manager(settings: &Settings) -> Value {

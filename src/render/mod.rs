@@ -90,6 +90,7 @@ pub fn check(installation: &Installation, settings: &Settings) -> Result<(), Str
         class: "check".into(),
         namespace: "check".into(),
         name: "check".into(),
+        adopted: false,
         gateway_owns: false,
         labels: BTreeMap::new(),
         annotations: BTreeMap::new(),

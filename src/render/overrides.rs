@@ -6,7 +6,7 @@ use super::bootstrap::{CONFIG_DIRECTORY, readiness_listener};
 use crate::{
     api::envoy_proxy::{BootstrapType, JsonPatch, Patch},
     model::{
-        Settings,
+        Installation, Settings,
         json::{items, items_mut, map_at, set, text},
         merge, yaml,
     },
@@ -91,12 +91,14 @@ pub fn bootstrap(base: Value, settings: &Settings) -> Result<Value, String> {
 ///
 /// Envoy Gateway passes the whole bootstrap as an argument, where the kubelet fills in `$(NAME)`.
 /// A user's bootstrap that counts on this goes the same way; any other stays text in its file.
-pub fn split_bootstrap(settings: &Settings, bootstrap: &str) -> (Option<String>, String) {
-    let readiness = json!({ "static_resources": { "listeners": [readiness_listener(settings)] } });
+pub fn split_bootstrap(installation: &Installation, settings: &Settings, bootstrap: &str) -> (Option<String>, String) {
+    let whole = serde_json::from_str(bootstrap).unwrap_or_default();
+    let readiness = json!({ "static_resources": { "listeners": [readiness_listener(installation, settings, &whole)] } });
     let written = settings.spec.bootstrap.as_ref().map(|spec| format!("{:?}{:?}", spec.value, spec.json_patches)).unwrap_or_default();
-    match serde_json::from_str(bootstrap) {
-        Ok(whole) if written.contains("$(") => (None, protobuf_merge(whole, readiness).to_string()),
-        _ => (Some(format!("{CONFIG_DIRECTORY}/bootstrap.json")), readiness.to_string()),
+    if written.contains("$(") {
+        (None, protobuf_merge(whole, readiness).to_string())
+    } else {
+        (Some(format!("{CONFIG_DIRECTORY}/bootstrap.json")), readiness.to_string())
     }
 }
 
@@ -141,9 +143,13 @@ fn protobuf_merge(base: Value, overlay: Value) -> Value {
     }
 }
 
-fn dials_envoy_gateway(cluster: &Value) -> bool {
+pub fn host_of(cluster: &Value) -> &str {
     let host = cluster.pointer("/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address/socket_address/address");
-    host.and_then(Value::as_str).is_some_and(|host| host.split('.').next() == Some("envoy-gateway"))
+    host.and_then(Value::as_str).unwrap_or_default()
+}
+
+fn dials_envoy_gateway(cluster: &Value) -> bool {
+    host_of(cluster).split('.').next() == Some("envoy-gateway")
 }
 
 /// A bootstrap copied from Envoy Gateway dials its controller: point it at ours. Any other xDS
@@ -161,6 +167,22 @@ fn redirect(mut bootstrap: Value, base: &Value) -> Value {
     bootstrap
 }
 
+/// The JSON pointer of each match. Unions, repeated descents and queries from the root inside a
+/// filter each multiply the work, and one tenant's query must not stall the controller.
+fn locate(query: &str, bootstrap: &Value) -> Result<Vec<String>, &'static str> {
+    let relative = query.strip_prefix('$').unwrap_or(query);
+    if relative.matches("..").count() > 1 || relative.contains([',', '$']) || relative.matches(['(', '[']).count() > 16 {
+        return Err("may have one .., 16 brackets, and no comma or inner $");
+    }
+    let dot = if relative.is_empty() || relative.starts_with(['.', '[']) { "" } else { "." };
+    let query = serde_json_path::JsonPath::parse(&format!("${dot}{relative}")).map_err(|_| "is not an RFC 9535 query")?;
+    let matches = query.query_located(bootstrap);
+    match matches.len() {
+        1..=100 => Ok(matches.locations().map(|location| location.to_json_pointer()).collect()),
+        _ => Err("must match between 1 and 100 places"),
+    }
+}
+
 /// Envoy Gateway has a cluster for zone-aware routing just before `xds_cluster`. A stand-in keeps
 /// the positions the same while the patches run.
 fn patch_by_position(mut bootstrap: Value, patches: &[JsonPatch]) -> Result<Value, String> {
@@ -171,26 +193,9 @@ fn patch_by_position(mut bootstrap: Value, patches: &[JsonPatch]) -> Result<Valu
     for (index, patch) in patches.iter().enumerate() {
         let refuse = |error: String| format!("jsonPatches[{index}]: {error}");
         let bases = match &patch.json_path {
-            Some(query) => {
-                let rooted = if query.starts_with('$') {
-                    query.clone()
-                } else if query.starts_with(['.', '[']) {
-                    format!("${query}")
-                } else {
-                    format!("$.{query}")
-                };
-                let nesting = rooted.matches(['(', '[']).count();
-                let query = (nesting <= 16)
-                    .then(|| serde_json_path::JsonPath::parse(&rooted).ok())
-                    .flatten()
-                    .ok_or_else(|| refuse("jsonPath is not an RFC 9535 query with at most 16 brackets".into()))?;
-                query.query_located(&bootstrap).locations().map(|location| location.to_json_pointer()).collect()
-            }
+            Some(query) => locate(query, &bootstrap).map_err(|error| refuse(format!("jsonPath {error}")))?,
             None => vec![String::new()],
         };
-        if bases.is_empty() {
-            return Err(refuse("jsonPath matches nothing".into()));
-        }
         // From the back, so that a removal does not move the later matches.
         for base in bases.iter().rev() {
             let relative = patch.path.as_deref().unwrap_or_default();

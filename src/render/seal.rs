@@ -45,7 +45,7 @@ pub fn metadata(holder: &mut Value, id: &ProxyId) -> Result<(), String> {
 pub fn object(inputs: &Inputs, kind: Kind, mut object: Value) -> Result<Desired, String> {
     let blueprint = inputs.blueprint;
     let key = ObjectKey::new(&blueprint.namespace, text(&object, &["metadata", "name"]));
-    if !is_name(&key.name) {
+    if !key.has_valid_name() {
         return Err(format!("name: {:?} is not a valid name", key.name));
     }
     let finalizers = object["metadata"]["finalizers"].clone();
@@ -53,6 +53,7 @@ pub fn object(inputs: &Inputs, kind: Kind, mut object: Value) -> Result<Desired,
 
     let annotations = map_at(&mut object, &["metadata", "annotations"]);
     annotations.insert(keys::INSTALLATION.into(), inputs.installation.id().into());
+    annotations.extend(blueprint.adopted.then(|| (keys::ADOPTED_AS.into(), blueprint.name.as_str().into())));
     // A Gateway read from a file has no UID yet.
     let has_owner = !blueprint.owner.is_empty();
     annotations.extend(has_owner.then(|| (keys::OWNER.into(), blueprint.owner.as_str().into())));
@@ -68,10 +69,4 @@ pub fn object(inputs: &Inputs, kind: Kind, mut object: Value) -> Result<Desired,
     fields.insert("apiVersion".into(), kind.api_version().into());
     fields.insert("kind".into(), kind.name().into());
     Ok(Desired { kind, key, object, may_borrow: false })
-}
-
-/// The name goes into a URL, so it cannot be left for the API server to check.
-fn is_name(name: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    name.len() <= 253 && name.starts_with(is_plain) && name.ends_with(is_plain) && name.chars().all(|c| is_plain(c) || c == '-' || c == '.')
 }

@@ -204,7 +204,7 @@ fn arguments(inputs: &Inputs, bootstrap: &str) -> Vec<String> {
     let level = |level| format!("{level:?}").to_lowercase();
     let components: Vec<_> =
         spec.logging.level.iter().filter(|(name, _)| *name != "default").map(|(name, value)| format!("{name}:{}", level(value))).collect();
-    let (path, inline) = overrides::split_bootstrap(inputs.settings, bootstrap);
+    let (path, inline) = overrides::split_bootstrap(inputs.installation, inputs.settings, bootstrap);
     let ours = [
         ("--service-cluster", Some(inputs.blueprint.id.to_string())),
         ("--service-node", Some("$(ENVOY_POD_NAME)".into())),

@@ -18,7 +18,7 @@ use crate::{
         envoy_proxy::IpFamily,
         policy::{BackendValidation, Body},
     },
-    model::{Cluster, Condition, Endpoints, Parent, Problem, Settings, Upstream, UpstreamTls, json::digest},
+    model::{Cluster, Condition, Endpoints, Member, Parent, Problem, Settings, Upstream, UpstreamTls, json::digest},
 };
 
 /// Who refers to a backend.
@@ -43,6 +43,7 @@ pub fn service_port<'a>(reader: &mut Reader<'a>, from: &Referrer, reference: &Re
         reader.store.services.get_key_value(&key).ok_or_else(|| Problem::new("BackendNotFound", reader.absent(Kind::Service, &key)))?;
     // Its author could aim the proxy at any address, Envoy's own admin port included.
     if service.r#type.as_deref() == Some("ExternalName") {
+        reader.lose(&from.gateway.gateway, format!("Service {key} is of type ExternalName"));
         return Err(Problem::new("InvalidKind", format!("Service {key}: type ExternalName is not supported")));
     }
     let udp = from.kind == Kind::UDPRoute;
@@ -65,7 +66,7 @@ pub fn cluster(reader: &mut Reader, from: &Referrer, reference: &Reference, base
     Ok(Some(named(Box::new([(Some((service, port.port)), 1)]), upstream)))
 }
 
-pub fn named(members: Box<[(Option<(ObjectKey, u16)>, u32)]>, upstream: Upstream) -> Arc<Cluster> {
+pub fn named(members: Box<[Member]>, upstream: Upstream) -> Arc<Cluster> {
     let upstream = (upstream != Upstream::default()).then(|| Box::new(upstream));
     let mut name =
         members.iter().find_map(|(member, _)| member.as_ref()).map(|(service, port)| format!("{service}/{port}")).unwrap_or_default();
@@ -128,7 +129,7 @@ fn validate(reader: &mut Reader, namespace: &str, validation: &BackendValidation
 
 pub fn endpoints(reader: &mut Reader, cluster: &Cluster, settings: Option<&Settings>) -> Endpoints {
     let udp = cluster.upstream.as_ref().is_some_and(|upstream| upstream.udp);
-    let addresses = |(member, _): &(Option<(ObjectKey, u16)>, u32)| {
+    let addresses = |(member, _): &Member| {
         member.as_ref().and_then(|(service, port)| addresses(reader, service, *port, udp, settings)).unwrap_or_default()
     };
     cluster.members.iter().map(addresses).collect()

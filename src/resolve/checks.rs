@@ -1,107 +1,14 @@
 //! What Envoy would reject in a route, found first: its rejection would stop a whole route table.
 
-use regex_syntax::ast::{self, Ast};
-
 use crate::api::{
     envoy_proxy::MatchType,
     policy::ClientTraffic,
-    route::{Filter, Header, HeaderFilter, Match, Method, PathModifier},
+    route::{Filter, Header, HeaderFilter, Match, Method, PathMatch, PathModifier},
     units::{duration_in, quantity},
 };
+use crate::model::re2;
 
 type Checked = Result<(), String>;
-
-/// Accepts the syntax that RE2 and the regex crate share.
-pub fn regex(pattern: &str) -> Checked {
-    let refuse = |why: &str| format!("{pattern:?} is not an RE2 expression: {why}");
-    let tree =
-        ast::parse::ParserBuilder::new().nest_limit(100).build().parse(pattern).map_err(|error| refuse(&error.kind().to_string()))?;
-    regex_syntax::Parser::new().parse(pattern).map_err(|_| refuse("unknown class or character"))?;
-    match weight(&tree, 1) {
-        _ if pattern.is_empty() => Err(refuse("it is empty")),
-        Ok(weight) if weight <= 20_000 => Ok(()),
-        Ok(_) => Err(refuse("it is too large")),
-        Err(why) => Err(refuse(why)),
-    }
-}
-
-/// A rough size of the compiled program, or the feature that RE2 lacks.
-fn weight(tree: &Ast, copies: u64) -> Result<u64, &'static str> {
-    let flags = |flags: &ast::Flags| {
-        use ast::{Flag, FlagsItemKind};
-        let foreign =
-            flags.items.iter().any(|item| matches!(item.kind, FlagsItemKind::Flag(Flag::Unicode | Flag::CRLF | Flag::IgnoreWhitespace)));
-        if foreign { Err("only the flags i, m, s and U exist") } else { Ok(0) }
-    };
-    match tree {
-        Ast::Empty(_) | Ast::Dot(_) | Ast::ClassPerl(_) => Ok(copies),
-        Ast::Flags(set) => flags(&set.flags),
-        Ast::Literal(literal) => literal_weight(literal).map(|weight| weight * copies),
-        Ast::ClassUnicode(class) => unicode_weight(class).map(|weight| weight * copies),
-        Ast::ClassBracketed(class) => match &class.kind {
-            ast::ClassSet::Item(item) => class_weight(item).map(|weight| weight * copies),
-            ast::ClassSet::BinaryOp(_) => Err("set operations do not exist"),
-        },
-        Ast::Assertion(assertion) => {
-            use ast::AssertionKind::{EndLine, EndText, NotWordBoundary, StartLine, StartText, WordBoundary};
-            let known = matches!(assertion.kind, StartLine | EndLine | StartText | EndText | WordBoundary | NotWordBoundary);
-            if known { Ok(copies) } else { Err("unknown word boundary") }
-        }
-        Ast::Repetition(repetition) => {
-            use ast::{RepetitionKind::Range, RepetitionRange::*};
-            let count = match repetition.op.kind {
-                Range(Exactly(count) | AtLeast(count) | Bounded(_, count)) => u64::from(count.max(1)),
-                _ => 1,
-            };
-            match *repetition.ast {
-                Ast::Repetition(_) => Err("a repetition cannot be repeated"),
-                _ if copies * count > 1000 => Err("more than 1000 repetitions"),
-                _ => weight(&repetition.ast, copies * count),
-            }
-        }
-        Ast::Group(group) => {
-            let odd_name = matches!(&group.kind, ast::GroupKind::CaptureName { name, .. } if !name.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
-            if odd_name {
-                return Err("a group's name must be a word");
-            }
-            Ok(group.flags().map_or(Ok(0), flags)? + weight(&group.ast, copies)?)
-        }
-        Ast::Alternation(all) => all.asts.iter().map(|tree| weight(tree, copies)).sum(),
-        Ast::Concat(all) => all.asts.iter().map(|tree| weight(tree, copies)).sum(),
-    }
-}
-
-fn literal_weight(literal: &ast::Literal) -> Result<u64, &'static str> {
-    use ast::{HexLiteralKind, LiteralKind};
-    match literal.kind {
-        LiteralKind::HexFixed(ref kind) | LiteralKind::HexBrace(ref kind) if *kind != HexLiteralKind::X => {
-            Err("write \\x{...} instead of \\u")
-        }
-        _ => Ok(1),
-    }
-}
-
-/// RE2 has general categories by their short names only; scripts are left out for want of a common list.
-fn unicode_weight(class: &ast::ClassUnicode) -> Result<u64, &'static str> {
-    let is_category = |name: &str| matches!(name.as_bytes(), [b'A'..=b'Z'] | [b'A'..=b'Z', b'a'..=b'z']) && name != "Cn";
-    match &class.kind {
-        ast::ClassUnicodeKind::OneLetter(letter) if letter.is_ascii_uppercase() => Ok(400),
-        ast::ClassUnicodeKind::Named(name) if is_category(name) => Ok(400),
-        _ => Err("only short Unicode categories, such as \\p{Lu}, are supported"),
-    }
-}
-
-fn class_weight(item: &ast::ClassSetItem) -> Result<u64, &'static str> {
-    use ast::ClassSetItem as Item;
-    match item {
-        Item::Literal(literal) => literal_weight(literal).map(|_| 0),
-        Item::Range(range) => literal_weight(&range.start).and(literal_weight(&range.end)),
-        Item::Unicode(class) => unicode_weight(class),
-        Item::Bracketed(_) => Err("classes do not nest"),
-        Item::Union(all) => all.items.iter().map(class_weight).sum(),
-        Item::Empty(_) | Item::Ascii(_) | Item::Perl(_) => Ok(1),
-    }
-}
 
 fn text(field: &str, value: &str) -> Checked {
     if value.chars().any(|c| c.is_control() && c != '\t') { Err(format!("{field}: has a control character")) } else { Ok(()) }
@@ -114,7 +21,7 @@ fn header_name(field: &str, name: &str) -> Checked {
 fn pattern(field: &str, r#type: Option<&str>, value: &str) -> Checked {
     match r#type {
         None | Some("Exact") => Ok(()),
-        Some("RegularExpression") => regex(value).map_err(|error| format!("{field}: {error}")),
+        Some("RegularExpression") => re2::check(value).map_err(|error| format!("{field}: {error}")),
         Some(other) => Err(format!("{field}.type: {other} is not supported")),
     }
 }
@@ -143,7 +50,27 @@ pub fn matcher(matcher: &Match) -> Checked {
     if let Some(Method::Grpc { r#type, service, method }) = matcher.method.as_deref() {
         service.iter().chain(method).try_for_each(|part| pattern("method", r#type.as_deref(), part))?;
     }
-    Ok(())
+    matcher
+        .method
+        .iter()
+        .filter_map(|method| method.path_pattern())
+        .try_for_each(|whole| pattern("method", Some("RegularExpression"), &whole))
+}
+
+/// A valid match that takes at least the requests that `original` was meant to, ahead of any prefix.
+pub fn widened(original: &Match) -> Match {
+    if matcher(original).is_ok() {
+        return original.clone();
+    }
+    let path = original.path.clone().unwrap_or_default();
+    let value = path.value.as_deref().filter(|value| !value.contains('|')).unwrap_or_default();
+    let mut literal: String = value.chars().take_while(|c| c.is_ascii_alphanumeric() || "/-_".contains(*c)).collect();
+    // The last character may be optional.
+    literal.pop();
+    Match {
+        path: Some(PathMatch { r#type: Some("RegularExpression".into()), value: Some(format!("{literal}.*").into()) }),
+        ..Match::default()
+    }
 }
 
 fn header_changes<'a>(field: &str, mut written: impl Iterator<Item = &'a Header>, removed: &[String]) -> Checked {
@@ -226,26 +153,9 @@ pub fn client_traffic(policy: &ClientTraffic) -> Checked {
     for pattern in &early.remove_on_match {
         match pattern.r#type {
             _ if pattern.value.is_empty() => return Err(format!("{field}.removeOnMatch: needs a value")),
-            MatchType::RegularExpression => regex(&pattern.value).map_err(|error| format!("{field}.removeOnMatch: {error}"))?,
+            MatchType::RegularExpression => re2::check(&pattern.value).map_err(|error| format!("{field}.removeOnMatch: {error}"))?,
             _ => {}
         }
     }
     header_changes(field, early.set.iter().chain(&early.add).chain(&early.add_if_absent), &early.remove)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::regex;
-
-    #[test]
-    fn expressions_that_re2_would_reject_are_caught() {
-        for good in ["company_id=.*(666|111)$", r"^/v[0-9]+/\w{1,64}", r"(?i)[[:alpha:]\-]\p{Lu}", "(?P<id>a)"] {
-            assert_eq!(regex(good), Ok(()), "{good}");
-        }
-        for bad in
-            ["", "(", "(?=a)", r"(a)\1", "a{1001}", "(a{100}){100}", "a**", "(?x)a b", r"\u0041", "[a&&b]", r"\p{Alphabetic}", r"\pL{900}"]
-        {
-            assert!(regex(bad).is_err(), "{bad}");
-        }
-    }
 }

@@ -34,13 +34,18 @@ pub fn resolve(reader: &mut Reader, id: &ProxyId, members: &[&Member], record: O
     for member in members {
         let gateway = &member.gateway;
         let mut parent = gateway_parent(reader, member, settings.as_deref(), &mut listeners);
-        if let Err(problem) = read_annotations(&gateway.meta, &mut blueprint) {
+        // In a fleet, a later Gateway must not be able to pause or recreate everyone's proxy.
+        if parents.is_empty()
+            && let Err(problem) = read_annotations(&gateway.meta, &mut blueprint)
+        {
             parent.conditions.retain(|condition| condition.r#type != "Accepted");
             parent.conditions.push(Condition::new("Accepted", false, problem));
         }
-        blueprint.labels.extend(gateway.spec.infrastructure.labels.clone());
-        blueprint.annotations.extend(gateway.spec.infrastructure.annotations.clone());
-        blueprint.addresses.extend(&parent.addresses);
+        if !is_shut_out(member) {
+            blueprint.labels.extend(gateway.spec.infrastructure.labels.clone());
+            blueprint.annotations.extend(gateway.spec.infrastructure.annotations.clone());
+            blueprint.addresses.extend(&parent.addresses);
+        }
         parents.push(parent);
 
         reader.note(Input::SetsOf(&gateway.meta.key));
@@ -50,8 +55,10 @@ pub fn resolve(reader: &mut Reader, id: &ProxyId, members: &[&Member], record: O
     }
     // A port is named after the first protocol in this order, whichever listener came first.
     let mut ports = BTreeMap::new();
-    for (listener, protocol) in
-        listeners.iter().filter(|listener| listener.holds_port()).filter_map(|listener| Some((listener, listener.protocol?)))
+    for (listener, protocol) in listeners
+        .iter()
+        .filter(|listener| listener.holds_port() || listener.parent.0 == Kind::Gateway)
+        .filter_map(|listener| Some((listener, listener.protocol?)))
     {
         let named = ports.entry(listener.socket()).or_insert(protocol);
         *named = protocol.min(*named);
@@ -81,6 +88,7 @@ fn blueprint(installation: &Installation, id: &ProxyId, gateway: &Gateway) -> Bl
         } else {
             id.hashed_name()
         },
+        adopted: false,
         gateway_owns,
         labels: BTreeMap::new(),
         annotations: BTreeMap::new(),
@@ -145,14 +153,20 @@ fn acceptance(refusal: Option<Problem>, listeners: &[Listener], valid: fn(&Liste
     (refusal, condition)
 }
 
+/// A Gateway with parameters of its own stays outside its class's fleet.
+fn is_shut_out(member: &Member) -> bool {
+    matches!(member.proxy, ProxyId::Fleet(_)) && member.gateway.spec.infrastructure.parameters_ref.is_some()
+}
+
 fn gateway_parent(reader: &mut Reader, member: &Member, settings: Option<&Settings>, all: &mut Vec<Listener>) -> Parent {
     let gateway = &member.gateway;
     let key = &gateway.meta.key;
     let first = all.len();
-    // In a fleet that is well, a Gateway with parameters of its own stays outside.
-    let shut_out = matches!(member.proxy, ProxyId::Fleet(_)) && gateway.spec.infrastructure.parameters_ref.is_some();
-    for spec in gateway.spec.listeners.iter().filter(|_| !shut_out) {
-        let mut listener = listeners::resolve(reader, gateway, (Kind::Gateway, &gateway.meta), spec, all);
+    for policy in reader.store.far_policies.values().filter(|policy| policy.spec.patches_class(&gateway.spec.gateway_class_name)) {
+        reader.lose(key, format!("{} {} is not enforced", policy.spec.kind, policy.meta.key));
+    }
+    for spec in gateway.spec.listeners.iter().filter(|_| !is_shut_out(member)) {
+        let mut listener = listeners::resolve(reader, gateway, (Kind::Gateway, &gateway.meta, &gateway.spec.listeners), spec, all);
         check_port(&mut listener, settings);
         all.push(listener);
     }
@@ -196,7 +210,7 @@ fn set_parent(reader: &mut Reader, gateway: &Arc<Gateway>, set: &ListenerSet, al
     let allowed = rule.is_some_and(|rule| reader.admits(&rule.namespaces, "None", &key.namespace, &set.meta.key.namespace));
     let first = all.len();
     for spec in set.spec.listeners.iter().filter(|_| allowed) {
-        let listener = listeners::resolve(reader, gateway, (Kind::ListenerSet, &set.meta), spec, all);
+        let listener = listeners::resolve(reader, gateway, (Kind::ListenerSet, &set.meta, &set.spec.listeners), spec, all);
         all.push(listener);
     }
     let refusal =

@@ -6,7 +6,7 @@ use super::{
     tls::{self, CaReasons},
 };
 use crate::{
-    api::{GATEWAY_GROUP, Kind, Meta, gateway},
+    api::{GATEWAY_GROUP, Kind, Meta, gateway, policy::ClientTraffic},
     model::{ClientCa, Listener, Problem, ports::Protocol},
 };
 
@@ -24,7 +24,7 @@ fn route_kinds(protocol: Option<Protocol>) -> &'static [Kind] {
 pub fn resolve(
     reader: &mut Reader,
     gateway: &gateway::Gateway,
-    (kind, parent): (Kind, &Meta),
+    (kind, parent, siblings): (Kind, &Meta, &[gateway::Listener]),
     spec: &gateway::Listener,
     earlier: &[Listener],
 ) -> Listener {
@@ -47,8 +47,11 @@ pub fn resolve(
         locked: policies.lock(reader),
         certificates: Vec::new(),
         client_ca: None,
-        client: policies.client_traffic(reader),
+        client: None,
     };
+    let senior = earlier.iter().find(|other| other.holds_port() && other.socket() == listener.socket());
+    listener.client =
+        policies.client_traffic(reader, |policy| senior.filter(|senior| !suits_port(policy, senior)).map(|senior| &*senior.id));
     if listener.terminates_tls() {
         resolve_certificates(reader, &mut listener);
     }
@@ -58,8 +61,23 @@ pub fn resolve(
     restrict_kinds(&mut listener);
     let unsupported =
         protocol.is_none().then(|| Problem::new("UnsupportedProtocol", format!("protocol: {} is not supported", spec.protocol)));
-    listener.refusal = unsupported.or_else(|| conflict(&listener, earlier)).or(listener.refusal.take());
+    listener.refusal =
+        unsupported.or_else(|| conflict(&listener, earlier)).or_else(|| sibling_conflict(&listener, siblings)).or(listener.refusal.take());
     listener
+}
+
+/// What applies before the hostname is known is set by the port's first listener. For plain HTTP that is everything.
+fn suits_port(policy: &ClientTraffic, senior: &Listener) -> bool {
+    let theirs = senior.client.clone().unwrap_or_default();
+    let port_wide = |policy: &ClientTraffic| {
+        (
+            policy.enable_proxy_protocol,
+            policy.proxy_protocol.clone(),
+            policy.connection.clone(),
+            policy.timeout.tcp.connection_inspection_timeout.clone(),
+        )
+    };
+    if senior.protocol == Some(Protocol::Http) { *policy == *theirs } else { port_wide(policy) == port_wide(&theirs) }
 }
 
 fn restrict_kinds(listener: &mut Listener) {
@@ -98,6 +116,14 @@ fn resolve_client_ca(reader: &mut Reader, gateway: &gateway::Gateway, listener: 
         listener.refusal = Some(Problem::new("NoValidCACertificate", "spec.tls.frontend: no caCertificateRefs entry is valid"));
     }
     listener.client_ca = Some(ClientCa { pem, optional: validation.is_optional() });
+}
+
+/// Within one object neither of two conflicting listeners may win.
+fn sibling_conflict(listener: &Listener, siblings: &[gateway::Listener]) -> Option<Problem> {
+    let protocol = listener.protocol.filter(|protocol| *protocol != Protocol::Udp)?;
+    let clashes = |other: Protocol| other != Protocol::Udp && !other.shares_port_with(protocol);
+    let rival = siblings.iter().find(|other| other.port == listener.spec.port && Protocol::parse(&other.protocol).is_some_and(clashes))?;
+    Some(Problem::new("ProtocolConflict", format!("listener {} has port {} with another protocol", rival.name, rival.port)))
 }
 
 fn conflict(listener: &Listener, earlier: &[Listener]) -> Option<Problem> {

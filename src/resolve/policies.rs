@@ -103,11 +103,11 @@ impl<'a> Applicable<'a> {
     }
 
     /// The policy in force at each rank, as `parse` reads it. It also settles each policy's status.
-    fn winners<T>(&self, reader: &mut Reader, kind: Kind, parse: impl Fn(&'a Body) -> Result<T, String>) -> Vec<(usize, T)> {
+    fn winners<T>(&self, reader: &mut Reader, kind: Kind, parse: impl Fn(&'a Body) -> Result<T, Problem>) -> Vec<(usize, T)> {
         let mut winners: Vec<(usize, T)> = Vec::new();
         for (rank, policy) in self.policies.iter().filter(|(_, policy)| policy.spec.kind == kind) {
             let key = &policy.meta.key;
-            let problem = match policy.spec.body.as_ref().map_err(String::clone).and_then(&parse) {
+            let problem = match policy.spec.body.as_ref().map_err(invalid).and_then(&parse) {
                 Ok(_) if winners.last().is_some_and(|(taken, _)| taken == rank) => {
                     Some(Problem::new("Conflicted", format!("an older {kind} has the same target")))
                 }
@@ -115,9 +115,9 @@ impl<'a> Applicable<'a> {
                     winners.push((*rank, parsed));
                     None
                 }
-                Err(error) => {
-                    reader.lose(&self.gateway.key, format!("{kind} {key}: {error}"));
-                    Some(Problem::new("Invalid", error))
+                Err(problem) => {
+                    reader.lose(&self.gateway.key, format!("{kind} {key}: {}", problem.message));
+                    Some(problem)
                 }
             };
             for field in &policy.spec.ignored {
@@ -129,10 +129,20 @@ impl<'a> Applicable<'a> {
         winners
     }
 
-    pub fn client_traffic(&self, reader: &mut Reader) -> Option<Arc<ClientTraffic>> {
+    /// `obstacle` names a listener on the same port whose settings a policy would contradict.
+    pub fn client_traffic<'b>(
+        &self,
+        reader: &mut Reader,
+        obstacle: impl Fn(&ClientTraffic) -> Option<&'b str>,
+    ) -> Option<Arc<ClientTraffic>> {
         let parse = |body: &'a Body| match body {
-            Body::Client(policy) => checks::client_traffic(policy).map(|()| policy),
-            _ => Err("spec: not a ClientTrafficPolicy".to_owned()),
+            Body::Client(policy) => match obstacle(policy) {
+                Some(other) => {
+                    Err(Problem::new("Conflicted", format!("it would change the settings of a port that belongs to listener {other}")))
+                }
+                None => checks::client_traffic(policy).map(|()| policy).map_err(invalid),
+            },
+            _ => Err(invalid("spec: not a ClientTrafficPolicy")),
         };
         self.winners(reader, Kind::ClientTrafficPolicy, parse).first().map(|(_, policy)| Arc::new(ClientTraffic::clone(policy)))
     }
@@ -140,8 +150,8 @@ impl<'a> Applicable<'a> {
     /// The most specific policy replaces the others, unless a route's asks to be merged into its parent's.
     pub fn backend_traffic(&self, reader: &mut Reader) -> (Traffic, Upstream) {
         let parse = |body: &'a Body| match body {
-            Body::Backend(policy) => overlay(Default::default(), policy).map(|_| &**policy),
-            _ => Err("spec: not a BackendTrafficPolicy".to_owned()),
+            Body::Backend(policy) => overlay(Default::default(), policy).map(|_| &**policy).map_err(invalid),
+            _ => Err(invalid("spec: not a BackendTrafficPolicy")),
         };
         let winners = self.winners(reader, Kind::BackendTrafficPolicy, parse);
         let Some((rank, nearest)) = winners.first() else { return Default::default() };
@@ -149,6 +159,10 @@ impl<'a> Applicable<'a> {
         let parent = winners.iter().find(|(rank, _)| merges && *rank >= 2).map(|(_, policy)| policy);
         parent.into_iter().chain([nearest]).try_fold(Default::default(), |base, policy| overlay(base, policy)).unwrap_or_default()
     }
+}
+
+fn invalid(error: impl Into<String>) -> Problem {
+    Problem::new("Invalid", error)
 }
 
 fn overlay((mut traffic, mut upstream): (Traffic, Upstream), policy: &BackendTraffic) -> Result<(Traffic, Upstream), String> {

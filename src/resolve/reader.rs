@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn material(&mut self, kind: Kind, key: &ObjectKey) -> Result<&'a crate::api::backend::Material, String> {
-        if !self.installation.watches(&key.namespace) {
+        if !self.installation.watches(&key.namespace) || !key.has_valid_name() {
             return Err(self.absent(kind, key));
         }
         self.note(Input::Object(kind, key));

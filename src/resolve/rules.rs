@@ -39,15 +39,6 @@ pub fn resolve(reader: &mut Reader, kind: Kind, route: &Route, place: &Place, fi
     for (index, rule) in route.spec.rules.iter().enumerate() {
         let at = format!("spec.rules[{index}]");
         let invalid = |error: String| Problem::new("UnsupportedValue", format!("{at}.{error}"));
-        let matchable = rule
-            .matches
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, matcher)| checks::matcher(matcher).map_err(|error| format!("matches[{index}].{error}")));
-        if let Err(error) = matchable {
-            findings.invalid.get_or_insert(Problem::new("UnsupportedValue", format!("Dropped Rule: {at}.{error}")));
-            continue;
-        }
         if rule.session_persistence.is_some() && !findings.ignored.contains(&format!("{at}.sessionPersistence")) {
             findings.ignored.push(format!("{at}.sessionPersistence"));
             reader.lose(&place.gateway.gateway, format!("{kind} {}: {at}.sessionPersistence", route.meta.key));
@@ -64,6 +55,24 @@ pub fn resolve(reader: &mut Reader, kind: Kind, route: &Route, place: &Place, fi
         }
         let policies = Applicable::to(reader, if place.listener.is_some() { &chain } else { &[] }, &place.gateway.meta);
         let locked = policies.lock(reader);
+        let lost = |error: &str| format!("{kind} {}: {at}.{error}", route.meta.key);
+        let matchable = rule
+            .matches
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, matcher)| checks::matcher(matcher).map_err(|error| format!("matches[{index}].{error}")));
+        if let Err(error) = matchable {
+            reader.lose(&place.gateway.gateway, lost(&error));
+            findings.invalid.get_or_insert(Problem::new("UnsupportedValue", format!("Dropped Rule: {at}.{error}")));
+            // Dropped, a protected rule's requests would fall to whichever route comes next.
+            rules.extend(locked.is_some().then(|| Rule {
+                index,
+                widened: Some(rule.matches.iter().map(checks::widened).collect()),
+                action: None,
+            }));
+            findings.locked = findings.locked.take().or(locked);
+            continue;
+        }
         let (traffic, upstream) = policies.backend_traffic(reader);
 
         let mut unresolved = None;
@@ -71,10 +80,11 @@ pub fn resolve(reader: &mut Reader, kind: Kind, route: &Route, place: &Place, fi
         findings.any_rule_valid |= action.is_ok();
         findings.unresolved = findings.unresolved.take().or(unresolved.map(|problem: Problem| problem.at(&at)));
         let action = action.unwrap_or_else(|error| {
+            reader.lose(&place.gateway.gateway, lost(&error));
             findings.invalid.get_or_insert(invalid(error));
             None
         });
-        rules.push(Rule { index, action: action.filter(|_| locked.is_none()) });
+        rules.push(Rule { index, widened: None, action: action.filter(|_| locked.is_none()) });
         findings.locked = findings.locked.take().or(locked);
     }
     rules.into()

@@ -39,7 +39,7 @@ pub struct Store {
     pub parameters: HashMap<ObjectKey, Value>,
     pub grants: BTreeMap<ObjectKey, GrantSpec>,
     pub policies: BTreeMap<(ObjectKey, Kind), Arc<Policy>>,
-    /// The policies that select targets outside their own namespace.
+    /// The policies that can have targets outside their own namespace.
     pub far_policies: BTreeMap<(ObjectKey, Kind), Arc<Policy>>,
     pub namespaces: HashMap<ObjectKey, Labels>,
     pub services: HashMap<ObjectKey, Service>,
@@ -52,7 +52,7 @@ pub struct Store {
 
 /// Objects that are looked up by the object that they belong to.
 pub struct Grouped<T> {
-    groups: HashMap<ObjectKey, Vec<(Arc<str>, Arc<str>, T)>>,
+    groups: HashMap<ObjectKey, Vec<(ObjectKey, T)>>,
     group_of: HashMap<ObjectKey, ObjectKey>,
 }
 
@@ -64,7 +64,7 @@ impl<T> Default for Grouped<T> {
 
 impl<T: PartialEq> Grouped<T> {
     pub fn members(&self, group: &ObjectKey) -> impl Iterator<Item = &T> + use<'_, T> {
-        self.groups.get(group).into_iter().flatten().map(|(_, _, member)| member)
+        self.groups.get(group).into_iter().flatten().map(|(_, member)| member)
     }
 
     pub fn group_of(&self, key: &ObjectKey) -> Option<&ObjectKey> {
@@ -75,8 +75,8 @@ impl<T: PartialEq> Grouped<T> {
     fn put(&mut self, key: &ObjectKey, new: Option<(ObjectKey, T)>) -> Vec<ObjectKey> {
         let old = self.group_of.remove(key).and_then(|group| {
             let members = self.groups.get_mut(&group)?;
-            let index = members.iter().position(|(namespace, name, _)| (namespace, name) == (&key.namespace, &key.name))?;
-            let (_, _, member) = members.swap_remove(index);
+            let index = members.iter().position(|(member, _)| member == key)?;
+            let (_, member) = members.swap_remove(index);
             if members.is_empty() {
                 self.groups.remove(&group);
             }
@@ -85,7 +85,7 @@ impl<T: PartialEq> Grouped<T> {
         let changed = if old == new { Vec::new() } else { old.iter().chain(&new).map(|(group, _)| group.clone()).collect() };
         if let Some((group, member)) = new {
             self.group_of.insert(key.clone(), group.clone());
-            self.groups.entry(group).or_insert_with(|| Vec::with_capacity(1)).push((key.namespace.clone(), key.name.clone(), member));
+            self.groups.entry(group).or_insert_with(|| Vec::with_capacity(1)).push((key.clone(), member));
         }
         changed
     }
@@ -170,10 +170,7 @@ impl Store {
                 let policy = object
                     .map(|object| PolicySpec::of(kind, &object["spec"]).map(|spec| Arc::new(Policy { meta: meta(key, object), spec })))
                     .transpose()?;
-                let reaches_far = |policy: &Arc<Policy>| {
-                    policy.spec.selectors.iter().any(|selector| selector.namespaces.from.as_deref().is_some_and(|from| from != "Same"))
-                };
-                put_sorted(&mut self.far_policies, (own.clone(), kind), policy.clone().filter(reaches_far));
+                put_sorted(&mut self.far_policies, (own.clone(), kind), policy.clone().filter(|policy| policy.spec.reaches_far()));
                 put_sorted(&mut self.policies, (own, kind), policy)
             }
             _ => false,

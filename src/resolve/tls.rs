@@ -73,6 +73,9 @@ fn check_pair(chain: &str, key: &str) -> Result<(), &'static str> {
     let chain = parse_chain(chain).ok_or(NOT_PEM)?;
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| "tls.key is not an unencrypted PEM key")?;
     let (_, leaf) = parse_x509_certificate(&chain[0]).map_err(|_| NOT_PEM)?;
+    if leaf.subject().iter_common_name().next().is_none() && !matches!(leaf.subject_alternative_name(), Ok(Some(_))) {
+        return Err("tls.crt has neither a common name nor a subject alternative name");
+    }
     let (public, beyond_ring) = match leaf.public_key().parsed() {
         Ok(PublicKey::RSA(rsa)) if rsa.key_size() >= 2048 => (rsa.modulus.to_vec(), rsa.key_size() > 4096),
         Ok(PublicKey::EC(point)) if point.key_size() >= 256 => (point.data().to_vec(), point.key_size() > 384),

@@ -139,6 +139,5 @@ fn early_headers(early: &EarlyHeaders) -> Option<core::TypedExtensionConfig> {
     });
     let actions = written.chain(early.remove.iter().cloned().map(Action::Remove)).chain(by_pattern);
     let mutations: Vec<_> = actions.map(|action| mutation::HeaderMutation { action: Some(action) }).collect();
-    (!mutations.is_empty())
-        .then(|| extension("envoy.http.early_header_mutation.header_mutation", HeaderMutation { mutations, ..Default::default() }))
+    (!mutations.is_empty()).then(|| extension("envoy.http.early_header_mutation.header_mutation", HeaderMutation { mutations }))
 }

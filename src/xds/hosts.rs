@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::route::{Match, Method, NamedMatch},
-    model::{Listener, Proxy, covering_hosts, covers, ports::Protocol},
+    model::{Listener, Proxy, READY_TABLE, covering_hosts, covers, ports::Protocol},
 };
 
 /// HTTP listeners on a port share a route table. An HTTPS listener has its own, so that a request
@@ -24,6 +24,13 @@ pub fn table_name(listener: &Listener) -> String {
     } else {
         format!("http/{}", listener.spec.port)
     }
+}
+
+pub fn ready_table() -> pb::RouteConfiguration {
+    let r#match = Some(pb::RouteMatch { path_specifier: Some(PathSpecifier::Path("/ready".into())), ..Default::default() });
+    let routes = vec![pb::Route { r#match, action: Some(actions::answer(200)), ..Default::default() }];
+    let host = pb::VirtualHost { name: READY_TABLE.into(), domains: vec!["*".into()], routes, ..Default::default() };
+    pb::RouteConfiguration { name: READY_TABLE.into(), virtual_hosts: vec![host], ..Default::default() }
 }
 
 /// Of the listeners on one port, the one that a hostname belongs to: the most specific.
@@ -56,7 +63,7 @@ fn routes(proxy: &Proxy, listener: &Listener, host: &str, keep_order: bool) -> V
         let bindings = proxy.hosts.get(&(listener.id.clone(), host.as_str().into())).into_iter().flatten();
         for binding in bindings.filter(|binding| seen.insert(Arc::as_ptr(binding))) {
             for rule in &binding.rules {
-                let matches = &binding.route.spec.rules[rule.index].matches;
+                let matches = rule.widened.as_ref().unwrap_or(&binding.route.spec.rules[rule.index].matches);
                 entries.extend(
                     if matches.is_empty() { &everything[..] } else { matches }.iter().map(|matcher| (width, binding, rule, matcher)),
                 );
@@ -126,17 +133,8 @@ fn matcher(spec: &Match) -> pb::RouteMatch {
             parameter,
         ))),
     });
-    let path = match (spec.method.as_deref(), path(spec)) {
-        (Some(Method::Grpc { r#type, service, method }), _) => {
-            let part = |part: &Option<String>| match part {
-                Some(pattern) if r#type.as_deref() == Some("RegularExpression") => {
-                    format!("(?:{})", pattern.trim_start_matches('^').trim_end_matches('$'))
-                }
-                Some(text) => regex_syntax::escape(text),
-                None => "[^/]+".to_owned(),
-            };
-            PathSpecifier::SafeRegex(regex(&format!("/{}/{}", part(service), part(method))))
-        }
+    let path = match (spec.method.as_deref().and_then(Method::path_pattern), path(spec)) {
+        (Some(pattern), _) => PathSpecifier::SafeRegex(regex(&pattern)),
         (_, ("Exact", value)) => PathSpecifier::Path(value.into()),
         (_, ("RegularExpression", value)) => PathSpecifier::SafeRegex(regex(value)),
         (_, (_, value)) => match value.trim_end_matches('/') {

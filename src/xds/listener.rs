@@ -48,8 +48,8 @@ pub fn all(context: &Context) -> Vec<pb::Listener> {
 
 fn build(context: &Context, port: u16, sharers: &[&Listener]) -> Option<pb::Listener> {
     let first = sharers.iter().find(|listener| listener.is_serving())?;
-    // What applies before the hostname is known can only be set for the port as a whole.
-    let shared = sharers.iter().find_map(|listener| listener.client.clone()).unwrap_or_default();
+    // What applies to the whole port is set by its first listener.
+    let shared = sharers[0].client.clone().unwrap_or_default();
     let udp = first.socket().udp;
     let host = if context.settings.spec.ip_family == IpFamily::IPv4 { "0.0.0.0" } else { "::" };
     let protocol = if udp { core::socket_address::Protocol::Udp } else { core::socket_address::Protocol::Tcp };

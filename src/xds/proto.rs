@@ -23,7 +23,8 @@ pub fn number(value: u32) -> Option<protobuf::UInt32Value> {
 }
 
 pub fn duration(value: Duration) -> protobuf::Duration {
-    protobuf::Duration { seconds: value.as_secs() as i64, nanos: value.subsec_nanos() as i32 }
+    // Envoy rejects more than about 290 years, which a timeout times its retries can reach.
+    protobuf::Duration { seconds: value.as_secs().min(1 << 32) as i64, nanos: value.subsec_nanos() as i32 }
 }
 
 /// For a duration that resolution has already checked.

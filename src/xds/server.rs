@@ -11,7 +11,11 @@ use envoy_types::pb::envoy::service::discovery::v3::{
     DeltaDiscoveryRequest, DeltaDiscoveryResponse, DiscoveryRequest, DiscoveryResponse,
     aggregated_discovery_service_server::{AggregatedDiscoveryService, AggregatedDiscoveryServiceServer},
 };
-use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
+use prometheus_client::metrics::{
+    counter::Counter,
+    gauge::Gauge,
+    histogram::{Histogram, exponential_buckets},
+};
 use tokio::{
     net::TcpListener,
     sync::{mpsc, watch},
@@ -50,12 +54,31 @@ pub trait Gatekeeper: Send + Sync + 'static {
     fn is_leader(&self) -> bool;
 }
 
-#[derive(Clone, Default)]
 pub struct Meters {
+    pub encode_time: Histogram,
     pub connected: Gauge,
     pub pushes: Counter,
     pub rejections: Counter,
     pub refused: Counter,
+}
+
+impl Meters {
+    /// Buckets from 50 µs to 13 s.
+    pub fn timer() -> Histogram {
+        Histogram::new(exponential_buckets(0.000_05, 2.0, 19))
+    }
+}
+
+impl Default for Meters {
+    fn default() -> Self {
+        Self {
+            encode_time: Self::timer(),
+            connected: Gauge::default(),
+            pushes: Counter::default(),
+            rejections: Counter::default(),
+            refused: Counter::default(),
+        }
+    }
 }
 
 /// The configuration of every proxy, shared between translation and streams.
@@ -136,7 +159,11 @@ impl Service {
                 PodState::Stopping => stream.start_draining(),
                 PodState::Running => {}
             }
+            let started = Instant::now();
             let responses = stream.responses(&self.hub.proxies().get(&peer.proxy).ok_or_else(withdrawn)?.config);
+            if !responses.is_empty() {
+                self.hub.meters.encode_time.observe(started.elapsed().as_secs_f64());
+            }
             for response in responses {
                 self.hub.meters.pushes.inc();
                 outbox.send(Ok(response)).await.map_err(|_| Status::cancelled("closed"))?;

@@ -17,7 +17,11 @@ use envoy_types::pb::{
 };
 use prost::Message;
 
-use super::config::{Config, Type};
+use super::{
+    config::{Config, Type},
+    hosts,
+};
+use crate::model::READY_TABLE;
 
 /// A client that does not answer is not sent more than this of a type.
 const MAX_UNANSWERED: usize = 64;
@@ -115,6 +119,11 @@ impl Stream {
             let retired = std::mem::take(&mut self.subscriptions[Type::Cluster as usize].retired);
             responses.push(self.respond(Type::Cluster, config, Vec::new(), retired));
         }
+        let awaits_readiness = self.subscriptions[Type::Routes as usize].known.get(READY_TABLE) == Some(&None);
+        let is_answered = || self.subscriptions.iter().all(|subscription| subscription.unanswered.is_empty());
+        if awaits_readiness && is_answered() && self.rejection().is_none() && self.routes_are_current(config) {
+            responses.push(self.respond(Type::Routes, config, vec![READY_TABLE.into()], Vec::new()));
+        }
         responses
     }
 
@@ -153,7 +162,7 @@ impl Stream {
             match r#type {
                 Type::Cluster | Type::Listener => gone.push(name.clone()),
                 // Envoy keeps what it has until it unsubscribes, but waits for ever for a first answer.
-                _ if sent.is_some() => {}
+                _ if sent.is_some() || **name == *READY_TABLE => {}
                 Type::Secret => gone.push(name.clone()),
                 _ => drop(changed.insert(name.clone())),
             }
@@ -191,7 +200,7 @@ impl Stream {
         let mut resources = Vec::new();
         for name in &changed {
             let version = config.version(r#type, self.draining, name).unwrap_or(ABSENT);
-            let value = config.bytes(r#type, self.draining, name).unwrap_or_else(|| empty(r#type, name));
+            let value = config.bytes(r#type, self.draining, name).unwrap_or_else(|| stand_in(r#type, name));
             subscription.known.insert(name.clone(), Some(version));
             let resource = Some(Any { type_url: r#type.url().into(), value });
             resources.push(Resource { name: name.to_string(), version: format!("{version:x}"), resource, ..Default::default() });
@@ -215,9 +224,10 @@ impl Stream {
     }
 }
 
-/// Stands in for what was removed between Envoy learning its name and asking for it.
-fn empty(r#type: Type, name: &str) -> Vec<u8> {
+/// The readiness table, or an empty resource for one that went before Envoy asked for it.
+fn stand_in(r#type: Type, name: &str) -> Vec<u8> {
     match r#type {
+        Type::Routes if name == READY_TABLE => hosts::ready_table().encode_to_vec(),
         Type::Endpoints => ClusterLoadAssignment { cluster_name: name.into(), ..Default::default() }.encode_to_vec(),
         _ => RouteConfiguration { name: name.into(), ..Default::default() }.encode_to_vec(),
     }

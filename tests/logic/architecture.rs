@@ -32,10 +32,14 @@ fn used_modules(source: &str) -> Vec<String> {
 #[test]
 fn modules_use_only_what_the_architecture_allows() {
     let table = fs::read_to_string("docs/architecture.md").unwrap();
-    let modules = fs::read_dir("src").unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("lib.rs") && !path.ends_with("main.rs"));
+    let modules = fs::read_dir("src")
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| !path.ends_with("lib.rs") && !path.ends_with("main.rs"));
     for path in modules {
         let module = path.file_stem().unwrap().to_str().unwrap();
-        let row = table.lines().find(|line| line.starts_with(&format!("| `{module}`"))).unwrap_or_else(|| panic!("{module} is not in the table"));
+        let row =
+            table.lines().find(|line| line.starts_with(&format!("| `{module}`"))).unwrap_or_else(|| panic!("{module} is not in the table"));
         let allowed = row.split('|').nth(3).unwrap();
         for used in used_modules(&sources(&path)) {
             assert!(used == module || allowed.contains(&used) || allowed.contains("all above"), "{module} uses {used}");

@@ -37,7 +37,8 @@ fn files_are_taken_as_people_have_them() {
     let utf16: Vec<u8> = format!("\u{feff}{EXAMPLE}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let variants = [
         format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n")).into_bytes(),
-        format!("%YAML 1.2\n---\n# Source: empty.yaml\n---\n\n--- # next\napiVersion: example.test/v1\nkind: Gateway\n---\n{EXAMPLE}...\n").into_bytes(),
+        format!("%YAML 1.2\n---\n# Source: empty.yaml\n---\n\n--- # next\napiVersion: example.test/v1\nkind: Gateway\n---\n{EXAMPLE}...\n")
+            .into_bytes(),
         EXAMPLE.replace("  name: eg\n", "  name: eg\n  namespace:\n  labels:\n").into_bytes(),
         gatewright::model::yaml::print(&list).into_bytes(),
         format!("{list:#}").replace("  ", "\t").into_bytes(),
@@ -55,9 +56,17 @@ fn files_are_taken_as_people_have_them() {
 fn errors_give_file_line_and_field() {
     for (from, to, expected) in [
         ("replicas: 1", "replica: 1", "<stdin>:11: EnvoyProxy default/eg: spec.provider.kubernetes.envoyDeployment.replica: unknown field"),
-        ("replicas: 1", "replicas: -1", "<stdin>:11: EnvoyProxy default/eg: spec.provider.kubernetes.envoyDeployment.replicas: must not be negative"),
+        (
+            "replicas: 1",
+            "replicas: -1",
+            "<stdin>:11: EnvoyProxy default/eg: spec.provider.kubernetes.envoyDeployment.replicas: must not be negative",
+        ),
         ("HTTP, port: 80", "HTTP, port: http", "<stdin>:22: Gateway default/eg: spec.listeners[0].port: invalid type"),
-        ("EnvoyProxy, name: eg", "EnvoyProxy, name: absent", "<stdin>:20: Gateway default/eg: spec.infrastructure.parametersRef: EnvoyProxy default/absent does not exist"),
+        (
+            "EnvoyProxy, name: eg",
+            "EnvoyProxy, name: absent",
+            "<stdin>:20: Gateway default/eg: spec.infrastructure.parametersRef: EnvoyProxy default/absent does not exist",
+        ),
         ("  listeners:", " listeners:", "<stdin>:21: "),
     ] {
         let (code, output, errors) = gatewright("render -f -", EXAMPLE.replace(from, to));
@@ -86,8 +95,14 @@ fn an_offline_diff_marks_each_object_and_exits_as_kubectl_does() {
     assert_eq!((code, output.matches("unchanged").count()), (0, 4));
     for (to, parts) in [
         ("replicas: 2", &["pods will not roll", "apply     Deployment", "+  replicas: 2"][..]),
-        ("pod: {labels: {a: b}}", &["pods will roll", "recreate  Deployment", "spec.selector (+a=b)", "old pods serve until", "unchanged Service"]),
-        ("replicas: 1\n      envoyService: {loadBalancerClass: a/b}", &["recreate  Service", "spec.loadBalancerClass", "address may change"]),
+        (
+            "pod: {labels: {a: b}}",
+            &["pods will roll", "recreate  Deployment", "spec.selector (+a=b)", "old pods serve until", "unchanged Service"],
+        ),
+        (
+            "replicas: 1\n      envoyService: {loadBalancerClass: a/b}",
+            &["recreate  Service", "spec.loadBalancerClass", "address may change"],
+        ),
         ("name: other", &["create    Deployment default/other", "delete    Deployment"]),
     ] {
         let (code, output, _) = diff("replicas: 1", to);

@@ -13,7 +13,11 @@ struct Peer {
 
 impl Peer {
     fn subscribe(&mut self, r#type: Type, names: &[&str]) {
-        self.stream.receive(DeltaDiscoveryRequest { type_url: r#type.url().into(), resource_names_subscribe: names.iter().map(ToString::to_string).collect(), ..Default::default() });
+        self.stream.receive(DeltaDiscoveryRequest {
+            type_url: r#type.url().into(),
+            resource_names_subscribe: names.iter().map(ToString::to_string).collect(),
+            ..Default::default()
+        });
     }
 
     /// Each response as its type, then `+name` or `-name` for each resource.
@@ -21,7 +25,11 @@ impl Peer {
         let describe = |response: envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryResponse| {
             let r#type = Type::ALL.into_iter().find(|r#type| r#type.url() == response.type_url).unwrap();
             self.unanswered.push((response.type_url, response.nonce));
-            let names = response.resources.iter().map(|resource| format!(" +{}", resource.name)).chain(response.removed_resources.iter().map(|name| format!(" -{name}")));
+            let names = response
+                .resources
+                .iter()
+                .map(|resource| format!(" +{}", resource.name))
+                .chain(response.removed_resources.iter().map(|name| format!(" -{name}")));
             format!("{type:?}{}", names.collect::<String>())
         };
         self.stream.responses(&model.config).into_iter().map(describe).collect()
@@ -36,7 +44,9 @@ impl Peer {
 
     fn synced(model: &Model) -> Self {
         let mut peer = Self::default();
-        for (r#type, names) in [(Type::Cluster, &[][..]), (Type::Endpoints, &["ns/old/80"]), (Type::Listener, &[]), (Type::Routes, &["http/80"])] {
+        for (r#type, names) in
+            [(Type::Cluster, &[][..]), (Type::Endpoints, &["ns/old/80"]), (Type::Listener, &[]), (Type::Routes, &["http/80"])]
+        {
             peer.subscribe(r#type, names);
             assert_eq!(peer.hear(model).len(), 1);
             peer.answer(None);
@@ -107,9 +117,15 @@ fn a_reconnect_to_another_replica_resends_nothing_and_a_drain_only_listeners() {
     let mut peer = Peer::default();
     let mut heard = Vec::new();
     for r#type in Type::ALL {
-        let held: std::collections::HashMap<_, _> = first.config.versions(r#type, false).map(|(name, version)| (name.to_string(), format!("{version:x}"))).collect();
+        let held: std::collections::HashMap<_, _> =
+            first.config.versions(r#type, false).map(|(name, version)| (name.to_string(), format!("{version:x}"))).collect();
         let resource_names_subscribe = held.keys().cloned().collect();
-        peer.stream.receive(DeltaDiscoveryRequest { type_url: r#type.url().into(), resource_names_subscribe, initial_resource_versions: held, ..Default::default() });
+        peer.stream.receive(DeltaDiscoveryRequest {
+            type_url: r#type.url().into(),
+            resource_names_subscribe,
+            initial_resource_versions: held,
+            ..Default::default()
+        });
         heard.extend(peer.hear(&second));
         peer.answer(None);
     }

@@ -47,5 +47,5 @@ fn the_default_pod_template_is_the_released_one() {
     let record = Record::new(proxy_id(), "gateway-uid".into());
     let context = Context { installation: &model.installation, blueprint: &model.frame().blueprint, record: &record };
     let object = plan(&context, &model.desired(Kind::Deployment), None).object;
-    assert_eq!(annotation(&object, "gatewright.dev/template-hash"), "4e44f624288c7c0e");
+    assert_eq!(annotation(&object, "gatewright.dev/template-hash"), "1f7ae91d44da834d");
 }

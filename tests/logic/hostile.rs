@@ -9,24 +9,66 @@ use proptest::prelude::*;
 use crate::*;
 
 const WORDS: &[&str] = &[
-    "$patch", "replace", "delete", "$retainKeys", "$setElementOrder/containers", "$deleteFromPrimitiveList/finalizers", "metadata", "labels",
-    "annotations", "finalizers", "spec", "template", "containers", "name", "envoy", "ports", "port", "containerPort", "strategy", "rollingUpdate",
-    "selector", "type", "externalIPs", "static_resources", "clusters", "xds_cluster", "dynamic_resources", "",
+    "$patch",
+    "replace",
+    "delete",
+    "$retainKeys",
+    "$setElementOrder/containers",
+    "$deleteFromPrimitiveList/finalizers",
+    "metadata",
+    "labels",
+    "annotations",
+    "finalizers",
+    "spec",
+    "template",
+    "containers",
+    "name",
+    "envoy",
+    "ports",
+    "port",
+    "containerPort",
+    "strategy",
+    "rollingUpdate",
+    "selector",
+    "type",
+    "externalIPs",
+    "static_resources",
+    "clusters",
+    "xds_cluster",
+    "dynamic_resources",
+    "",
 ];
 
 fn tree() -> impl Strategy<Value = Value> {
     let word = || prop::sample::select(WORDS);
-    let leaf = prop_oneof![Just(Value::Null), any::<bool>().prop_map(Value::from), (-1..3).prop_map(Value::from), word().prop_map(Value::from)];
+    let leaf =
+        prop_oneof![Just(Value::Null), any::<bool>().prop_map(Value::from), (-1..3).prop_map(Value::from), word().prop_map(Value::from)];
     leaf.prop_recursive(6, 40, 4, move |inner| {
         prop_oneof![1 => prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from), 3 => prop::collection::vec((word(), inner), 0..4).prop_map(Value::from_iter)]
     })
 }
 
 fn operation() -> impl Strategy<Value = Value> {
-    let pointers = &["", "/", "/admin", "/static_resources", "/static_resources/clusters", "/static_resources/clusters/1", "/static_resources/clusters/-", "x", "/admin/a"][..];
+    let pointers = &[
+        "",
+        "/",
+        "/admin",
+        "/static_resources",
+        "/static_resources/clusters",
+        "/static_resources/clusters/1",
+        "/static_resources/clusters/-",
+        "x",
+        "/admin/a",
+    ][..];
     let queries = &["$", "$..*", "..name", "[?@", "static_resources.clusters[*]", "$[9999999999999999999]"][..];
     let ops = &["add", "remove", "replace", "move", "copy", "test"][..];
-    (prop::sample::select(ops), prop::sample::select(pointers), prop::sample::select(pointers), prop::option::of(prop::sample::select(queries)), tree())
+    (
+        prop::sample::select(ops),
+        prop::sample::select(pointers),
+        prop::sample::select(pointers),
+        prop::option::of(prop::sample::select(queries)),
+        tree(),
+    )
         .prop_map(|(op, path, from, query, value)| json!({ "op": op, "path": path, "from": from, "jsonPath": query, "value": value }))
 }
 

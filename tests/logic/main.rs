@@ -89,7 +89,9 @@ impl Model {
     fn settle(&mut self) -> gatewright::resolve::Outcome {
         let outcome = self.engine.settle();
         match self.engine.take_changes(&proxy_id()) {
-            Some((proxy, changes)) if proxy.frame.settings.is_some() => drop(self.config.update(proxy, proxy.frame.settings.as_ref().unwrap(), &changes, "cluster.local")),
+            Some((proxy, changes)) if proxy.frame.settings.is_some() => {
+                self.config.update(proxy, proxy.frame.settings.as_ref().unwrap(), &changes, "cluster.local");
+            }
             _ => self.config = Config::default(),
         }
         outcome.fetch.iter().for_each(|(kind, key)| self.engine.put_material(*kind, key, Fetched::Missing));
@@ -113,7 +115,13 @@ impl Model {
     fn render(&self) -> Vec<Desired> {
         let frame = self.frame();
         let settings = frame.settings.as_ref().unwrap_or_else(|| panic!("{}", self.refusal()));
-        let inputs = render::Inputs { installation: &self.installation, blueprint: &frame.blueprint, settings, ca_bundle: "CA", older_bootstraps: &BTreeMap::new() };
+        let inputs = render::Inputs {
+            installation: &self.installation,
+            blueprint: &frame.blueprint,
+            settings,
+            ca_bundle: "CA",
+            older_bootstraps: &BTreeMap::new(),
+        };
         render::proxy(&inputs).unwrap().objects
     }
 

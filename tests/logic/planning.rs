@@ -12,7 +12,8 @@ fn decide(model: &Model, kind: Kind, live: Option<&Value>) -> Plan {
 /// The object as the server would store it. `owned` are the fields of `spec` that we applied.
 fn live(parameters: Value, kind: Kind, owned: &[&str], filled_in: Value) -> Value {
     let fields: Value = owned.iter().map(|field| (format!("f:{field}"), json!({}))).collect();
-    let metadata = json!({ "uid": "1", "managedFields": [{ "manager": "gatewright", "operation": "Apply", "fieldsV1": { "f:spec": fields } }] });
+    let metadata =
+        json!({ "uid": "1", "managedFields": [{ "manager": "gatewright", "operation": "Apply", "fieldsV1": { "f:spec": fields } }] });
     merged(merged(decide(&Model::new(parameters), kind, None).object, json!({ "metadata": metadata })), filled_in)
 }
 
@@ -27,11 +28,20 @@ fn step(parameters: Value, kind: Kind, live: &Value) -> String {
 fn a_deployment_is_recreated_only_for_its_selector() {
     let check = |parameters, edit| step(parameters, Kind::Deployment, &live(json!({}), Kind::Deployment, &[], edit));
     assert_eq!(decide(&Model::new(json!({})), Kind::Deployment, None).step, Step::Create);
-    assert_eq!(check(json!({}), json!({ "spec": { "replicas": 7, "minReadySeconds": 1 }, "metadata": { "labels": { "theirs": "x" } } })), "Keep");
-    assert_eq!(check(deployment(json!({ "container": { "image": "new" } })), json!({})), r#"Apply(["spec.template.spec.containers[envoy].image"])"#);
+    assert_eq!(
+        check(json!({}), json!({ "spec": { "replicas": 7, "minReadySeconds": 1 }, "metadata": { "labels": { "theirs": "x" } } })),
+        "Keep"
+    );
+    assert_eq!(
+        check(deployment(json!({ "container": { "image": "new" } })), json!({})),
+        r#"Apply(["spec.template.spec.containers[envoy].image"])"#
+    );
     assert_eq!(check(deployment(json!({ "pod": { "labels": { "a": "b" } } })), json!({})), "Recreate spec.selector");
     assert_eq!(check(json!({}), json!({ "spec": { "selector": { "matchLabels": { "a": "b" } } } })), "Recreate spec.selector");
-    assert_eq!(check(json!({}), json!({ "metadata": { "annotations": { "gatewright.dev/immutable-hash": "another form" } } })), "Apply([])");
+    assert_eq!(
+        check(json!({}), json!({ "metadata": { "annotations": { "gatewright.dev/immutable-hash": "another form" } } })),
+        "Apply([])"
+    );
     assert_eq!(check(json!({}), json!({ "metadata": { "deletionTimestamp": "now", "finalizers": ["a/b"] } })), r#"Wait("a/b")"#);
     for mark in ["gatewright.dev/owner", "gatewright.dev/installation"] {
         assert_eq!(check(json!({}), json!({ "metadata": { "annotations": { mark: "other" } } })), "Clash");
@@ -48,10 +58,15 @@ fn a_service_is_recreated_only_for_a_field_that_we_set_and_that_cannot_change() 
     assert_eq!(check(pinned(json!({ "clusterIP": "10.0.0.2" })), &[]), "Recreate spec.clusterIP");
     assert_eq!(check(pinned(json!({ "healthCheckNodePort": 30001 })), &[]), "Recreate spec.healthCheckNodePort");
     assert_eq!(check(json!({ "ipFamily": "IPv6" }), &[]), "Recreate spec.ipFamilies");
-    for in_place in [json!({ "ipFamily": "DualStack" }), service(json!({ "type": "ClusterIP" })), pinned(json!({ "clusterIP": "10.0.0.1" }))] {
+    for in_place in
+        [json!({ "ipFamily": "DualStack" }), service(json!({ "type": "ClusterIP" })), pinned(json!({ "clusterIP": "10.0.0.1" }))]
+    {
         assert!(check(in_place, &["loadBalancerClass"]) != "Keep");
     }
-    assert!(check(json!({ "ipFamily": "DualStack" }), &[]).starts_with("Apply") && check(service(json!({ "type": "ClusterIP" })), &["loadBalancerClass"]).starts_with("Apply"));
+    assert!(
+        check(json!({ "ipFamily": "DualStack" }), &[]).starts_with("Apply")
+            && check(service(json!({ "type": "ClusterIP" })), &["loadBalancerClass"]).starts_with("Apply")
+    );
     let six = live(json!({ "ipFamily": "IPv6" }), Kind::Service, &["ipFamilies"], json!({}));
     assert_eq!(step(json!({}), Kind::Service, &six), "Recreate spec.ipFamilies");
 }

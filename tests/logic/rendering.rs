@@ -8,7 +8,10 @@ use proptest::prelude::*;
 use crate::*;
 
 fn is_dns_label(name: &str) -> bool {
-    name.len() <= 63 && name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.ends_with('-') && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+    name.len() <= 63
+        && name.starts_with(|c: char| c.is_ascii_lowercase())
+        && !name.ends_with('-')
+        && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
 }
 
 fn is_label_value(value: &str) -> bool {
@@ -28,7 +31,11 @@ fn named(namespace: &str, name: &str) -> Vec<Desired> {
 
 fn with_listeners(listeners: &[(&str, u16)], unshifted: bool) -> Vec<Desired> {
     let mut model = Model::new(json!({ "provider": { "kubernetes": { "useListenerPortAsContainerPort": unshifted } } }));
-    let listeners: Vec<_> = listeners.iter().enumerate().map(|(index, (protocol, port))| json!({ "name": format!("l{index}"), "protocol": protocol, "port": port })).collect();
+    let listeners: Vec<_> = listeners
+        .iter()
+        .enumerate()
+        .map(|(index, (protocol, port))| json!({ "name": format!("l{index}"), "protocol": protocol, "port": port }))
+        .collect();
     model.gateway(json!({ "spec": { "listeners": listeners } }));
     model.render()
 }
@@ -77,8 +84,10 @@ fn no_label_annotation_or_patch_forges_identity() {
     let forged = json!({ "app.kubernetes.io/name": "x", "gateway.envoyproxy.io/owning-gateway-name": "x", "gateway.envoyproxy.io/owning-gatewayclass": "x", "gatewright.dev/owner": "x" });
     let metadata = json!({ "namespace": "x", "uid": "x", "ownerReferences": [{ "uid": "x" }], "labels": forged, "annotations": { "gatewright.dev/installation": "x" } });
     for r#type in ["StrategicMerge", "JSONMerge"] {
-        let spec = json!({ "selector": { "matchLabels": { "x": "x" } }, "scaleTargetRef": { "name": "x" }, "template": { "metadata": metadata } });
-        let patch = |spec: &Value| json!({ "type": r#type, "value": { "kind": "x", "apiVersion": "x", "metadata": metadata, "spec": spec } });
+        let spec =
+            json!({ "selector": { "matchLabels": { "x": "x" } }, "scaleTargetRef": { "name": "x" }, "template": { "metadata": metadata } });
+        let patch =
+            |spec: &Value| json!({ "type": r#type, "value": { "kind": "x", "apiVersion": "x", "metadata": metadata, "spec": spec } });
         let sections = json!({
             "envoyDeployment": { "pod": { "labels": forged }, "patch": patch(&json!({ "selector": spec["selector"], "template": spec["template"] })) },
             "envoyService": { "labels": forged, "patch": patch(&json!({ "selector": { "x": "x" } })) },
@@ -100,13 +109,24 @@ fn mistakes_in_parameters_name_their_field() {
     for (parameters, expected) in [
         (deployment(json!({ "replicas": "two" })), "spec.provider.kubernetes.envoyDeployment.replicas: invalid type"),
         (deployment(json!({ "name": "../x" })), "envoyDeployment.name: \"../x\" is not a valid name"),
-        (deployment(json!({ "patch": { "value": { "spec": { "template": { "spec": { "containers": [{}] } } } } } })), "patch.value.spec.template.spec.containers.name"),
-        (deployment(json!({ "patch": { "type": "JSONMerge", "value": { "spec": { "template": { "spec": { "containers": [] } } } } } })), "a container named envoy"),
+        (
+            deployment(json!({ "patch": { "value": { "spec": { "template": { "spec": { "containers": [{}] } } } } } })),
+            "patch.value.spec.template.spec.containers.name",
+        ),
+        (
+            deployment(json!({ "patch": { "type": "JSONMerge", "value": { "spec": { "template": { "spec": { "containers": [] } } } } } })),
+            "a container named envoy",
+        ),
         (service(json!({ "loadBalancerSourceRanges": ["nonsense"] })), "envoyService.loadBalancerSourceRanges"),
         (json!({ "provider": { "kubernetes": { "envoyDaemonSet": {}, "envoyHpa": { "maxReplicas": 1 } } } }), "envoyDaemonSet: excludes"),
         (json!({ "logging": { "level": { "a:debug,b": "info" } } }), "spec.logging.level"),
         (json!({ "telemetry": { "accessLog": { "settings": [{ "format": { "text": "%NOPE%" } }] } } }), "accessLog.settings[0].format"),
         (bootstrap("Merge", "a: b\n  c: d"), "spec.bootstrap.value: line 2"),
+        (
+            json!({ "bootstrap": { "type": "JSONPatch", "jsonPatches": [{ "op": "remove", "jsonPath": "$..*..*" }] } }),
+            "jsonPatches[0]: jsonPath may have one ..",
+        ),
+        (json!({ "telemetry": { "metrics": { "matches": [{ "type": "RegularExpression", "value": "(" }] } } }), "metrics.matches[0].value"),
         (bootstrap("Merge", "adminn: {}"), "adminn is not a field"),
         (bootstrap("Merge", "static_resources: {clusters: [{name: xds_cluster}]}"), "two clusters"),
         (bootstrap("Merge", "static_resources: {secrets: [{filename: /certs/tls.crt}]}"), "/certs"),
@@ -127,7 +147,11 @@ fn a_gateways_parameters_replace_or_merge_with_the_classs() {
         own["provider"]["kubernetes"]["envoyDeployment"]["patch"] = patch["patch"].clone();
         let mut model = Model::empty();
         let reference = json!({ "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": "base", "namespace": "ns" });
-        model.put(Kind::GatewayClass, "class", json!({ "spec": { "controllerName": "gatewright.dev/controller", "parametersRef": reference } }));
+        model.put(
+            Kind::GatewayClass,
+            "class",
+            json!({ "spec": { "controllerName": "gatewright.dev/controller", "parametersRef": reference } }),
+        );
         model.put(Kind::EnvoyProxy, "base", json!({ "spec": merged(deployment(env("CLASS")), json!({ "concurrency": 3 })) }));
         model.put(Kind::EnvoyProxy, "eg", json!({ "spec": merged(own, json!({ "mergeType": merge_type })) }));
         model.gateway(json!({}));

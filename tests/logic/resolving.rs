@@ -11,7 +11,13 @@ use prost::Message;
 use crate::*;
 
 fn everything(model: &Model) -> String {
-    let resources = Type::ALL.map(|r#type| model.config.versions(r#type, false).map(|(name, version)| (name, version, model.config.bytes(r#type, false, name))).collect::<Vec<_>>());
+    let resources = Type::ALL.map(|r#type| {
+        model
+            .config
+            .versions(r#type, false)
+            .map(|(name, version)| (name, version, model.config.bytes(r#type, false, name)))
+            .collect::<Vec<_>>()
+    });
     let statuses = ["a", "b", "c"].map(|name| model.engine.route(Kind::HTTPRoute, &key(name)).map(|route| &route.parents));
     format!("{resources:?} {statuses:?} {:?}", model.engine.proxy(&proxy_id()).map(|proxy| &proxy.attached))
 }
@@ -33,7 +39,9 @@ fn edit() -> impl Strategy<Value = (Kind, &'static str, Value)> {
         json!({ "metadata": { "labels": { "kubernetes.io/service-name": service } }, "ports": [{ "name": "", "port": 8080 }], "endpoints": [{ "addresses": [format!("10.0.0.{last}")] }] })
     });
     let policy = name().prop_map(|route| json!({ "spec": { "targetRef": { "kind": "HTTPRoute", "name": route }, "timeout": { "tcp": { "connectTimeout": "1s" } } } }));
-    let stream = name().prop_map(|backend| json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": [{ "backendRefs": [{ "name": backend, "port": 80 }] }] } }));
+    let stream = name().prop_map(
+        |backend| json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": [{ "backendRefs": [{ "name": backend, "port": 80 }] }] } }),
+    );
     let change = prop_oneof![
         5 => (Just(Kind::HTTPRoute), name(), route),
         1 => (Just(Kind::TCPRoute), name(), stream),
@@ -125,6 +133,44 @@ fn only_referenced_secrets_are_held() {
     assert!(model.frame().settings.is_some(), "a Gateway that waits for its certificate still gets a proxy");
     model.gateway(json!({}));
     assert_eq!(model.engine.materials().count(), 0);
+}
+
+#[test]
+fn a_protected_rule_that_cannot_be_matched_is_closed_rather_than_dropped() {
+    let mut model = Model::new(json!({}));
+    model.route("open", "a");
+    let rules = json!([{ "matches": [{ "path": { "type": "RegularExpression", "value": "/admin/{id}" } }] }]);
+    model.put(Kind::HTTPRoute, "admin", json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": rules } }));
+    model.put(Kind::SecurityPolicy, "login", json!({ "spec": { "targetRefs": [{ "kind": "HTTPRoute", "name": "admin" }] } }));
+    let table = RouteConfiguration::decode(&*model.config.bytes(Type::Routes, false, "http/80").unwrap()).unwrap();
+    let first = format!("{:?}", table.virtual_hosts[0].routes[0]);
+    assert!(first.contains("\"/admin.*\"") && first.contains("status: 500"), "{first}");
+    assert_eq!(model.engine.losses(&key("eg")).len(), 2);
+}
+
+#[test]
+fn one_tenants_input_cannot_reach_past_its_own_listener_or_backend() {
+    let mut model = Model::new(json!({}));
+    model.route("a", "a");
+    let listener = |name: &str, protocol: &str, port: u16| json!({ "name": name, "protocol": protocol, "port": port, "hostname": format!("{name}.test") });
+    let https = merged(listener("tls", "HTTPS", 443), json!({ "tls": { "certificateRefs": [{ "name": "a/b" }] } }));
+    let listeners =
+        [listener("first", "HTTP", 80), listener("second", "HTTP", 80), https, listener("x", "HTTP", 81), listener("y", "TCP", 81)];
+    model.gateway(json!({ "spec": { "listeners": listeners } }));
+    assert_eq!(model.engine.materials().count(), 0, "a name that cannot exist is not asked for");
+    assert_eq!(
+        model.frame().listeners.iter().map(|listener| listener.is_conflicted()).collect::<Vec<_>>(),
+        [false, false, false, true, true]
+    );
+
+    let before = everything(&model);
+    let target = json!({ "kind": "Gateway", "name": "eg", "sectionName": "second" });
+    model.put(Kind::ClientTrafficPolicy, "greedy", json!({ "spec": { "targetRef": target, "enableProxyProtocol": true } }));
+    assert_eq!(model.engine.verdicts(Kind::ClientTrafficPolicy, &key("greedy")).next().unwrap().conditions[0].reason, "Conflicted");
+    let slice =
+        json!({ "addressType": "FQDN", "ports": [{ "name": "http", "port": 19000 }], "endpoints": [{ "addresses": ["127.0.0.1"] }] });
+    model.put(Kind::EndpointSlice, "a", merged(slice, json!({ "metadata": { "labels": { "kubernetes.io/service-name": "a" } } })));
+    assert_eq!(everything(&model), before);
 }
 
 #[test]

@@ -11,7 +11,13 @@ use crate::*;
 fn merge(old: &Value, parents: &[&str], accepted: bool, now: &str) -> Value {
     let conditions = [Condition::unless("Accepted", (!accepted).then(|| Problem::new("No", "")))];
     let wanted = parents.iter().map(|name| (Reference::to(Kind::Gateway, &key(name)), &conditions[..])).collect();
-    let entries = Entries { kind: Kind::HTTPRoute, namespace: "ns", controller_name: "ours", wanted, speaks_for: &|_, key| &*key.name != "out-of-scope" };
+    let entries = Entries {
+        kind: Kind::HTTPRoute,
+        namespace: "ns",
+        controller_name: "ours",
+        wanted,
+        speaks_for: &|_, key| &*key.name != "out-of-scope",
+    };
     entries.merge(old, Stamp { generation: 1, now })
 }
 

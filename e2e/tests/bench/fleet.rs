@@ -24,21 +24,35 @@ pub fn run(table: &mut Table, divisor: usize) {
     wait_within(LONG, "every pod", || (!bench.gateway(&format!("g{}", count - 1)).all("Pod").is_empty()).then_some(()));
     bench.wait_idle();
     let writes = &bench.writes()[earlier..];
-    let ours = (seconds(&writes[writes.len() - 1]["stageTimestamp"]) - seconds(&writes[0]["requestReceivedTimestamp"])).rem_euclid(86_400.0);
+    let ours =
+        (seconds(&writes[writes.len() - 1]["stageTimestamp"]) - seconds(&writes[0]["requestReceivedTimestamp"])).rem_euclid(86_400.0);
     let status_writes = writes.iter().filter(|write| write["objectRef"]["resource"] == "gateways").count();
     let bare = bare_client(&bench, count, status_writes);
     let detail = format!("{ours:.1} against {bare:.1} s; {:.1} writes each", writes.len() as f64 / count as f64);
     table.add(format!("Provision {count} Gateways"), ours / bare, "x", target(1.5), detail);
 
-    let versions = || KINDS.map(|kind| api::list(kind, &bench.ns, "").iter().map(|object| object["metadata"]["resourceVersion"].clone()).collect::<Vec<_>>());
+    let versions = || {
+        KINDS.map(|kind| {
+            api::list(kind, &bench.ns, "").iter().map(|object| object["metadata"]["resourceVersion"].clone()).collect::<Vec<_>>()
+        })
+    };
     let (before, writes_before) = (versions(), bench.writes().len());
     bench.while_stopped(|| ());
     bench.wait_idle();
     assert!(versions() == before, "a restart changed objects");
-    table.add(format!("Restart with {count} Gateways"), (bench.writes().len() - writes_before) as f64, "writes", target(count as f64), "no object changed".into());
+    table.add(
+        format!("Restart with {count} Gateways"),
+        (bench.writes().len() - writes_before) as f64,
+        "writes",
+        target(count as f64),
+        "no object changed".into(),
+    );
 
     let server = ads::Server::new(&bench, &bench.leader(), &bench.gateway("g0"));
-    let clients: Vec<_> = api::list("Pod", &bench.ns, "").iter().map(|pod| api::RUNTIME.spawn(acknowledge(server.clone(), ads::token(pod, &server.name)))).collect();
+    let clients: Vec<_> = api::list("Pod", &bench.ns, "")
+        .iter()
+        .map(|pod| api::RUNTIME.spawn(acknowledge(server.clone(), ads::token(pod, &server.name))))
+        .collect();
     wait_until("every client", || bench.metric("xds_connected_proxies") == count as f64);
     table.add(format!("Memory, {count} Gateways, each with an xDS client"), bench.memory(), "MiB", target(80.0), String::new());
     clients.iter().for_each(|client| client.abort());
@@ -56,11 +70,20 @@ async fn acknowledge(server: ads::Server, token: String) {
 fn bare_client(bench: &Bench, count: usize, status_writes: usize) -> f64 {
     let namespace = &bench.namespace(&format!("{}-bare", bench.ns));
     let model = bench.gateway("g0");
-    let record = merged(api::list("ConfigMap", &bench.system, "gatewright.dev/record-of").remove(0), json!({ "apiVersion": "v1", "kind": "ConfigMap" }));
+    let record = merged(
+        api::list("ConfigMap", &bench.system, "gatewright.dev/record-of").remove(0),
+        json!({ "apiVersion": "v1", "kind": "ConfigMap" }),
+    );
     let (originals, status) = (KINDS.map(|kind| model.object(kind)), &model.get()["status"]);
     let gateways: Vec<_> = (0..count).map(|index| bench.gateway_in(namespace, &format!("g{index}")).manifest(json!({}))).collect();
     create_all(&gateways);
-    let copies = |index| originals.iter().map(move |original| copy_of(original, namespace, &format!("g{index}"))).chain([copy_of(&record, namespace, &format!("record{index}"))]);
+    let copies = |index| {
+        originals.iter().map(move |original| copy_of(original, namespace, &format!("g{index}"))).chain([copy_of(
+            &record,
+            namespace,
+            &format!("record{index}"),
+        )])
+    };
     let copies: Vec<Vec<_>> = (0..count).map(|index| copies(index).collect()).collect();
 
     let started = Instant::now();
@@ -92,11 +115,17 @@ pub fn churn(table: &mut Table, divisor: usize) {
     for round in 1..=20 {
         let parents = bench.gateways(round * gateways..(round + 1) * gateways);
         create_all(&parents);
-        create_all(&(0..routes).map(|index| routes::route(&bench, api::name(&parents[index % gateways]), &format!("r{round}-{index}"), "app")).collect::<Vec<_>>());
+        create_all(
+            &(0..routes)
+                .map(|index| routes::route(&bench, api::name(&parents[index % gateways]), &format!("r{round}-{index}"), "app"))
+                .collect::<Vec<_>>(),
+        );
         let leader = bench.leader();
         wait_within(LONG, "the queues to empty", || (bench.metric_of(&leader, "queue_depth") == 0.0).then_some(()));
         ["HTTPRoute", "Gateway"].into_iter().for_each(|kind| bench.delete(kind, ""));
-        wait_within(LONG, "the records to go", || api::list("ConfigMap", &bench.system, "gatewright.dev/record-of").is_empty().then_some(()));
+        wait_within(LONG, "the records to go", || {
+            api::list("ConfigMap", &bench.system, "gatewright.dev/record-of").is_empty().then_some(())
+        });
         println!("  round {round}");
         if round == 5 {
             after_five = bench.memory();

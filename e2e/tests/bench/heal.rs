@@ -11,10 +11,19 @@ const KINDS: [&str; 3] = ["Deployment", "Service", "ConfigMap"];
 const COPIES: usize = 10;
 
 /// Reports each creation of a `kind`, and is the bare client for `copies`.
-async fn watch(kind: &'static str, namespace: String, copies: HashMap<String, Value>, created: mpsc::Sender<(&'static str, String, Instant)>) {
+async fn watch(
+    kind: &'static str,
+    namespace: String,
+    copies: HashMap<String, Value>,
+    created: mpsc::Sender<(&'static str, String, Instant)>,
+) {
     let collection = api::path(kind, &namespace, "");
-    let version = api::send("GET", &format!("{collection}?limit=1"), "json", &Value::Null).await.unwrap()["metadata"]["resourceVersion"].clone();
-    let request = ::http::Request::get(format!("{collection}?watch=true&timeoutSeconds=3000&resourceVersion={}", version.as_str().unwrap())).body(Vec::new()).unwrap();
+    let version =
+        api::send("GET", &format!("{collection}?limit=1"), "json", &Value::Null).await.unwrap()["metadata"]["resourceVersion"].clone();
+    let request =
+        ::http::Request::get(format!("{collection}?watch=true&timeoutSeconds=3000&resourceVersion={}", version.as_str().unwrap()))
+            .body(Vec::new())
+            .unwrap();
     let mut lines = std::pin::pin!(api::CLIENT.request_stream(request).await.unwrap().lines());
     let _ = created.send((kind, String::new(), Instant::now()));
     while let Ok(Some(line)) = lines.try_next().await {
@@ -27,7 +36,9 @@ async fn watch(kind: &'static str, namespace: String, copies: HashMap<String, Va
             Some(copy) => {
                 let collection = collection.clone();
                 // A Service's address is released just after its deletion event.
-                tokio::spawn(async move { while api::send("POST", &collection, "json", &copy).await.is_err_and(|(code, _)| code != 409) {} });
+                tokio::spawn(
+                    async move { while api::send("POST", &collection, "json", &copy).await.is_err_and(|(code, _)| code != 409) {} },
+                );
             }
             None if event["type"] == "ADDED" => drop(created.send((kind, name.into(), Instant::now()))),
             None => {}
@@ -45,7 +56,10 @@ pub fn run(table: &mut Table, divisor: usize) {
         let original = bench.gateway("g0").object(kind);
         let store = |index| {
             let stored = api::try_apply("bench", &copy_of(&original, &bench.ns, &format!("copy{index}"))).unwrap();
-            (api::name(&stored).to_owned(), merged(stored, json!({ "metadata": { "uid": null, "resourceVersion": null, "managedFields": null } })))
+            (
+                api::name(&stored).to_owned(),
+                merged(stored, json!({ "metadata": { "uid": null, "resourceVersion": null, "managedFields": null } })),
+            )
         };
         let task = api::RUNTIME.spawn(watch(kind, bench.ns.clone(), (0..COPIES).map(store).collect(), created.clone()));
         creations.recv().unwrap();
@@ -59,7 +73,12 @@ pub fn run(table: &mut Table, divisor: usize) {
         let mut events = std::iter::from_fn(|| creations.recv_timeout(Duration::from_secs(120)).ok());
         milliseconds(events.find(|(created, other, _)| *created == kind && other == name).expect("a heal").2 - started)
     };
-    let sample = |index: usize| [time(KINDS[index % 3], &bench.gateway(&format!("g{}", index % count)).proxy), time(KINDS[index % 3], &format!("copy{}", index % COPIES))];
+    let sample = |index: usize| {
+        [
+            time(KINDS[index % 3], &bench.gateway(&format!("g{}", index % count)).proxy),
+            time(KINDS[index % 3], &format!("copy{}", index % COPIES)),
+        ]
+    };
     let mut report = |workload: String, samples: &[[f64; 2]], share, limit| {
         let [ours, bare] = [0, 1].map(|side| percentile(&samples.iter().map(|pair| pair[side]).collect::<Vec<_>>(), share));
         table.add(workload, ours / bare, "x", limit, format!("{ours:.1} against {bare:.1} ms; {} samples", samples.len()));

@@ -30,7 +30,9 @@ impl Table {
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let picks = |name: &str, group: &[&str]| arguments.iter().any(|argument| argument == name) || !arguments.iter().any(|argument| group.contains(&argument.as_str()));
+    let picks = |name: &str, group: &[&str]| {
+        arguments.iter().any(|argument| argument == name) || !arguments.iter().any(|argument| group.contains(&argument.as_str()))
+    };
     type Workload = fn(&mut Table, usize);
     let workloads: [(&str, Workload); 4] = [("routes", routes::run), ("heal", heal::run), ("fleet", fleet::run), ("churn", fleet::churn)];
     let mut table = Table::default();
@@ -53,7 +55,8 @@ impl Bench {
     fn new(name: &str) -> Self {
         let values = |world: &World| json!({ "watchNamespaces": [world.ns], "leaseDuration": "15s", "gatewayClass": { "parametersRef": { "name": "podless" } } });
         let world = World::with(name, values);
-        let deployment = json!({ "patch": { "value": { "spec": { "template": { "spec": { "schedulingGates": [{ "name": "bench" }] } } } } } });
+        let deployment =
+            json!({ "patch": { "value": { "spec": { "template": { "spec": { "schedulingGates": [{ "name": "bench" }] } } } } } });
         let kubernetes = json!({ "envoyDeployment": deployment, "envoyService": { "type": "ClusterIP", "labels": unproxied() } });
         api::apply("EnvoyProxy", &world.system, "podless", json!({ "spec": { "provider": { "kubernetes": kubernetes } } }));
         Self(std::mem::ManuallyDrop::new(world))
@@ -76,7 +79,8 @@ impl Bench {
     /// Resident memory in MiB.
     fn memory(&self) -> f64 {
         self.wait_idle();
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process(&self.leader()).expect("the project's own cluster"))).unwrap();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process(&self.leader()).expect("the project's own cluster"))).unwrap();
         status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok()).unwrap() / 1024.0
     }
 }
@@ -108,7 +112,9 @@ async fn apply(object: &Value) -> Value {
 }
 
 fn create_all(objects: &[Value]) {
-    each(objects, |object| async { drop(api::send("POST", api::url_of(object).rsplit_once('/').unwrap().0, "json", object).await.unwrap()) });
+    each(objects, |object| async {
+        drop(api::send("POST", api::url_of(object).rsplit_once('/').unwrap().0, "json", object).await.unwrap())
+    });
 }
 
 fn percentile(samples: &[f64], share: f64) -> f64 {
@@ -123,9 +129,14 @@ fn milliseconds(duration: Duration) -> f64 {
 
 /// A generated object's content under another name, with labels that no controller watches.
 fn copy_of(object: &Value, namespace: &str, name: &str) -> Value {
-    let text = object.to_string().replace("owning-gateway", "copied-gateway").replace("\"proxy\"", &format!("\"{name}\"")).replace(api::name(object), name);
+    let text = object
+        .to_string()
+        .replace("owning-gateway", "copied-gateway")
+        .replace("\"proxy\"", &format!("\"{name}\""))
+        .replace(api::name(object), name);
     let copy: Value = serde_json::from_str(&text).unwrap();
-    let server_side = json!({ "namespace": namespace, "uid": null, "resourceVersion": null, "managedFields": null, "ownerReferences": null });
+    let server_side =
+        json!({ "namespace": namespace, "uid": null, "resourceVersion": null, "managedFields": null, "ownerReferences": null });
     let spec = (object["kind"] == "Service").then(|| json!({ "spec": { "clusterIP": null, "clusterIPs": null } }));
     merged(merged(copy, json!({ "metadata": server_side, "status": null })), spec.unwrap_or(json!({})))
 }

@@ -8,7 +8,12 @@ use crate::*;
 
 pub fn route(world: &World, gateway: &str, name: &str, backend: &str) -> Value {
     let rule = json!({ "matches": [{ "path": { "value": format!("/{name}") } }], "backendRefs": [{ "name": backend, "port": 80 }] });
-    api::object("HTTPRoute", &world.ns, name, json!({ "spec": { "parentRefs": [{ "name": gateway }], "hostnames": [format!("{name}.test")], "rules": [rule] } }))
+    api::object(
+        "HTTPRoute",
+        &world.ns,
+        name,
+        json!({ "spec": { "parentRefs": [{ "name": gateway }], "hostnames": [format!("{name}.test")], "rules": [rule] } }),
+    )
 }
 
 /// Creates a Service with one endpoint for each index, and returns a route to each.
@@ -18,7 +23,8 @@ fn applications(world: &World, indices: std::ops::Range<usize>) -> Vec<Value> {
         let endpoint = json!({ "addresses": [format!("10.245.{}.{}", index / 250, index % 250 + 1)] });
         let labels = merged(unproxied(), json!({ "kubernetes.io/service-name": name }));
         let slice = json!({ "metadata": { "labels": labels }, "addressType": "IPv4", "ports": [{ "name": "http", "port": 8080 }], "endpoints": [endpoint] });
-        let service = json!({ "metadata": { "labels": unproxied() }, "spec": { "clusterIP": "None", "ports": [{ "name": "http", "port": 80 }] } });
+        let service =
+            json!({ "metadata": { "labels": unproxied() }, "spec": { "clusterIP": "None", "ports": [{ "name": "http", "port": 80 }] } });
         [api::object("Service", &world.ns, &name, service), api::object("EndpointSlice", &world.ns, &name, slice)]
     };
     create_all(&indices.clone().flat_map(backend).collect::<Vec<_>>());
@@ -41,9 +47,21 @@ pub fn run(table: &mut Table, divisor: usize) {
         assert!(last.elapsed() < LONG);
         std::thread::sleep(Duration::from_millis(20));
     }
-    table.add(format!("Burst of {burst} routes: attachedRoutes right after"), last.elapsed().as_secs_f64(), "s", target(1.0), String::new());
+    table.add(
+        format!("Burst of {burst} routes: attachedRoutes right after"),
+        last.elapsed().as_secs_f64(),
+        "s",
+        target(1.0),
+        String::new(),
+    );
     let memory = bench.memory();
-    table.add(format!("Burst of {burst} routes: Gateway status writes"), (status_writes() - before) as f64, "writes", target(50.0), String::new());
+    table.add(
+        format!("Burst of {burst} routes: Gateway status writes"),
+        (status_writes() - before) as f64,
+        "writes",
+        target(50.0),
+        String::new(),
+    );
     table.add(format!("Memory, {burst} routes"), memory, "MiB", target(25.0), String::new());
 
     create_all(&applications(&bench, burst..many));
@@ -69,7 +87,13 @@ pub fn run(table: &mut Table, divisor: usize) {
     };
     create_all(&(0..10_000 / divisor).map(unrelated).collect::<Vec<_>>());
     let with = restarted();
-    table.add(format!("The same with {} unrelated objects", 10_000 / divisor), with / without, "x", target(1.1), format!("{with:.1} against {without:.1} MiB"));
+    table.add(
+        format!("The same with {} unrelated objects", 10_000 / divisor),
+        with / without,
+        "x",
+        target(1.1),
+        format!("{with:.1} against {without:.1} MiB"),
+    );
     bench.delete("Gateway", "eg");
 }
 
@@ -90,7 +114,10 @@ fn one_more(table: &mut Table, bench: &Bench, gateway: &Gateway, existing: usize
     });
     pushes.recv().unwrap();
     let (address, leader) = (gateway.address(), bench.leader());
-    let clocks = || ["resolve_duration_seconds_sum", "translate_duration_seconds_sum", "xds_encode_duration_seconds_sum"].map(|name| 1000.0 * bench.metric_of(&leader, name));
+    let clocks = || {
+        ["resolve_duration_seconds_sum", "translate_duration_seconds_sum", "xds_encode_duration_seconds_sum"]
+            .map(|name| 1000.0 * bench.metric_of(&leader, name))
+    };
     let (mut translation, mut encoding, mut total, mut in_envoy, mut errors) = (Vec::new(), Vec::new(), Vec::new(), Vec::new(), 0);
     // The catch-all would answer for a route that is not there yet.
     gateway.route("echo", json!({ "hostnames": ["echo.test"] }));
@@ -117,7 +144,19 @@ fn one_more(table: &mut Table, bench: &Bench, gateway: &Gateway, existing: usize
     }
     listener.abort();
     let median = |samples: &[f64]| percentile(samples, 0.5);
-    table.add(format!("One route added to {existing}: translation, median"), median(&translation), "ms", limit, format!("encoding the push: {:.2} ms", median(&encoding)));
-    table.add(format!("One route added to {existing}: apply to first 200, median"), median(&total), "ms", None, format!("of which Envoy: {:.0} ms", median(&in_envoy)));
+    table.add(
+        format!("One route added to {existing}: translation, median"),
+        median(&translation),
+        "ms",
+        limit,
+        format!("encoding the push: {:.2} ms", median(&encoding)),
+    );
+    table.add(
+        format!("One route added to {existing}: apply to first 200, median"),
+        median(&total),
+        "ms",
+        None,
+        format!("of which Envoy: {:.0} ms", median(&in_envoy)),
+    );
     table.add(format!("One route added to {existing}: answers other than 404 or 200"), errors as f64, "answers", Some(0.0), String::new());
 }

@@ -12,7 +12,10 @@ fn random_parameters(dice: &mut Dice) -> Value {
     let service = json!({ "loadBalancerClass": dice.pick(&[None, None, Some("cloud.test/a")]), "type": dice.pick(&["LoadBalancer", "LoadBalancer", "ClusterIP"]) });
     let bootstrap = dice.pick(&[Value::Null, json!({ "type": "Merge", "value": "stats_flush_interval: 9s" })]);
     let pdb = dice.pick(&[Value::Null, json!({ "maxUnavailable": 1 })]);
-    merged(kubernetes(json!({ "envoyDeployment": workload, "envoyService": service, "envoyPDB": pdb })), json!({ "bootstrap": bootstrap, "shutdown": { "drainTimeout": "1s" } }))
+    merged(
+        kubernetes(json!({ "envoyDeployment": workload, "envoyService": service, "envoyPDB": pdb })),
+        json!({ "bootstrap": bootstrap, "shutdown": { "drainTimeout": "1s" } }),
+    )
 }
 
 /// A fault may hit an object that another has just removed, so its own errors do not matter.
@@ -21,13 +24,18 @@ fn inflict(world: &World, gateway: &Gateway, dice: &mut Dice) {
     let patch = |kind, patch| drop(api::try_patch(kind, &world.ns, &gateway.proxy, patch));
     match dice.below(40) {
         0 => world.controllers().iter().for_each(|pod| world.kill(pod)),
-        1 | 2 => api::list("ConfigMap", &world.system, "gatewright.dev/record-of").iter().take(1).for_each(|record| api::delete("ConfigMap", &world.system, api::name(record))),
+        1 | 2 => api::list("ConfigMap", &world.system, "gatewright.dev/record-of")
+            .iter()
+            .take(1)
+            .for_each(|record| api::delete("ConfigMap", &world.system, api::name(record))),
         3..=14 => {
             let policy = json!({ "propagationPolicy": dice.pick(&["Background", "Foreground", "Orphan"]) });
             let _ = api::call("DELETE", &api::path(kind, &world.ns, &gateway.proxy), "json", &policy);
         }
         15..=20 => patch(kind, json!({ "metadata": { "labels": null } })),
-        21..=23 => patch("Deployment", json!({ "spec": { "replicas": 0, "template": { "spec": { "terminationGracePeriodSeconds": 2 } } } })),
+        21..=23 => {
+            patch("Deployment", json!({ "spec": { "replicas": 0, "template": { "spec": { "terminationGracePeriodSeconds": 2 } } } }))
+        }
         24..=26 => patch("Service", json!({ "spec": { "selector": { "stray": "x" }, "sessionAffinity": "ClientIP" } })),
         27..=29 => patch("ConfigMap", json!({ "data": { "xds-ca.json": null } })),
         _ => gateway.set_parameters(random_parameters(dice)),
@@ -57,9 +65,15 @@ pub fn difference(world: &World, gateway: &Gateway) -> Option<String> {
         wanted = merged(wanted, json!({ "kind": null, "apiVersion": null }));
         if kind == "ConfigMap" {
             // Only the cluster knows its CA.
-            wanted = merged(wanted, json!({ "data": { "ca.crt": live[0]["data"]["ca.crt"] }, "metadata": { "annotations": { "gatewright.dev/desired-hash": null } } }));
+            wanted = merged(
+                wanted,
+                json!({ "data": { "ca.crt": live[0]["data"]["ca.crt"] }, "metadata": { "annotations": { "gatewright.dev/desired-hash": null } } }),
+            );
         }
-        let exact = |object: &Value| [&object["data"], &object["spec"]["selector"], &object["spec"]["loadBalancerClass"], &object["spec"]["paused"]].map(Value::clone);
+        let exact = |object: &Value| {
+            [&object["data"], &object["spec"]["selector"], &object["spec"]["loadBalancerClass"], &object["spec"]["paused"]]
+                .map(Value::clone)
+        };
         if !has(&live[0], &wanted) || exact(&live[0]) != exact(&wanted) {
             return Some(format!("{kind} is {}, not {wanted}", merged(live[0].clone(), json!({ "metadata": { "managedFields": null } }))));
         }
@@ -68,8 +82,10 @@ pub fn difference(world: &World, gateway: &Gateway) -> Option<String> {
     let is_adopted = |set: &Value| items(&set["metadata"]["ownerReferences"]).iter().any(|owner| owner["uid"] == uid(&deployment));
     let pods = gateway.all("Pod");
     let is_current = |pod: &Value| api::is_ready(pod) && has(&pod["metadata"], &deployment["spec"]["template"]["metadata"]);
-    (!gateway.all("ReplicaSet").iter().all(is_adopted) || deployment["spec"]["replicas"].as_u64().unwrap_or(1) != pods.len() as u64 || !pods.iter().all(is_current))
-        .then(|| "stray ReplicaSets or pods".into())
+    (!gateway.all("ReplicaSet").iter().all(is_adopted)
+        || deployment["spec"]["replicas"].as_u64().unwrap_or(1) != pods.len() as u64
+        || !pods.iter().all(is_current))
+    .then(|| "stray ReplicaSets or pods".into())
 }
 
 #[test]

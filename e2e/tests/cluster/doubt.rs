@@ -17,7 +17,10 @@ fn a_missing_class_changes_nothing_but_a_move_cleans_up() {
 
     api::delete("GatewayClass", "", &world.ns);
     world.while_stopped(|| ());
-    gateway.route("far", json!({ "hostnames": ["far.test"], "rules": [{ "backendRefs": [{ "name": "far", "namespace": other, "port": 80 }] }] }));
+    gateway.route(
+        "far",
+        json!({ "hostnames": ["far.test"], "rules": [{ "backendRefs": [{ "name": "far", "namespace": other, "port": 80 }] }] }),
+    );
     gateway.wait_backend("far.test/", "far");
     api::delete("Pod", &other, "far");
     world.backend_in(&other, "far", "moved");
@@ -36,7 +39,8 @@ fn a_missing_class_changes_nothing_but_a_move_cleans_up() {
     gateway.apply(json!({ "spec": { "gatewayClassName": other } }));
     gateway.wait_gone();
     wait_until("our status to go", || {
-        items(&world.get("HTTPRoute", "echo")["status"]["parents"]).is_empty() && condition(&gateway.get()["status"], "gatewright.dev/Provisioned").is_null()
+        items(&world.get("HTTPRoute", "echo")["status"]["parents"]).is_empty()
+            && condition(&gateway.get()["status"], "gatewright.dev/Provisioned").is_null()
     });
     // The new controller's object under the same name is none of our business.
     let theirs = world.apply("ConfigMap", &gateway.proxy, json!({}));
@@ -89,7 +93,10 @@ fn own_cluster_api_faults_delete_nothing_and_push_nothing_empty() {
         world.wait_renewals(1);
     };
 
-    let rule = format!("INPUT --source {} --protocol tcp --dport 6443 --jump REJECT --reject-with tcp-reset", text(&world.leader(), &["status", "podIP"]));
+    let rule = format!(
+        "INPUT --source {} --protocol tcp --dport 6443 --jump REJECT --reject-with tcp-reset",
+        text(&world.leader(), &["status", "podIP"])
+    );
     let firewall = |action: &str| run("iptables", &[&["--wait", action][..], &rule.split(' ').collect::<Vec<_>>()].concat(), "");
     firewall("--insert");
     wait_logged("cannot reach the API server");
@@ -101,7 +108,11 @@ fn own_cluster_api_faults_delete_nothing_and_push_nothing_empty() {
     world.own("PriorityLevelConfiguration", &world.ns, json!({ "spec": { "type": "Limited", "limited": limited } }));
     let everything = json!({ "verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true });
     let rule = json!({ "subjects": [{ "kind": "User", "user": { "name": world.user() } }], "resourceRules": [everything] });
-    world.own("FlowSchema", &world.ns, json!({ "spec": { "priorityLevelConfiguration": { "name": world.ns }, "matchingPrecedence": 2, "rules": [rule] } }));
+    world.own(
+        "FlowSchema",
+        &world.ns,
+        json!({ "spec": { "priorityLevelConfiguration": { "name": world.ns }, "matchingPrecedence": 2, "rules": [rule] } }),
+    );
     world.controllers().iter().for_each(|pod| world.kill(pod));
     wait_logged("oo many requests");
     api::delete("FlowSchema", "", &world.ns);
@@ -115,7 +126,11 @@ fn own_cluster_api_faults_delete_nothing_and_push_nothing_empty() {
     let starting = world.controllers().remove(0);
     let ask = |port, path| http::get(text(&starting, &["status", "podIP"]), port, path, &[]).status;
     wait_until("the pod's address", || world.controllers().iter().any(|pod| pod["status"]["podIP"].is_string()));
-    assert!(!api::is_ready(&starting) && ask(8080, "/readyz") != 200 && http::Connection::open(text(&starting, &["status", "podIP"]), 18000).is_err());
+    assert!(
+        !api::is_ready(&starting)
+            && ask(8080, "/readyz") != 200
+            && http::Connection::open(text(&starting, &["status", "podIP"]), 18000).is_err()
+    );
     world.install(json!({}));
     recovered("forbidden.test");
 
@@ -171,6 +186,8 @@ fn someone_elses_objects_under_our_name_are_left_alone() {
     world.delete("ConfigMap", &gateway.proxy);
     gateway.wait_message("Provisioned", "NameClash", "Deployment");
     world.delete("Gateway", "eg");
-    wait_until("our objects to go", || gateway.object("ConfigMap").is_null() && api::list("ConfigMap", &world.system, "gatewright.dev/record-of").is_empty());
+    wait_until("our objects to go", || {
+        gateway.object("ConfigMap").is_null() && api::list("ConfigMap", &world.system, "gatewright.dev/record-of").is_empty()
+    });
     assert_untouched(&[2, 3]);
 }

@@ -12,9 +12,14 @@ fn renames_and_a_switch_to_a_daemon_set_lose_no_request() {
     let names = |kind| gateway.all(kind).iter().map(|object| api::name(object).to_owned()).collect::<Vec<_>>();
     let load = Load::start(&gateway.address());
 
-    gateway.set_parameters(merged(deployment(slow(json!({ "name": "renamed" }))), kubernetes(merged(extras, json!({ "envoyServiceAccount": { "name": "account" } })))));
+    gateway.set_parameters(merged(
+        deployment(slow(json!({ "name": "renamed" }))),
+        kubernetes(merged(extras, json!({ "envoyServiceAccount": { "name": "account" } }))),
+    ));
     gateway.wait_pods(1, |pod| api::name(pod).starts_with("renamed"));
-    wait_until("the old objects to go", || names("Deployment") == ["renamed"] && names("ServiceAccount") == ["account"] && names("ReplicaSet").len() == 1);
+    wait_until("the old objects to go", || {
+        names("Deployment") == ["renamed"] && names("ServiceAccount") == ["account"] && names("ReplicaSet").len() == 1
+    });
     assert_eq!(gateway.object("HorizontalPodAutoscaler")["spec"]["scaleTargetRef"]["name"], "renamed");
 
     let daemon_set = |label| kubernetes(json!({ "envoyDaemonSet": slow(labelled(label)) }));
@@ -23,7 +28,11 @@ fn renames_and_a_switch_to_a_daemon_set_lose_no_request() {
     assert!(["Deployment", "ReplicaSet", "HorizontalPodAutoscaler", "PodDisruptionBudget"].iter().all(|kind| names(kind).is_empty()));
     gateway.set_parameters(daemon_set(Some("a")));
     gateway.wait_event("Recreated", "DaemonSet");
-    gateway.wait_pods(1, |pod| has_label(Some("a"))(pod) && gateway.all("ControllerRevision").len() == 2 && gateway.object("DaemonSet")["status"]["updatedNumberScheduled"] == 1);
+    gateway.wait_pods(1, |pod| {
+        has_label(Some("a"))(pod)
+            && gateway.all("ControllerRevision").len() == 2
+            && gateway.object("DaemonSet")["status"]["updatedNumberScheduled"] == 1
+    });
     crate::replacement::survives_deletion(&world, &gateway, "DaemonSet");
 
     gateway.set_parameters(deployment(slow(json!({}))));
@@ -45,7 +54,9 @@ fn a_daemon_set_on_the_host_network_binds_the_listeners_own_port() {
     let pod = json!({ "hostNetwork": true, "containers": [{ "name": "envoy", "ports": ports }] });
     // Binding a port below 1024 on the host takes root.
     let daemon_set = json!({ "container": { "securityContext": { "runAsUser": 0 } }, "patch": { "value": { "spec": { "template": { "spec": pod } } } } });
-    gateway.set_parameters(kubernetes(json!({ "envoyDaemonSet": daemon_set, "useListenerPortAsContainerPort": true, "envoyService": { "type": "NodePort" } })));
+    gateway.set_parameters(kubernetes(
+        json!({ "envoyDaemonSet": daemon_set, "useListenerPortAsContainerPort": true, "envoyService": { "type": "NodePort" } }),
+    ));
     gateway.apply(json!({ "spec": { "listeners": [http_listener("http", 80), http_listener("reserved", 19103)] } }));
     gateway.route("echo", json!({}));
     gateway.wait_reason("Programmed", "Programmed");
@@ -58,15 +69,20 @@ fn a_daemon_set_on_the_host_network_binds_the_listeners_own_port() {
 fn statistic(gateway: &Gateway, name: &str) -> f64 {
     let pod = gateway.all("Pod").into_iter().find(api::is_ready).unwrap_or_default();
     let page = http::get(text(&pod, &["status", "podIP"]), 19001, "/stats/prometheus", &[]).body;
-    page.lines().filter(|line| name.split(' ').all(|part| line.contains(part))).filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+    page.lines()
+        .filter(|line| name.split(' ').all(|part| line.contains(part)))
+        .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
+        .sum()
 }
 
 #[test]
 fn every_supported_envoy_accepts_the_telemetry_and_reaches_its_collectors() {
     let world = World::new("telemetry");
     let collector = |port: u16| json!({ "backendRefs": [{ "name": "echo", "port": port }] });
-    let otel = merged(collector(81), json!({ "headers": [{ "name": "X-Key", "value": "100%" }], "resourceAttributes": { "a": "1", "b": "2" } }));
-    let (stdout, remote) = (json!({ "type": "File", "file": { "path": "/dev/stdout" } }), json!({ "type": "OpenTelemetry", "openTelemetry": otel }));
+    let otel =
+        merged(collector(81), json!({ "headers": [{ "name": "X-Key", "value": "100%" }], "resourceAttributes": { "a": "1", "b": "2" } }));
+    let (stdout, remote) =
+        (json!({ "type": "File", "file": { "path": "/dev/stdout" } }), json!({ "type": "OpenTelemetry", "openTelemetry": otel }));
     let logs = json!([
         { "format": { "type": "Text", "text": "TEXT %RESPONSE_CODE% %REQ_WITHOUT_QUERY(:PATH)%" }, "sinks": [stdout, remote] },
         { "format": { "type": "JSON", "json": { "code": "%RESPONSE_CODE%", "quote\"d": "a: b", "host": "%CEL(request.host)%" } }, "sinks": [stdout, remote] },
@@ -78,13 +94,21 @@ fn every_supported_envoy_accepts_the_telemetry_and_reaches_its_collectors() {
         let rest = json!({ "telemetry": telemetry, "logging": { "level": { "default": "warn", "http": "error" } }, "extraArgs": ["--file-flush-interval-msec", "100"], "routingType": "Service" });
         merged(deployment(json!({ "container": { "image": image, "resources": { "limits": { "memory": "512Mi" } } } })), rest)
     };
-    let open_telemetry = merged(collector(81), json!({ "type": "OpenTelemetry", "openTelemetry": { "resourceAttributes": { "a": "1", "b": "2" } } }));
+    let open_telemetry =
+        merged(collector(81), json!({ "type": "OpenTelemetry", "openTelemetry": { "resourceAttributes": { "a": "1", "b": "2" } } }));
     let gateway = world.serving(parameters(&envoy_images()[0], open_telemetry.clone()));
     for image in envoy_images() {
         gateway.set_parameters(parameters(&image, open_telemetry.clone()));
         gateway.wait_pods(1, |pod| pod["spec"]["containers"][0]["image"] == image);
-        let wait_sent = |statistic_name: &str| wait_until(statistic_name, || gateway.request("/logged?secret").status == 200 && statistic(&gateway, statistic_name) > 0.0);
-        ["opentelemetry_spans_sent", "open_telemetry logs_written", "upstream_rq_total otel_metric_sink_0"].into_iter().for_each(wait_sent);
+        let wait_sent = |statistic_name: &str| {
+            wait_until(statistic_name, || gateway.request("/logged?secret").status == 200 && statistic(&gateway, statistic_name) > 0.0)
+        };
+        // The echo server stands in for a collector, and logs what it is asked.
+        for service in ["TraceService/Export", "LogsService/Export", "MetricsService/Export"] {
+            let exports = || api::logs(&world.get("Pod", "echo")).matches(service).count();
+            let before = exports();
+            wait_until(service, || gateway.request("/logged?secret").status == 200 && exports() > before);
+        }
         let log = api::logs(&gateway.all("Pod")[0]);
         assert!(log.contains("TEXT 200 /logged\n") && log.contains(r#""quote\"d":"a: b""#) && log.contains(r#""host":"test""#), "{log}");
         gateway.set_parameters(parameters(&image, merged(collector(80), json!({ "type": "Zipkin" }))));
@@ -104,12 +128,16 @@ fn bootstraps_written_for_envoy_gateway_work_or_are_refused_with_the_reason() {
     let key = text(&gateway.all("Pod")[0], &["metadata", "annotations", "gatewright.dev/bootstrap"]).to_owned();
     let bootstrap: Value = serde_json::from_str(text(&gateway.object("ConfigMap"), &["data", &key])).unwrap();
     let clusters = &bootstrap["static_resources"]["clusters"];
-    assert_eq!((&clusters[0]["per_connection_buffer_limit_bytes"], &clusters[1]["name"], &clusters[1]["connect_timeout"]), (&json!(4096), &json!("xds_cluster"), &json!("7s")));
+    assert_eq!(
+        (&clusters[0]["per_connection_buffer_limit_bytes"], &clusters[1]["name"], &clusters[1]["connect_timeout"]),
+        (&json!(4096), &json!("xds_cluster"), &json!("7s"))
+    );
     gateway.set_parameters(patches(json!([{ "op": "add", "path": "/static_resources/clusters/1/connect_timeout", "value": "7s" }])));
     gateway.wait_message("Accepted", "InvalidParameters", "local cluster");
 
     let replace = |host: &str, port: u16| {
-        let endpoints = json!([{ "lb_endpoints": [{ "endpoint": { "address": { "socket_address": { "address": host, "port_value": port } } } }] }]);
+        let endpoints =
+            json!([{ "lb_endpoints": [{ "endpoint": { "address": { "socket_address": { "address": host, "port_value": port } } } }] }]);
         let http2 = json!({ "@type": "type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions", "explicit_http_config": { "http2_protocol_options": {} } });
         let cluster = json!({ "name": "xds_cluster", "type": "STRICT_DNS", "load_assignment": { "cluster_name": "xds_cluster", "endpoints": endpoints }, "typed_extension_protocol_options": { "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": http2 } });
         let ads = json!({ "api_type": "DELTA_GRPC", "transport_api_version": "V3", "grpc_services": [{ "envoy_grpc": { "cluster_name": "xds_cluster" } }] });
@@ -147,7 +175,9 @@ fn unused_fields_are_named_typos_rejected_and_identity_kept() {
     assert_eq!((names, &pod["spec"]["serviceAccountName"]), (vec!["sidecar", "envoy"], &json!("cloud")));
     assert!(pod["metadata"]["labels"]["gateway.envoyproxy.io/owning-gatewayclass"].is_null());
     assert_eq!(gateway.object("Deployment")["metadata"]["annotations"]["gatewright.dev/owner"], uid(&gateway.get()));
-    for message in [gateway.wait_reason("Warning", "UnsupportedField"), gateway.wait_entry("EnvoyProxy", "eg", "Warning", "UnsupportedField")] {
+    for message in
+        [gateway.wait_reason("Warning", "UnsupportedField"), gateway.wait_entry("EnvoyProxy", "eg", "Warning", "UnsupportedField")]
+    {
         assert!(message.contains("spec.luaValidation") && message.contains("shutdown-manager"), "{message}");
     }
 
@@ -165,7 +195,8 @@ fn unused_fields_are_named_typos_rejected_and_identity_kept() {
 /// Random patches over what we render. kubectl is the reference.
 #[test]
 fn strategic_merge_agrees_with_kubectl() {
-    let rendered: Value = serde_json::from_str(&run(&setting("GATEWRIGHT"), &["render", "-o", "json", "-f", "examples/quickstart.yaml"], "")).unwrap();
+    let rendered: Value =
+        serde_json::from_str(&run(&setting("GATEWRIGHT"), &["render", "-o", "json", "-f", "examples/quickstart.yaml"], "")).unwrap();
     let mut dice = Dice::new(2);
     // Keys are distinct within a list, and directives go only where the list exists: otherwise kubectl's own result is erratic.
     let list = |dice: &mut Dice, key: &str, ids: &[Value], body: &dyn Fn(&mut Dice, bool) -> Value, existing: usize| {
@@ -176,7 +207,12 @@ fn strategic_merge_agrees_with_kubectl() {
             let body = if existing > 0 && dice.below(5) == 0 { json!({ "$patch": "delete" }) } else { body(dice, index < existing) };
             entries.push(Value::Object(body.as_object().unwrap().clone().into_iter().chain([(key.to_owned(), id.clone())]).collect()));
         }
-        if existing > 0 && entries.iter().all(|entry| entry["$patch"].is_null() && entry.as_object().unwrap().values().all(|field| field.is_string() || field.is_number())) && dice.below(6) == 0 {
+        if existing > 0
+            && entries.iter().all(|entry| {
+                entry["$patch"].is_null() && entry.as_object().unwrap().values().all(|field| field.is_string() || field.is_number())
+            })
+            && dice.below(6) == 0
+        {
             entries.push(json!({ "$patch": "replace" }));
         }
         Value::Array(entries)
@@ -186,9 +222,15 @@ fn strategic_merge_agrees_with_kubectl() {
         let known = |count| if exists { count } else { 0 };
         match dice.below(if exists { 8 } else { 4 }) {
             0 => json!({ "image": "other", "args": ["a"] }),
-            1 => json!({ "env": list(dice, "name", &strings(&["ENVOY_POD_NAME", "ENVOY_POD_NAMESPACE", "ENVOY_POD_IP", "A", "B"]), &|_, _| json!({ "value": "v" }), known(3)) }),
-            2 => json!({ "ports": list(dice, "containerPort", &[json!(19003), json!(19001), json!(80)], &|_, _| json!({ "hostPort": 1 }), known(2)) }),
-            3 => json!({ "volumeMounts": list(dice, "mountPath", &strings(&["/etc/gatewright", "/x"]), &|_, _| json!({ "name": "n" }), known(1)) }),
+            1 => {
+                json!({ "env": list(dice, "name", &strings(&["ENVOY_POD_NAME", "ENVOY_POD_NAMESPACE", "ENVOY_POD_IP", "A", "B"]), &|_, _| json!({ "value": "v" }), known(3)) })
+            }
+            2 => {
+                json!({ "ports": list(dice, "containerPort", &[json!(19003), json!(19001), json!(80)], &|_, _| json!({ "hostPort": 1 }), known(2)) })
+            }
+            3 => {
+                json!({ "volumeMounts": list(dice, "mountPath", &strings(&["/etc/gatewright", "/x"]), &|_, _| json!({ "name": "n" }), known(1)) })
+            }
             4 => json!({ "readinessProbe": { "httpGet": null, "tcpSocket": { "port": 1 } }, "lifecycle": null }),
             5 => json!({ "securityContext": { "$patch": dice.pick(&["replace", "delete"]), "runAsUser": 1 } }),
             6 => json!({ "securityContext": { "capabilities": { "drop": ["NET_RAW"] } }, "resources": { "requests": { "cpu": null } } }),
@@ -201,11 +243,19 @@ fn strategic_merge_agrees_with_kubectl() {
             (&rendered["items"][3], json!({ "spec": { "ports": ports, "sessionAffinity": null } }))
         } else {
             let containers = list(&mut dice, "name", &strings(&["envoy", "one", "two"]), &container, 1);
-            let volumes = list(&mut dice, "name", &strings(&["gatewright-token", "gatewright-config", "new"]), &|_, _| json!({ "emptyDir": {} }), 2);
+            let volumes =
+                list(&mut dice, "name", &strings(&["gatewright-token", "gatewright-config", "new"]), &|_, _| json!({ "emptyDir": {} }), 2);
             let pod = json!({ "containers": containers, "volumes": volumes, "tolerations": [{ "key": "a" }] });
-            (&rendered["items"][2], json!({ "metadata": { "labels": { "a": "b", "app.kubernetes.io/name": null } }, "spec": { "template": { "spec": pod } } }))
+            (
+                &rendered["items"][2],
+                json!({ "metadata": { "labels": { "a": "b", "app.kubernetes.io/name": null } }, "spec": { "template": { "spec": pod } } }),
+            )
         };
-        let expected = run("kubectl", &["patch", "--local", "--filename", "-", "--output", "json", "--patch", &patch.to_string()], &target.to_string());
+        let expected = run(
+            "kubectl",
+            &["patch", "--local", "--filename", "-", "--output", "json", "--patch", &patch.to_string()],
+            &target.to_string(),
+        );
         let mut actual = target.clone();
         gatewright::model::merge::strategic(&mut actual, &patch).unwrap();
         assert_eq!(actual, serde_json::from_str::<Value>(&expected).unwrap(), "patch: {patch}");

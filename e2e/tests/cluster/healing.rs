@@ -47,7 +47,10 @@ fn a_pod_label_and_an_image_in_one_edit_both_land() {
     gateway.wait_pods(1, runs(&images[2]));
     assert_eq!(gateway.uid_of("Deployment"), uid(&third));
     gateway.set_parameters(deployment(merged(edit(&images[2]), json!({ "pod": { "securityContext": { "runAsUser": 1_000_770_000 } } }))));
-    gateway.wait_pods(1, |pod| pod["spec"]["securityContext"]["runAsUser"] == 1_000_770_000 && pod["spec"]["containers"][0]["securityContext"]["runAsUser"].is_null());
+    gateway.wait_pods(1, |pod| {
+        pod["spec"]["securityContext"]["runAsUser"] == 1_000_770_000
+            && pod["spec"]["containers"][0]["securityContext"]["runAsUser"].is_null()
+    });
     load.assert_no_failure();
 }
 
@@ -56,9 +59,13 @@ fn deleted_edited_and_stripped_objects_are_put_right_also_after_downtime() {
     let world = World::new("heal");
     let gateway = world.serving(json!({}));
     let kinds = ["ServiceAccount", "ConfigMap", "Deployment", "Service"];
-    let strip = |kind: &str| drop(world.patch(kind, &gateway.proxy, json!({ "metadata": { "labels": null, "annotations": null, "ownerReferences": null } })));
+    let strip = |kind: &str| {
+        drop(world.patch(kind, &gateway.proxy, json!({ "metadata": { "labels": null, "annotations": null, "ownerReferences": null } })))
+    };
     let wait_restored = |uids: [String; 4]| {
-        let is_whole = |object: Value| object["metadata"]["labels"]["app.kubernetes.io/name"] == "envoy" && object["metadata"]["ownerReferences"].is_array();
+        let is_whole = |object: Value| {
+            object["metadata"]["labels"]["app.kubernetes.io/name"] == "envoy" && object["metadata"]["ownerReferences"].is_array()
+        };
         wait_until("labels and owner to return", || kinds.iter().all(|kind| is_whole(gateway.object(kind))));
         assert_eq!(gateway.uids(), uids);
     };
@@ -79,18 +86,26 @@ fn deleted_edited_and_stripped_objects_are_put_right_also_after_downtime() {
     gateway.wait_status("after.test/", 500);
 
     let ports = gateway.object("Service")["spec"]["ports"].clone();
-    world.patch("Service", &gateway.proxy, json!({ "spec": { "ports": [merged(ports[0].clone(), json!({ "port": 81 }))], "selector": { "extra": "x" } } }));
+    world.patch(
+        "Service",
+        &gateway.proxy,
+        json!({ "spec": { "ports": [merged(ports[0].clone(), json!({ "port": 81 }))], "selector": { "extra": "x" } } }),
+    );
     world.patch("ConfigMap", &gateway.proxy, json!({ "data": { "ca.crt": "nonsense" }, "immutable": true }));
     wait_until("the edits to be undone", || {
         let service = &gateway.object("Service")["spec"];
-        service["ports"] == ports && service["selector"]["extra"].is_null() && text(&gateway.object("ConfigMap"), &["data", "ca.crt"]).starts_with("-----BEGIN")
+        service["ports"] == ports
+            && service["selector"]["extra"].is_null()
+            && text(&gateway.object("ConfigMap"), &["data", "ca.crt"]).starts_with("-----BEGIN")
     });
     gateway.wait_event("Healed", "was edited; restored spec.ports[80]");
 
     let uids = gateway.uids();
     world.while_stopped(|| {
         kinds.into_iter().for_each(|kind| world.delete(kind, &gateway.proxy));
-        api::list("ConfigMap", &world.system, "gatewright.dev/record-of").iter().for_each(|record| api::delete("ConfigMap", &world.system, api::name(record)));
+        api::list("ConfigMap", &world.system, "gatewright.dev/record-of")
+            .iter()
+            .for_each(|record| api::delete("ConfigMap", &world.system, api::name(record)));
     });
     kinds.iter().zip(uids).for_each(|(kind, old)| drop(gateway.wait_replaced(kind, &old)));
     gateway.wait_serving();
@@ -120,7 +135,8 @@ fn a_force_replaced_copy_with_another_selector_is_recreated() {
 fn a_refused_write_shows_in_status_delays_nobody_and_is_retried() {
     let world = World::new("retry");
     let stuck = world.gateway("stuck");
-    let refusal = admission::refuse(&world, "services", &format!("request.resource.resource == 'services' && request.name == '{}'", stuck.proxy));
+    let refusal =
+        admission::refuse(&world, "services", &format!("request.resource.resource == 'services' && request.name == '{}'", stuck.proxy));
     stuck.set_parameters(json!({}));
     stuck.apply(json!({}));
     stuck.wait_message("Provisioned", "WriteFailed", "refused by the platform");
@@ -141,7 +157,13 @@ fn a_new_pod_is_not_ready_until_it_has_its_configuration() {
             let events = api::list("Event", &world.ns, "");
             let pods = gateway.all("Pod");
             let is_new = |event: &&Value| pods.iter().any(|pod| !api::is_ready(pod) && event["involvedObject"]["uid"] == uid(pod));
-            events.iter().filter(is_new).filter(|event| event["reason"] == "Unhealthy").filter_map(|event| event["count"].as_i64()).sum::<i64>() >= 10
+            events
+                .iter()
+                .filter(is_new)
+                .filter(|event| event["reason"] == "Unhealthy")
+                .filter_map(|event| event["count"].as_i64())
+                .sum::<i64>()
+                >= 10
         });
         assert_eq!(gateway.all("Pod").iter().filter(|pod| api::is_ready(pod)).count(), 1);
     });

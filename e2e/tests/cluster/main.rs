@@ -71,7 +71,20 @@ fn certificate(hostname: &str) -> Value {
 
 /// The status of an HTTPS request, or 000.
 fn curl(address: &str, hostname: &str) -> String {
-    let arguments = ["-sk", "--noproxy", "*", "-m", "10", "-o", "/dev/null", "-w", "%{http_code}", "--resolve", &format!("{hostname}:443:{address}"), &format!("https://{hostname}/")];
+    let arguments = [
+        "-sk",
+        "--noproxy",
+        "*",
+        "-m",
+        "10",
+        "-o",
+        "/dev/null",
+        "-w",
+        "%{http_code}",
+        "--resolve",
+        &format!("{hostname}:443:{address}"),
+        &format!("https://{hostname}/"),
+    ];
     gatewright_e2e::try_run("curl", &arguments, "").1
 }
 

@@ -15,7 +15,8 @@ fn autoscalers_own_the_replica_count_through_recreates() {
     let world = World::new("scale");
     let gateway = world.serving(deployment(json!({ "replicas": 2 })));
     let replicas = || gateway.object("Deployment")["spec"]["replicas"].clone();
-    let parameters = |label, hpa: Value| kubernetes(json!({ "envoyDeployment": merged(labelled(label), json!({ "replicas": 2 })), "envoyHpa": hpa }));
+    let parameters =
+        |label, hpa: Value| kubernetes(json!({ "envoyDeployment": merged(labelled(label), json!({ "replicas": 2 })), "envoyHpa": hpa }));
     let recreate = |label, hpa| {
         let old = gateway.uid_of("Deployment");
         gateway.set_parameters(parameters(label, hpa));

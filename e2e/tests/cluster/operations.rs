@@ -21,7 +21,9 @@ fn a_standby_serves_and_takes_over_from_a_killed_or_stopped_leader() {
     let old = gateway.uid_of("Deployment");
     world.kill(&leader);
     world.delete("Deployment", &gateway.proxy);
-    wait_within(Duration::from_secs(15 + 5), "the heal", || Some(gateway.uid_of("Deployment")).filter(|new| !new.is_empty() && *new != old));
+    wait_within(Duration::from_secs(15 + 5), "the heal", || {
+        Some(gateway.uid_of("Deployment")).filter(|new| !new.is_empty() && *new != old)
+    });
     world.wait_controllers(2);
     let leader = world.leader();
     let stopped = Instant::now();
@@ -31,7 +33,13 @@ fn a_standby_serves_and_takes_over_from_a_killed_or_stopped_leader() {
 
     world.while_stopped(|| {
         let probes = || http::get(text(&gateway.all("Pod")[0], &["status", "podIP"]), 19001, "/stats/prometheus", &[]).body;
-        let count = || probes().lines().find(|line| line.contains("downstream_rq_total") && line.contains("readiness")).and_then(|line| line.rsplit(' ').next()?.parse::<u32>().ok()).unwrap();
+        let count = || {
+            probes()
+                .lines()
+                .find(|line| line.contains("downstream_rq_total") && line.contains("readiness"))
+                .and_then(|line| line.rsplit(' ').next()?.parse::<u32>().ok())
+                .unwrap()
+        };
         let before = count();
         wait_until("several probes with no controller", || count() > before + 5);
         assert!(gateway.all("Pod").iter().all(api::is_ready));
@@ -49,13 +57,21 @@ fn own_cluster_a_frozen_leader_writes_nothing_on_waking_and_dead_streams_are_not
     world.scale(2);
     let successor = wait_for("a new leader", || Some(world.leader()).filter(|pod| uid(pod) != uid(&frozen)));
     // The frozen replica's socket stays open, so only Envoy's keepalive can move it.
-    wait_until("Envoy to move", || api::is_ready(&api::get("Pod", &world.system, api::name(&successor))) && world.metric_of(&successor, "xds_connected_proxies") == 1.0);
+    wait_until("Envoy to move", || {
+        api::is_ready(&api::get("Pod", &world.system, api::name(&successor))) && world.metric_of(&successor, "xds_connected_proxies") == 1.0
+    });
     // Work that the frozen replica will find in its watches.
     let old = gateway.uid_of("ConfigMap");
     world.delete("ConfigMap", &gateway.proxy);
     gateway.wait_replaced("ConfigMap", &old);
     gateway.route("new", json!({ "hostnames": ["new.test"] }));
-    let from_frozen = || world.writes().iter().filter(|write| write["user"]["extra"]["authentication.kubernetes.io/pod-name"][0] == api::name(&frozen)).count();
+    let from_frozen = || {
+        world
+            .writes()
+            .iter()
+            .filter(|write| write["user"]["extra"]["authentication.kubernetes.io/pod-name"][0] == api::name(&frozen))
+            .count()
+    };
     let before = from_frozen();
     assert!(before > 0 && world.signal(&frozen, "CONT"));
     world.wait_renewals(6);
@@ -71,7 +87,11 @@ fn own_cluster_a_frozen_leader_writes_nothing_on_waking_and_dead_streams_are_not
 
 #[test]
 fn watched_namespaces_need_only_roles_and_what_is_outside_is_named() {
-    let world = World::with("tenancy", |world| json!({ "watchNamespaces": [world.ns], "gatewayClass": { "parametersRef": { "name": "shared" } } }));
+    let watched = |world: &World| [world.ns.clone(), world.namespace(&format!("{}-brief", world.ns))];
+    let world = World::with(
+        "tenancy",
+        |world| json!({ "watchNamespaces": watched(world), "gatewayClass": { "parametersRef": { "name": "shared" } } }),
+    );
     let outside = world.namespace(&format!("{}-out", world.ns));
     for namespace in [&world.system, &outside] {
         api::apply("EnvoyProxy", namespace, "shared", json!({ "spec": Gateway::parameters(deployment(labelled(Some("class")))) }));
@@ -84,15 +104,28 @@ fn watched_namespaces_need_only_roles_and_what_is_outside_is_named() {
     inside.wait_pods(1, has_label(Some("class")));
     assert_eq!(stranger.uids(), [""; 4]);
     for resource in ["secrets", "deployments", "gateways"] {
-        assert!(try_run("kubectl", &["auth", "can-i", "list", resource, "--namespace", &outside, "--as", &world.user()], "").1.starts_with("no"));
+        assert!(
+            try_run("kubectl", &["auth", "can-i", "list", resource, "--namespace", &outside, "--as", &world.user()], "")
+                .1
+                .starts_with("no")
+        );
     }
     assert!(!world.logs().contains("forbidden"), "{}", world.logs());
 
     let uids = inside.uids();
     world.install(json!({ "gatewayClass": { "parametersRef": { "namespace": outside } } }));
     inside.wait_message("Accepted", "InvalidParameters", "outside the watched namespaces");
-    wait_until("the class's status", || text(condition(&api::get("GatewayClass", "", &world.ns)["status"], "Accepted"), &["message"]).contains("outside the watched namespaces"));
+    wait_until("the class's status", || {
+        text(condition(&api::get("GatewayClass", "", &world.ns)["status"], "Accepted"), &["message"])
+            .contains("outside the watched namespaces")
+    });
     assert_eq!((inside.uids(), inside.request("/").status), (uids, 200));
+
+    // A watched namespace that is deleted does not keep a restarted controller from becoming ready.
+    let brief = format!("{}-brief", world.ns);
+    api::delete("Namespace", "", &brief);
+    wait_until("the namespace to go", || api::get("Namespace", "", &brief).is_null());
+    world.while_stopped(|| ());
 }
 
 #[test]
@@ -134,7 +167,14 @@ fn the_chart_renders_the_same_twice_with_no_hooks_or_secrets_and_checks_its_valu
     let (code, output) = template(everything);
     assert_eq!((code, &output), (0, &template(everything).1));
     assert!(!output.contains("helm.sh/hook") && !output.contains("\nkind: Secret"));
-    for part in ["kind: PodMonitor", "kind: PrometheusRule", "kind: NetworkPolicy", "kind: PodDisruptionBudget", "kind: CustomResourceDefinition", "name: pull"] {
+    for part in [
+        "kind: PodMonitor",
+        "kind: PrometheusRule",
+        "kind: NetworkPolicy",
+        "kind: PodDisruptionBudget",
+        "kind: CustomResourceDefinition",
+        "name: pull",
+    ] {
         assert!(output.contains(part), "{part}");
     }
     assert!(template("proxyNamespace=elsewhere").0 != 0 && template("replica=2").0 != 0);

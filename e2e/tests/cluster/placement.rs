@@ -17,7 +17,9 @@ fn without_parameters(body: Value) -> Value {
 #[test]
 fn in_the_controllers_namespace_the_same_guarantees_hold_and_leftovers_are_swept() {
     let world = World::with("central", |_| merged(on_class(), json!({ "proxyNamespace": "controller" })));
-    let shape = |label| api::apply("EnvoyProxy", &world.system, "shared", json!({ "spec": Gateway::parameters(deployment(slow(labelled(label)))) }));
+    let shape = |label| {
+        api::apply("EnvoyProxy", &world.system, "shared", json!({ "spec": Gateway::parameters(deployment(slow(labelled(label)))) }))
+    };
     shape(None);
     world.backend("echo");
     let (gateway, doomed, greedy) = (world.gateway("eg"), world.gateway("doomed"), world.gateway("greedy"));
@@ -52,7 +54,9 @@ fn merged_gateways_share_one_fleet_which_goes_with_the_last_of_them() {
     let member = |name| Gateway { home: world.system.clone(), proxy: id.hashed_name(), labels: id.label_selector(), ..world.gateway(name) };
     let (a, b, late) = (member("a"), member("b"), member("c-late"));
     for (gateway, host) in [(&a, "a.test"), (&b, "b.test"), (&late, "a.test")] {
-        gateway.apply(without_parameters(json!({ "spec": { "listeners": [merged(http_listener("http", 80), json!({ "hostname": host }))] } })));
+        gateway.apply(without_parameters(
+            json!({ "spec": { "listeners": [merged(http_listener("http", 80), json!({ "hostname": host }))] } }),
+        ));
         world.backend(&gateway.name);
         gateway.route(&gateway.name, json!({ "rules": [{ "backendRefs": to(&gateway.name) }] }));
     }
@@ -74,7 +78,8 @@ fn merged_gateways_share_one_fleet_which_goes_with_the_last_of_them() {
 fn objects_can_be_named_after_their_gateway_and_parameters_merged_with_the_classs() {
     let world = World::with("named", |_| merged(on_class(), json!({ "proxyNames": "gateway", "selector": "Identity" })));
     api::apply("EnvoyProxy", &world.system, "shared", json!({ "spec": deployment(json!({ "pod": { "labels": { "from": "class" } } })) }));
-    let gateway = Gateway { proxy: "eg".into(), ..world.serving(merged(deployment(labelled(Some("a"))), json!({ "mergeType": "StrategicMerge" }))) };
+    let gateway =
+        Gateway { proxy: "eg".into(), ..world.serving(merged(deployment(labelled(Some("a"))), json!({ "mergeType": "StrategicMerge" }))) };
     gateway.wait_pods(1, |pod| has_label(Some("a"))(pod) && pod["metadata"]["labels"]["from"] == "class");
     let uids = gateway.uids();
     assert!(uids.iter().all(|uid| !uid.is_empty()));

@@ -36,16 +36,26 @@ fn a_policy_that_we_cannot_enforce_closes_its_target_until_it_is_waived() {
 
     // No other test installs this kind, so it is new to the running controller.
     install_policy_kind("EnvoyExtensionPolicy");
-    world.apply("EnvoyExtensionPolicy", "wasm", json!({ "spec": { "targetSelectors": [{ "kind": "HTTPRoute", "matchLabels": { "guard": "yes" } }] } }));
+    world.apply(
+        "EnvoyExtensionPolicy",
+        "wasm",
+        json!({ "spec": { "targetSelectors": [{ "kind": "HTTPRoute", "matchLabels": { "guard": "yes" } }] } }),
+    );
     world.patch("HTTPRoute", "admin", json!({ "metadata": { "labels": { "guard": "yes" } } }));
     gateway.wait_status("admin.test/", 500);
 
     let listener = |name: &str| json!([merged(target("Gateway", "eg"), json!({ "sectionName": name }))]);
     assert_eq!((curl(&address, "tls.test"), http::get(&address, 81, "/", &[]).status), ("200".into(), 200));
-    world.apply("ClientTrafficPolicy", "mtls", json!({ "spec": { "targetRefs": listener("tls"), "tls": { "clientValidation": { "optional": false } } } }));
+    world.apply(
+        "ClientTrafficPolicy",
+        "mtls",
+        json!({ "spec": { "targetRefs": listener("tls"), "tls": { "clientValidation": { "optional": false } } } }),
+    );
     world.apply("SecurityPolicy", "allowlist", json!({ "spec": { "targetRefs": listener("tcp") } }));
     wait_until("both listeners to close", || curl(&address, "tls.test") == "500" && http::get(&address, 81, "/", &[]).status == 0);
-    wait_until("the listener's status", || text(condition(&gateway.get()["status"]["listeners"][1], LOCKED), &["message"]).contains("ClientTrafficPolicy"));
+    wait_until("the listener's status", || {
+        text(condition(&gateway.get()["status"]["listeners"][1], LOCKED), &["message"]).contains("ClientTrafficPolicy")
+    });
     world.while_stopped(|| ());
     world.wait_renewals(2);
     assert_eq!((gateway.address(), gateway.request("/").status, gateway.request("admin.test/").status), (address, 200, 500));
@@ -58,9 +68,13 @@ fn a_client_traffic_policy_fits_the_proxy_behind_a_load_balancer() {
     let log = json!({ "settings": [{ "format": format, "sinks": [{ "type": "File", "file": { "path": "/dev/stdout" } }] }] });
     let gateway = world.serving(json!({ "telemetry": { "accessLog": log }, "extraArgs": ["--file-flush-interval-msec", "100"] }));
     let address = gateway.address();
-    let set = |name: &str, spec| drop(world.apply("ClientTrafficPolicy", name, json!({ "spec": merged(json!({ "targetRefs": [target("Gateway", "eg")] }), spec) })));
+    let set = |name: &str, spec| {
+        drop(world.apply("ClientTrafficPolicy", name, json!({ "spec": merged(json!({ "targetRefs": [target("Gateway", "eg")] }), spec) })))
+    };
     let wait_client = |client: &str, headers: &[&str]| {
-        wait_until(client, || http::get(&address, 80, "/", headers).status == 200 && api::logs(&gateway.all("Pod")[0]).contains(&format!("CLIENT {client}\n")));
+        wait_until(client, || {
+            http::get(&address, 80, "/", headers).status == 200 && api::logs(&gateway.all("Pod")[0]).contains(&format!("CLIENT {client}\n"))
+        });
     };
     let proxied = || {
         let mut connection = http::Connection::open(&address, 80).unwrap();
@@ -81,15 +95,20 @@ fn a_client_traffic_policy_fits_the_proxy_behind_a_load_balancer() {
     wait_client("192.0.2.7", &["X-Client: 192.0.2.7"]);
     assert_eq!(gateway.request("/").status, 403);
 
-    set("edge", json!({
-        "healthCheck": { "path": "/lb-health" },
-        "headers": { "earlyRequestHeaders": { "set": [{ "name": "x-early", "value": "5%" }], "remove": ["x-secret"], "removeOnMatch": [{ "type": "Prefix", "value": "x-internal" }] } },
-        "path": { "disableMergeSlashes": true, "escapedSlashesAction": "KeepUnchanged" },
-        "timeout": { "http": { "requestHeadersReceivedTimeout": "2s" } },
-        "connection": { "bufferLimit": "4Ki" },
-        "http3": {},
-    }));
-    wait_until("the health check", || Some(gateway.request("/lb-health")).is_some_and(|answer| answer.status == 200 && answer.body.is_empty()));
+    set(
+        "edge",
+        json!({
+            "healthCheck": { "path": "/lb-health" },
+            "headers": { "earlyRequestHeaders": { "set": [{ "name": "x-early", "value": "5%" }], "remove": ["x-secret"], "removeOnMatch": [{ "type": "Prefix", "value": "x-internal" }] } },
+            "path": { "disableMergeSlashes": true, "escapedSlashesAction": "KeepUnchanged" },
+            "timeout": { "http": { "requestHeadersReceivedTimeout": "2s" } },
+            "connection": { "bufferLimit": "4Ki" },
+            "http3": {},
+        }),
+    );
+    wait_until("the health check", || {
+        Some(gateway.request("/lb-health")).is_some_and(|answer| answer.status == 200 && answer.body.is_empty())
+    });
     let seen = http::get(&address, 80, "/a//b%2Fc", &["X-Secret: 1", "X-Internal-Role: 1"]).json();
     assert_eq!((&seen["path"], &seen["headers"]["X-Early"][0]), (&json!("/a//b%2Fc"), &json!("5%")));
     assert!(seen["headers"]["X-Secret"].is_null() && seen["headers"]["X-Internal-Role"].is_null());
@@ -112,7 +131,9 @@ fn a_client_traffic_policy_fits_the_proxy_behind_a_load_balancer() {
 fn a_backend_traffic_policy_sets_timeouts_and_retries() {
     let world = World::new("backend");
     let gateway = world.serving(json!({}));
-    let set = |name: &str, on: Value, spec| drop(world.apply("BackendTrafficPolicy", name, json!({ "spec": merged(json!({ "targetRefs": [on] }), spec) })));
+    let set = |name: &str, on: Value, spec| {
+        drop(world.apply("BackendTrafficPolicy", name, json!({ "spec": merged(json!({ "targetRefs": [on] }), spec) })))
+    };
     let timeout = |limit: &str| json!({ "timeout": { "http": { "requestTimeout": limit } } });
     set("all", target("Gateway", "eg"), timeout("1s"));
     gateway.wait_status("/?delay=2s", 504);

@@ -17,11 +17,19 @@ fn diff_foretells_what_the_controller_then_does() {
     let gateway = world.serving(kubernetes(json!({ "envoyPDB": { "minAvailable": 1 } })));
     assert_eq!(crate::chaos::difference(&world, &gateway), None);
     let file = |spec| json!({ "apiVersion": "gateway.envoyproxy.io/v1alpha1", "kind": "EnvoyProxy", "metadata": { "name": "eg" }, "spec": Gateway::parameters(spec) });
-    let actions = |report: &Value| items(&report["objects"]).iter().map(|object| format!("{} {}", text(object, &["action"]), text(object, &["kind"]))).filter(|line| !line.starts_with("unchanged")).collect::<Vec<_>>();
+    let actions = |report: &Value| {
+        items(&report["objects"])
+            .iter()
+            .map(|object| format!("{} {}", text(object, &["action"]), text(object, &["kind"])))
+            .filter(|line| !line.starts_with("unchanged"))
+            .collect::<Vec<_>>()
+    };
 
     let (code, report) = diff(&world, gateway.get(), &[]);
     assert_eq!((code, actions(&report), items(&report["objects"]).len()), (0, vec![], 5));
-    let change = kubernetes(json!({ "envoyDeployment": labelled(Some("a")), "envoyService": { "annotations": { "a": "b" } }, "envoyHpa": { "maxReplicas": 2 } }));
+    let change = kubernetes(
+        json!({ "envoyDeployment": labelled(Some("a")), "envoyService": { "annotations": { "a": "b" } }, "envoyHpa": { "maxReplicas": 2 } }),
+    );
     let uids = gateway.uids();
     let (code, report) = diff(&world, file(change.clone()), &["-n", &world.ns]);
     assert_eq!((code, &report["podsRoll"], &report["objects"][2]["fields"][0]), (1, &json!(true), &json!("spec.selector (+tier=a)")));

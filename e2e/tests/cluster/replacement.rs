@@ -33,7 +33,12 @@ fn relabels_without_loss(name: &str, replicas: usize) {
     gateway.wait_pods(replicas, has_label(Some("z")));
     load.assert_no_failure();
     let owner = gateway.uid_of("Deployment");
-    assert!(gateway.all("ReplicaSet").iter().all(|set| items(&set["metadata"]["ownerReferences"]).iter().any(|reference| reference["uid"] == owner)));
+    assert!(
+        gateway
+            .all("ReplicaSet")
+            .iter()
+            .all(|set| items(&set["metadata"]["ownerReferences"]).iter().any(|reference| reference["uid"] == owner))
+    );
     assert_eq!(gateway.all("Deployment").len(), 1);
 }
 
@@ -55,7 +60,9 @@ fn a_paused_proxy_is_plain_so_delete_and_create_loses_requests() {
     gateway.wait_anchored("ReplicaSet");
     gateway.annotate("paused", Some("true"));
     gateway.wait_reason("Provisioned", "Paused");
-    wait_until("the second owner to go", || gateway.all("ReplicaSet").iter().all(|set| items(&set["metadata"]["ownerReferences"]).len() == 1));
+    wait_until("the second owner to go", || {
+        gateway.all("ReplicaSet").iter().all(|set| items(&set["metadata"]["ownerReferences"]).len() == 1)
+    });
     gateway.route("paused", json!({ "hostnames": ["paused.test"], "rules": [{}] }));
     gateway.wait_status("paused.test/", 500);
 
@@ -78,11 +85,16 @@ pub fn survives_deletion(world: &World, gateway: &Gateway, kind: &str) {
     for cascade in ["background", "foreground", "orphan"] {
         gateway.wait_anchored(if kind == "Deployment" { "ReplicaSet" } else { "Pod" });
         let old = gateway.uid_of(kind);
-        run("kubectl", &["delete", kind, &gateway.proxy, "--namespace", &gateway.home, "--wait=false", &format!("--cascade={cascade}")], "");
+        run(
+            "kubectl",
+            &["delete", kind, &gateway.proxy, "--namespace", &gateway.home, "--wait=false", &format!("--cascade={cascade}")],
+            "",
+        );
         gateway.wait_replaced(kind, &old);
         wait_until("the adoption", || {
             let status = &gateway.object(kind)["status"];
-            [&status["updatedReplicas"], &status["updatedNumberScheduled"]].contains(&&json!(pods.len())) && gateway.object(kind)["spec"]["paused"].is_null()
+            [&status["updatedReplicas"], &status["updatedNumberScheduled"]].contains(&&json!(pods.len()))
+                && gateway.object(kind)["spec"]["paused"].is_null()
         });
         world.wait_renewals(2);
         assert_eq!(gateway.pods(), pods, "after --cascade={cascade}");
@@ -169,8 +181,12 @@ fn rollouts_and_scale_downs_drain_and_no_other_pod_reaches_the_admin_port() {
     gateway.wait_pods(1, |_| true);
     let old = gateway.pods();
     // A changed bootstrap rolls the pods, and the old ones keep theirs meanwhile.
-    gateway.set_parameters(merged(deployment(slow(json!({ "replicas": 1 }))), json!({ "bootstrap": { "type": "Merge", "value": "stats_flush_interval: 7s" } })));
-    let bootstraps = || gateway.object("ConfigMap")["data"].as_object().map_or(0, |data| data.keys().filter(|key| key.starts_with("bootstrap")).count());
+    gateway.set_parameters(merged(
+        deployment(slow(json!({ "replicas": 1 }))),
+        json!({ "bootstrap": { "type": "Merge", "value": "stats_flush_interval: 7s" } }),
+    ));
+    let bootstraps =
+        || gateway.object("ConfigMap")["data"].as_object().map_or(0, |data| data.keys().filter(|key| key.starts_with("bootstrap")).count());
     wait_until("both bootstraps", || bootstraps() == 2 && gateway.pods().len() == 2);
     let config = gateway.uid_of("ConfigMap");
     world.delete("ConfigMap", &gateway.proxy);
@@ -195,7 +211,9 @@ fn listeners_restarts_and_upgrades_replace_no_pod() {
     let (pods, uids) = (gateway.pods(), gateway.uids());
     let load = Load::start(&gateway.address());
     // The others would collide with the shifted port 80, and with the metrics port.
-    gateway.apply(json!({ "spec": { "listeners": [http_listener("http", 80), http_listener("clash", 10080), http_listener("metrics", 19001)] } }));
+    gateway.apply(
+        json!({ "spec": { "listeners": [http_listener("http", 80), http_listener("clash", 10080), http_listener("metrics", 19001)] } }),
+    );
     for port in [10080, 19001] {
         wait_until("the new listener", || http::get(&gateway.address(), port, "/", &[]).json()["pod"] == "echo");
     }
@@ -206,7 +224,9 @@ fn listeners_restarts_and_upgrades_replace_no_pod() {
     // As a later release with another form of the hashes would find it.
     let stale = json!({ "metadata": { "annotations": { "gatewright.dev/immutable-hash": "v0", "gatewright.dev/desired-hash": "v0" } } });
     world.patch("Deployment", &gateway.proxy, stale);
-    wait_until("the hash to be rewritten", || gateway.object("Deployment")["metadata"]["annotations"]["gatewright.dev/immutable-hash"] != "v0");
+    wait_until("the hash to be rewritten", || {
+        gateway.object("Deployment")["metadata"]["annotations"]["gatewright.dev/immutable-hash"] != "v0"
+    });
     world.wait_renewals(3);
     assert_eq!((gateway.pods(), gateway.uids()), (pods, uids));
     load.assert_no_failure();

@@ -24,7 +24,13 @@ fn served(world: &World, gateway: &Gateway) -> Vec<(String, String)> {
 
 fn websocket(gateway: &Gateway) -> http::Connection {
     let mut connection = http::Connection::open(&gateway.address(), 80).unwrap();
-    let upgrade = ["Connection: Upgrade", "Upgrade: websocket", "Sec-WebSocket-Version: 13", "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==", "Origin: http://test"];
+    let upgrade = [
+        "Connection: Upgrade",
+        "Upgrade: websocket",
+        "Sec-WebSocket-Version: 13",
+        "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==",
+        "Origin: http://test",
+    ];
     assert_eq!(connection.get("/ws", &upgrade).unwrap().status, 101);
     connection
 }
@@ -65,7 +71,10 @@ fn own_cluster_canary_rules_come_and_go_without_a_failed_request() {
             gateway.wait_status(&format!("/step{step}"), 500);
         }
     }
-    gateway.route("echo", json!({ "rules": [{ "backendRefs": [{ "name": "two", "port": 80 }, { "name": "three", "port": 80, "weight": 0 }] }, cookie] }));
+    gateway.route(
+        "echo",
+        json!({ "rules": [{ "backendRefs": [{ "name": "two", "port": 80 }, { "name": "three", "port": 80, "weight": 0 }] }, cookie] }),
+    );
     gateway.wait_backend("/step59", "two");
     assert_eq!(http::get(&gateway.address(), 80, "/", &["Cookie: company_id=a666"]).json()["pod"], "one");
     assert_echoes(&mut socket);
@@ -76,18 +85,28 @@ fn own_cluster_canary_rules_come_and_go_without_a_failed_request() {
     wait_until("the proxy to reconnect", || world.metric("xds_connected_proxies") == 1.0);
     assert_echoes(&mut socket);
     load.assert_no_failure();
-    assert!(world.writes().iter().all(|write| write["objectRef"]["resource"] != "httproutes" || write["objectRef"]["subresource"] == "status"));
+    assert!(
+        world.writes().iter().all(|write| write["objectRef"]["resource"] != "httproutes" || write["objectRef"]["subresource"] == "status")
+    );
 }
 
 #[test]
 fn own_cluster_two_instances_and_a_foreign_writer_share_a_routes_status() {
     let first = World::with("fight", |world| json!({ "gateways": [format!("{}/eg", world.ns)] }));
-    let second = World::with("fight2", |_| json!({ "gateways": [format!("{}/other", first.ns)], "controllerName": first.controller_name(), "gatewayClass": { "create": false } }));
+    let second = World::with(
+        "fight2",
+        |_| json!({ "gateways": [format!("{}/other", first.ns)], "controllerName": first.controller_name(), "gatewayClass": { "create": false } }),
+    );
     let (eg, other) = (first.serving(json!({})), first.gateway("other"));
-    let selective = merged(http_listener("http", 80), json!({ "allowedRoutes": { "namespaces": { "from": "Selector", "selector": { "matchLabels": { "open": "yes" } } } } }));
+    let selective = merged(
+        http_listener("http", 80),
+        json!({ "allowedRoutes": { "namespaces": { "from": "Selector", "selector": { "matchLabels": { "open": "yes" } } } } }),
+    );
     other.set_parameters(json!({}));
     other.apply(json!({ "spec": { "listeners": [selective] } }));
-    let attach = |parents: &[&str]| eg.route("echo", json!({ "parentRefs": parents.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>() }));
+    let attach = |parents: &[&str]| {
+        eg.route("echo", json!({ "parentRefs": parents.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>() }))
+    };
     attach(&["eg", "other", "theirs"]);
     other.wait_entry("HTTPRoute", "echo", "Accepted", "NotAllowedByListeners");
     other.wait_status("/", 404);
@@ -98,7 +117,13 @@ fn own_cluster_two_instances_and_a_foreign_writer_share_a_routes_status() {
     let parents = || items(&first.get("HTTPRoute", "echo")["status"]["parents"]).to_vec();
     let foreign = merged(parents()[0].clone(), json!({ "controllerName": "example.test/other", "parentRef": { "name": "theirs" } }));
     let all: Vec<_> = [foreign.clone()].into_iter().chain(parents()).collect();
-    api::call("PATCH", &format!("{}/status", api::path("HTTPRoute", &first.ns, "echo")), "merge-patch+json", &json!({ "status": { "parents": all } })).unwrap();
+    api::call(
+        "PATCH",
+        &format!("{}/status", api::path("HTTPRoute", &first.ns, "echo")),
+        "merge-patch+json",
+        &json!({ "status": { "parents": all } }),
+    )
+    .unwrap();
     let settled = first.get("HTTPRoute", "echo");
     first.assert_silent(|| second.assert_silent(|| ()));
     assert_eq!(first.get("HTTPRoute", "echo"), settled);
@@ -112,7 +137,10 @@ fn own_cluster_two_instances_and_a_foreign_writer_share_a_routes_status() {
     let accepted = |write: &&Value| write["objectRef"]["resource"] == "httproutes" && write["responseStatus"]["code"] == 200;
     assert_eq!(second.writes()[before..].iter().filter(accepted).count(), 1);
     // Neither installation touched the other's objects.
-    assert!(first.writes().iter().all(|write| write["objectRef"]["name"] != other.proxy) && second.writes().iter().all(|write| write["objectRef"]["name"] != eg.proxy));
+    assert!(
+        first.writes().iter().all(|write| write["objectRef"]["name"] != other.proxy)
+            && second.writes().iter().all(|write| write["objectRef"]["name"] != eg.proxy)
+    );
 }
 
 #[test]
@@ -139,7 +167,10 @@ fn own_cluster_foreign_objects_cost_nothing_and_endpoints_push_only_endpoints() 
         let page = http::get(text(&gateway.all("Pod")[0], &["status", "podIP"]), 19001, "/stats/prometheus", &[]).body;
         page.lines().filter(|line| line.starts_with(kind)).map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum::<u64>()
     };
-    let others = || ["envoy_cluster_manager_cds_update_attempt", "envoy_listener_manager_lds_update_attempt", "envoy_http_rds_update_attempt"].map(updates);
+    let others = || {
+        ["envoy_cluster_manager_cds_update_attempt", "envoy_listener_manager_lds_update_attempt", "envoy_http_rds_update_attempt"]
+            .map(updates)
+    };
     let (others_before, members) = (others(), updates("envoy_cluster_membership_total"));
     slice("echo", 1);
     wait_until("the endpoint to arrive", || updates("envoy_cluster_membership_total") == members + 1);
@@ -180,7 +211,8 @@ fn a_broken_route_or_secret_affects_only_itself_also_on_a_new_pod() {
     world.apply("Secret", "good", certificate("good.test"));
     world.apply("Secret", "bad", certificate("bad.test"));
     gateway.apply(json!({ "spec": { "listeners": listeners } }));
-    let wait_https = |host: &str, status: &str| wait_until(&format!("{host} to answer {status}"), || curl(&gateway.address(), host) == status);
+    let wait_https =
+        |host: &str, status: &str| wait_until(&format!("{host} to answer {status}"), || curl(&gateway.address(), host) == status);
     wait_https("bad.test", "200");
 
     world.patch("Secret", "bad", json!({ "stringData": { "tls.key": certificate("other.test")["stringData"]["tls.key"] } }));
@@ -188,12 +220,20 @@ fn a_broken_route_or_secret_affects_only_itself_also_on_a_new_pod() {
     let with_filters = |path, filters| merged(prefix(path, "echo"), json!({ "filters": filters }));
     let extension = json!([{ "type": "ExtensionRef", "extensionRef": { "group": "auth.test", "kind": "Login", "name": "x" } }]);
     let lookahead = json!({ "matches": [{ "path": { "type": "RegularExpression", "value": "/(?=x)" } }], "backendRefs": to("echo") });
-    let rules = json!([lookahead, with_filters("/host", header("Host", "x")), with_filters("/login", extension), with_filters("/text", header("x-text", "%NOPE% 100%"))]);
+    let rules = json!([
+        lookahead,
+        with_filters("/host", header("Host", "x")),
+        with_filters("/login", extension),
+        with_filters("/text", header("x-text", "%NOPE% 100%"))
+    ]);
     gateway.route("mixed", json!({ "hostnames": ["mixed.test"], "rules": rules }));
     assert!(gateway.wait_entry("HTTPRoute", "mixed", "PartiallyInvalid", "UnsupportedValue").contains("spec.rules[0].matches[0].path"));
     assert!(gateway.wait_entry("HTTPRoute", "mixed", "ResolvedRefs", "InvalidKind").contains("spec.rules[2].filters[0]"));
     wait_https("bad.test", "000");
-    wait_until("the listener's status", || text(condition(&gateway.get()["status"]["listeners"][2], "ResolvedRefs"), &["message"]).contains("tls.key is not the key of tls.crt"));
+    wait_until("the listener's status", || {
+        text(condition(&gateway.get()["status"]["listeners"][2], "ResolvedRefs"), &["message"])
+            .contains("tls.key is not the key of tls.crt")
+    });
 
     let old = gateway.all("Pod").remove(0);
     world.delete("Pod", api::name(&old));
@@ -222,9 +262,18 @@ fn a_rejection_by_envoy_shows_in_status_whichever_replica_hears_it() {
     let sink = json!({ "type": "File", "file": { "path": "/absent/access.log" } });
     gateway.set_parameters(json!({ "telemetry": { "accessLog": { "settings": [{ "sinks": [sink] }] } } }));
     gateway.wait_message("Programmed", "Invalid", "/absent/access.log");
-    assert_eq!(gateway.request("/").status, 200);
+    // A new pod lacks the listener, and must not take traffic from the one that still has it.
+    let load = Load::start(&gateway.address());
+    world.patch("Deployment", &gateway.proxy, json!({ "spec": { "replicas": 2 } }));
+    wait_until("the new pod to reject it too", || {
+        gateway.all("Pod").iter().filter(|pod| api::logs(pod).contains("/absent/access.log")).count() == 2
+    });
+    world.wait_renewals(6);
+    assert_eq!(gateway.all("Pod").iter().filter(|pod| api::is_ready(pod)).count(), 1);
     gateway.set_parameters(json!({}));
+    gateway.wait_pods(2, |_| true);
     gateway.wait_reason("Programmed", "Programmed");
+    load.assert_no_failure();
 }
 
 #[test]
@@ -236,7 +285,8 @@ fn own_cluster_a_missing_kind_is_picked_up_later_or_named_if_required() {
         wait_until("the CRD to go", || api::get("CustomResourceDefinition", "", name).is_null());
         json!({ "metadata": { "annotations": definition["metadata"]["annotations"] }, "spec": definition["spec"] })
     };
-    let kinds = ["tcproutes", "tlsroutes", "udproutes", "listenersets", "backendtlspolicies"].map(|plural| format!("{plural}.gateway.networking.k8s.io"));
+    let kinds = ["tcproutes", "tlsroutes", "udproutes", "listenersets", "backendtlspolicies"]
+        .map(|plural| format!("{plural}.gateway.networking.k8s.io"));
     let definitions = kinds.clone().map(|name| remove(&name));
     let world = World::new("late");
     let gateway = world.serving(json!({}));
@@ -247,14 +297,21 @@ fn own_cluster_a_missing_kind_is_picked_up_later_or_named_if_required() {
     older["spec"]["versions"] = json!([merged(older["spec"]["versions"][0].clone(), json!({ "name": "v1alpha2" }))]);
     api::apply("CustomResourceDefinition", "", &kinds[0], older);
     let route = json!({ "apiVersion": "gateway.networking.k8s.io/v1alpha2", "kind": "TCPRoute", "metadata": { "name": "tcp" }, "spec": { "parentRefs": [{ "name": "eg" }], "rules": [{ "backendRefs": to("echo") }] } });
-    wait_until("the kind to be served", || api::call("POST", &api::path("TCPRoute", &world.ns, "").replace("/v1/", "/v1alpha2/"), "json", &route).is_ok());
+    wait_until("the kind to be served", || {
+        api::call("POST", &api::path("TCPRoute", &world.ns, "").replace("/v1/", "/v1alpha2/"), "json", &route).is_ok()
+    });
     gateway.wait_status("/", 200);
     remove(&kinds[0]);
     kinds.iter().zip(definitions).for_each(|(name, definition)| drop(api::apply("CustomResourceDefinition", "", name, definition)));
 
     let name = "envoyproxies.gateway.envoyproxy.io";
     let definition = remove(name);
-    let (code, output) = wait_for("discovery to notice", || Some(try_run("timeout", &["5", &setting("GATEWRIGHT"), "run", "--http-port", "0"], "")).filter(|(code, _)| *code != 124));
+    let (code, output) = wait_for("discovery to notice", || {
+        Some(try_run("timeout", &["5", &setting("GATEWRIGHT"), "run", "--http-port", "0"], "")).filter(|(code, _)| *code != 124)
+    });
     api::apply("CustomResourceDefinition", "", name, definition);
-    assert_eq!((code, output.trim()), (1, "error: the CRD envoyproxies.gateway.envoyproxy.io is not installed; run: gatewright crds | kubectl apply --server-side -f -"));
+    assert_eq!(
+        (code, output.trim()),
+        (1, "error: the CRD envoyproxies.gateway.envoyproxy.io is not installed; run: gatewright crds | kubectl apply --server-side -f -")
+    );
 }

@@ -14,8 +14,16 @@ pub fn listeners(world: &World, controller: &Value, gateway: &Gateway, token: Op
         let mut all = Vec::new();
         for (r#type, names) in [(Type::Cluster, vec![]), (Type::Listener, vec![]), (Type::Secret, vec![format!("{}/tls", world.ns)])] {
             // It claims to be this Gateway's proxy, whatever its token says.
-            let node = envoy_types::pb::envoy::config::core::v3::Node { cluster: format!("{}/{}", gateway.ns, gateway.name), ..Default::default() };
-            let request = envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest { node: Some(node), type_url: r#type.url().into(), resource_names_subscribe: names, ..Default::default() };
+            let node = envoy_types::pb::envoy::config::core::v3::Node {
+                cluster: format!("{}/{}", gateway.ns, gateway.name),
+                ..Default::default()
+            };
+            let request = envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest {
+                node: Some(node),
+                type_url: r#type.url().into(),
+                resource_names_subscribe: names,
+                ..Default::default()
+            };
             session.requests.send(request).unwrap();
             all.extend(session.next().await.unwrap().resources.into_iter().flat_map(|resource| resource.resource.unwrap().value));
         }
@@ -70,7 +78,9 @@ fn certificates_renew_with_overlap_and_a_deleted_ca_is_recovered_from() {
     // The kubelet refreshes a mount about once a minute, or when its pod changes. This stands in for a longer lifetime.
     let refresh = || {
         let bundle = gatewright::model::json::digest(text(&gateway.object("ConfigMap"), &["data", "ca.crt"]), 8);
-        gateway.all("Pod").iter().for_each(|pod| drop(api::try_patch("Pod", &world.ns, api::name(pod), json!({ "metadata": { "annotations": { "bundle": bundle } } }))));
+        gateway.all("Pod").iter().for_each(|pod| {
+            drop(api::try_patch("Pod", &world.ns, api::name(pod), json!({ "metadata": { "annotations": { "bundle": bundle } } })))
+        });
     };
     let wait_connected = |count: f64| {
         wait_until("proxies to connect", || {

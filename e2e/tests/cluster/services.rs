@@ -30,7 +30,11 @@ fn a_recreated_service_keeps_its_allocations_and_waits_for_finalizers() {
     gateway.wait_message("Accepted", "InvalidParameters", "20001");
     assert_eq!(gateway.uid_of("Service"), uid(&healed));
 
-    world.patch("Service", &gateway.proxy, json!({ "metadata": { "finalizers": ["cloud.test/cleanup"], "annotations": { "cloud.test/internal": "true" } } }));
+    world.patch(
+        "Service",
+        &gateway.proxy,
+        json!({ "metadata": { "finalizers": ["cloud.test/cleanup"], "annotations": { "cloud.test/internal": "true" } } }),
+    );
     gateway.set_parameters(service(health_port(20002)));
     gateway.wait_message("Provisioned", "Terminating", "cloud.test/cleanup");
     assert_eq!(gateway.object("Service")["metadata"]["finalizers"], json!(["cloud.test/cleanup"]));
@@ -41,6 +45,20 @@ fn a_recreated_service_keeps_its_allocations_and_waits_for_finalizers() {
     assert_eq!(recreated["metadata"]["annotations"]["cloud.test/internal"], "true");
     gateway.wait_event("Recreated", "to 20002); its load balancer's address may change");
     gateway.wait_serving();
+
+    // Only the allocation that was taken meanwhile is given up.
+    world.while_stopped(|| {
+        world.delete("Service", &gateway.proxy);
+        let thief = api::object(
+            "Service",
+            &world.ns,
+            "thief",
+            json!({ "spec": { "type": "NodePort", "ports": [{ "port": 1, "nodePort": allocations(&first)[1] }] } }),
+        );
+        wait_until("the port to be released", || api::try_apply("test", &thief).is_ok());
+    });
+    let [ip, node_port, health] = allocations(&gateway.wait_replaced("Service", uid(&recreated)));
+    assert!(ip == allocations(&first)[0] && node_port != allocations(&first)[1] && health == 20002);
 }
 
 #[test]

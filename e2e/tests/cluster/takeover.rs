@@ -19,7 +19,8 @@ fn frozen_bootstrap(backend: &str) -> String {
         "route_config": { "virtual_hosts": [{ "name": "all", "domains": ["*"], "routes": [{ "match": { "prefix": "/" }, "route": { "cluster": "echo" } }] }] },
         "http_filters": [{ "name": "router", "typed_config": { "@type": typed("http.router.v3.Router") } }],
     });
-    let listener = json!({ "address": socket("0.0.0.0", 10080), "filter_chains": [{ "filters": [{ "name": "http", "typed_config": manager }] }] });
+    let listener =
+        json!({ "address": socket("0.0.0.0", 10080), "filter_chains": [{ "filters": [{ "name": "http", "typed_config": manager }] }] });
     let endpoints = json!([{ "lb_endpoints": [{ "endpoint": { "address": socket(backend, 80) } }] }]);
     let cluster = json!({ "name": "echo", "connect_timeout": "5s", "load_assignment": { "cluster_name": "echo", "endpoints": endpoints } });
     json!({ "static_resources": { "listeners": [listener], "clusters": [cluster] } }).to_string()
@@ -27,7 +28,10 @@ fn frozen_bootstrap(backend: &str) -> String {
 
 fn leave_behind(world: &World, gateway: &Gateway, id: &ProxyId, owner: &Value) {
     let in_own_namespace = gateway.home == gateway.ns;
-    let selector = merged(json!(id.labels()), json!({ "app.kubernetes.io/managed-by": "envoy-gateway", "gateway.networking.k8s.io/gateway-name": in_own_namespace.then_some(&gateway.name) }));
+    let selector = merged(
+        json!(id.labels()),
+        json!({ "app.kubernetes.io/managed-by": "envoy-gateway", "gateway.networking.k8s.io/gateway-name": in_own_namespace.then_some(&gateway.name) }),
+    );
     let reference = json!({ "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": api::name(owner), "uid": uid(owner) });
     let restricted = json!({ "runAsUser": 65532, "runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] }, "seccompProfile": { "type": "RuntimeDefault" } });
     let bootstrap = frozen_bootstrap(text(&world.get("Service", "echo"), &["spec", "clusterIP"]));
@@ -43,7 +47,10 @@ fn leave_behind(world: &World, gateway: &Gateway, id: &ProxyId, owner: &Value) {
     for (kind, body) in [
         ("ServiceAccount", json!({ "automountServiceAccountToken": false })),
         ("ConfigMap", json!({ "data": { "xds-trusted-ca.json": "{}" } })),
-        ("Deployment", json!({ "spec": { "selector": { "matchLabels": selector }, "template": { "metadata": { "labels": selector }, "spec": pod } } })),
+        (
+            "Deployment",
+            json!({ "spec": { "selector": { "matchLabels": selector }, "template": { "metadata": { "labels": selector }, "spec": pod } } }),
+        ),
         ("Service", json!({ "spec": { "type": "LoadBalancer", "externalTrafficPolicy": "Local", "selector": selector, "ports": [port] } })),
     ] {
         let body = merged(body, json!({ "metadata": { "labels": selector, "ownerReferences": [reference] } }));
@@ -63,24 +70,44 @@ fn takes_over(name: &str, mode: Mode) {
     world.backend("echo");
     let is_merged = matches!(mode, Mode::Merged);
     let id = if is_merged { ProxyId::Fleet(world.ns.as_str().into()) } else { ProxyId::Gateway(ObjectKey::new(&world.ns, "eg")) };
-    let (home, proxy, placement) = if matches!(mode, Mode::GatewayNamespace) { (&world.ns, "eg".into(), "gateway") } else { (&world.system, id.hashed_name(), "controller") };
+    let (home, proxy, placement) = if matches!(mode, Mode::GatewayNamespace) {
+        (&world.ns, "eg".into(), "gateway")
+    } else {
+        (&world.system, id.hashed_name(), "controller")
+    };
     let gateway = Gateway { home: home.clone(), proxy, labels: id.label_selector(), ..world.gateway("eg") };
-    let shape = |extra| api::apply("EnvoyProxy", &world.system, "shared", json!({ "spec": Gateway::parameters(merged(deployment(slow(json!({}))), merged(json!({ "mergeGateways": is_merged }), extra))) }));
+    let shape = |extra| {
+        api::apply(
+            "EnvoyProxy",
+            &world.system,
+            "shared",
+            json!({ "spec": Gateway::parameters(merged(deployment(slow(json!({}))), merged(json!({ "mergeGateways": is_merged }), extra))) }),
+        )
+    };
     shape(json!({}));
     let reference = json!({ "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": "shared", "namespace": world.system });
-    let make_class = || world.own("GatewayClass", &world.ns, json!({ "spec": { "controllerName": world.controller_name(), "parametersRef": reference } }));
+    let make_class = || {
+        world.own("GatewayClass", &world.ns, json!({ "spec": { "controllerName": world.controller_name(), "parametersRef": reference } }))
+    };
     let class = make_class();
     gateway.apply(json!({ "spec": { "infrastructure": null } }));
     gateway.route("echo", json!({}));
     gateway.route("admin", json!({ "hostnames": ["admin.test"], "rules": [{ "backendRefs": [{ "group": "gateway.envoyproxy.io", "kind": "Backend", "name": "far" }] }] }));
     world.apply("SecurityPolicy", "login", json!({ "spec": { "targetRefs": [target("HTTPRoute", "admin")] } }));
     leave_behind(&world, &gateway, &id, &if placement == "gateway" { gateway.get() } else { class });
-    let address = wait_for("the load balancer", || gateway.object("Service")["status"]["loadBalancer"]["ingress"][0]["ip"].as_str().map(str::to_owned));
+    let address = wait_for("the load balancer", || {
+        gateway.object("Service")["status"]["loadBalancer"]["ingress"][0]["ip"].as_str().map(str::to_owned)
+    });
     let status = json!({ "status": { "addresses": [{ "type": "IPAddress", "value": address }] } });
     api::call("PATCH", &format!("{}/status", api::path("Gateway", &world.ns, "eg")), "merge-patch+json", &status).unwrap();
     gateway.wait_status("/", 200);
     let (uids, load) = (gateway.uids(), Load::start(&address));
-    let assert_untouched = || assert_eq!((gateway.uids(), gateway.address(), gateway.object("Service")["metadata"]["labels"]["app.kubernetes.io/managed-by"].clone()), (uids.clone(), address.clone(), json!("envoy-gateway")));
+    let assert_untouched = || {
+        assert_eq!(
+            (gateway.uids(), gateway.address(), gateway.object("Service")["metadata"]["labels"]["app.kubernetes.io/managed-by"].clone()),
+            (uids.clone(), address.clone(), json!("envoy-gateway"))
+        )
+    };
 
     // The preflight needs no controller.
     let flags = ["--controller-name", &world.controller_name(), "--take-over-from", &world.system, "--proxy-namespace", placement];
@@ -92,7 +119,14 @@ fn takes_over(name: &str, mode: Mode) {
     world.install(values);
     gateway.wait_reason("Provisioned", "NameClash");
     assert_untouched();
-    let lease = |renewed: &str| api::apply("Lease", &world.system, LEASE, json!({ "spec": { "holderIdentity": "envoy-gateway", "leaseDurationSeconds": 15, "renewTime": renewed } }));
+    let lease = |renewed: &str| {
+        api::apply(
+            "Lease",
+            &world.system,
+            LEASE,
+            json!({ "spec": { "holderIdentity": "envoy-gateway", "leaseDurationSeconds": 15, "renewTime": renewed } }),
+        )
+    };
     lease("2999-01-01T00:00:00.000000Z");
     world.install(json!({ "takeOverFrom": world.system, "proxyNames": "hashed" }));
     gateway.wait_message("Provisioned", "TakeoverBlocked", "Envoy Gateway is running");
@@ -101,7 +135,9 @@ fn takes_over(name: &str, mode: Mode) {
     assert_untouched();
 
     gateway.annotate("acknowledge", losses["acknowledge"].as_str());
-    gateway.wait_pods(1, |pod| items(&pod["spec"]["containers"]).len() == 1 && pod["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "envoy-gateway");
+    gateway.wait_pods(1, |pod| {
+        items(&pod["spec"]["containers"]).len() == 1 && pod["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "envoy-gateway"
+    });
     assert_eq!(gateway.request("admin.test/").status, 500);
     gateway.wait_entry("HTTPRoute", "admin", "Accepted", "Accepted");
     for kind in ["ServiceAccount", "ConfigMap", "Deployment", "Service"] {
@@ -117,8 +153,14 @@ fn takes_over(name: &str, mode: Mode) {
     assert_eq!((gateway.uid_of("Service"), gateway.address(), gateway.all("Service").len()), (uids[3].clone(), address, 1));
     load.assert_no_failure();
 
+    // The name outlasts the takeover flag, and even the record.
     world.install(json!({ "takeOverFrom": "" }));
-    api::delete("Service", &gateway.home, &gateway.proxy);
+    world.while_stopped(|| {
+        api::list("ConfigMap", &world.system, "gatewright.dev/record-of")
+            .iter()
+            .for_each(|record| api::delete("ConfigMap", &world.system, api::name(record)));
+        api::delete("Service", &gateway.home, &gateway.proxy);
+    });
     gateway.wait_replaced("Service", &uids[3]);
 }
 
