@@ -23,12 +23,16 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{}", .0.message)]
+    #[error("{}{}", .0.message, remedy(.0))]
     Api(Box<Status>),
     #[error("cannot reach the API server: {0}")]
     Transport(String),
     #[error("this replica does not hold the Lease")]
     NotLeader,
+}
+
+fn remedy(status: &Status) -> &'static str {
+    if status.code == 403 && status.message.contains("\" cannot ") { "; grant this with RBAC, as the chart does" } else { "" }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

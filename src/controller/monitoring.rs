@@ -76,7 +76,7 @@ fn scrape(shared: &Shared) -> String {
         metrics.queue_depth.get_or_create(&vec![("queue", queue)]).set(depth as i64);
     }
     let state = shared.state();
-    let problems = state.progress.values().flat_map(|progress| &progress.report).flat_map(|report| &report.problems);
+    let problems = state.progress.values().flat_map(|progress| &progress.report.problems);
     metrics
         .blocked_recreates
         .set(problems.filter(|problem| shared.client.is_leader() && problem.reason.starts_with("Recreate")).count() as i64);

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     client::Mode,
-    model::{Problem, ProxyId},
+    model::{Frame, Problem, ProxyId},
     provision::{Action, Cause, Health, Job, Memo, Pass, Record, Report, Retirement, takeover},
     resolve::Ownership,
 };
@@ -28,9 +28,20 @@ const EDIT_WINDOW: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Progress {
     pub memo: Memo,
-    /// `None` until this leader's first pass, which status waits for.
-    pub report: Option<Report>,
+    pub report: Report,
+    /// What `report` is about.
+    frame: Option<Arc<Frame>>,
     edits: Option<(Instant, u32)>,
+}
+
+impl Progress {
+    /// Status waits for this, or it would call a generation done that has not been tried.
+    pub fn report_on(&self, current: &Frame) -> Option<&Report> {
+        self.frame
+            .as_ref()
+            .filter(|frame| frame.blueprint == current.blueprint && frame.candidate == current.candidate)
+            .map(|_| &self.report)
+    }
 }
 
 pub async fn run(shared: Arc<Shared>) {
@@ -105,8 +116,8 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
         .contains(id)
         .then(|| Problem::new("NewerRecord", "a later release of Gatewright wrote this proxy's record; upgrade again"));
     if too_new.is_some() || (frame.settings.is_none() && record.is_none()) {
-        state.progress.entry(id.clone()).or_default().report =
-            Some(Report { problems: too_new.into_iter().collect(), ..Report::default() });
+        let report = Report { problems: too_new.into_iter().collect(), ..Report::default() };
+        state.progress.insert(id.clone(), Progress { report, frame: Some(frame), ..Progress::default() });
         shared.report_proxy(state, id);
         return Err(Outcome::Done);
     }
@@ -163,14 +174,15 @@ fn retirement(state: &State, id: &ProxyId) -> Result<Retirement, Outcome> {
 async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
     let started = Instant::now();
     let on_save = |record: &Record| shared.keep_record(&mut shared.state(), record);
-    let (task, mut pass) = {
+    let (task, frame, mut pass) = {
         let mut state = shared.settled();
         let (task, record) = match prepare(&shared, &mut state, &id) {
             Ok(work) => work,
             Err(outcome) => return outcome,
         };
         let memo = state.progress.get_mut(&id).map(|progress| std::mem::take(&mut progress.memo)).unwrap_or_default();
-        (task, Pass::new(&shared.client, &shared.installation, record, state.inventory.of(&id).to_vec(), memo, &on_save))
+        let frame = state.engine.proxy(&id).map(|proxy| proxy.frame.clone());
+        (task, frame, Pass::new(&shared.client, &shared.installation, record, state.inventory.of(&id).to_vec(), memo, &on_save))
     };
     match task {
         Task::Provision(job, unacknowledged) => {
@@ -192,7 +204,7 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
     shared.metrics.reconcile_time.observe(started.elapsed().as_secs_f64());
     let Pass { report, actions, memo, .. } = pass;
     let outcome = if report.retry { Outcome::Failed } else { Outcome::Done };
-    let gateways = file(&shared, &id, report, memo, &actions);
+    let gateways = file(&shared, &id, Progress { memo, report, frame, edits: None }, &actions);
     if !actions.is_empty() {
         // Apart from the pass, so that the next heal does not wait for it.
         tokio::spawn(announce(shared.clone(), gateways, actions));
@@ -201,13 +213,13 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
 }
 
 /// Returns the Gateways that Events about this proxy go to, with their UIDs.
-fn file(shared: &Shared, id: &ProxyId, report: Report, memo: Memo, actions: &[Action]) -> Vec<(ObjectKey, Box<str>)> {
+fn file(shared: &Shared, id: &ProxyId, mut new: Progress, actions: &[Action]) -> Vec<(ObjectKey, Box<str>)> {
     let mut state = shared.state();
-    let progress = state.progress.entry(id.clone()).or_default();
+    let (progress, report) = (state.progress.entry(id.clone()).or_default(), &new.report);
     if report.problems.iter().any(|problem| problem.reason == "WriteFailed") {
         shared.metrics.errors.get_or_create(&vec![("queue", "provision")]).inc();
     }
-    if progress.report.as_ref() != Some(&report) {
+    if progress.report != *report {
         let notable = report.rejected.iter().chain(&report.problems).filter(|problem| !matches!(problem.reason, "Terminating" | "Paused"));
         notable.for_each(|problem| tracing::warn!(proxy = %id, reason = problem.reason, "{}", problem.message));
     }
@@ -215,7 +227,8 @@ fn file(shared: &Shared, id: &ProxyId, report: Report, memo: Memo, actions: &[Ac
         let (since, count) = progress.edits.filter(|(since, _)| since.elapsed() < EDIT_WINDOW).unwrap_or((Instant::now(), 0));
         progress.edits = Some((since, count + 1));
     }
-    (progress.report, progress.memo) = (Some(report), memo);
+    new.edits = progress.edits;
+    *progress = new;
     shared.report_proxy(&state, id);
     let gateways = state.engine.proxy(id).into_iter().flat_map(|proxy| proxy.frame.gateways());
     gateways.take(10).map(|gateway| (gateway.meta.key.clone(), gateway.meta.uid.clone())).collect()

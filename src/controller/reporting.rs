@@ -176,14 +176,9 @@ fn verdicts<'a>(state: &'a State, kind: Kind, key: &ObjectKey) -> Vec<(Reference
 
 fn situation(shared: &Shared, state: &State, proxy: &Proxy) -> Option<Situation> {
     let id = &proxy.frame.blueprint.id;
-    let report = state.progress.get(id)?.report.as_ref()?;
+    let report = state.progress.get(id)?.report_on(&proxy.frame)?;
     let health = provisioning::health(state, id);
-    // New parameters have yet to be tried: status would call a generation done that is not.
-    let is_untried = proxy.frame.candidate.is_some()
-        && proxy.frame.candidate != proxy.frame.settings
-        && report.rejected.is_none()
-        && report.problems.is_empty();
-    (!is_untried).then(|| Situation {
+    Some(Situation {
         ready_pods: health.ready_pods,
         addresses: health.addresses,
         problems: report.problems.iter().cloned().chain(health.rollout).collect(),

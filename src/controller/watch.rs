@@ -75,8 +75,7 @@ pub struct Complaint {
 
 impl Complaint {
     pub async fn make(&mut self, action: &str, error: &Error) {
-        let remedy = if error.code() == 403 { "; grant this in the controller's RBAC, as the chart does" } else { "" };
-        let line = format!("cannot {action}: {error}{remedy}");
+        let line = format!("cannot {action}: {error}");
         if line != self.last {
             tracing::warn!("{line}");
             self.last = line;

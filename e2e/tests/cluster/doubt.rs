@@ -122,7 +122,7 @@ fn own_cluster_api_faults_delete_nothing_and_push_nothing_empty() {
     api::delete("ClusterRoleBinding", "", &binding);
     world.controllers().iter().for_each(|pod| world.kill(pod));
     wait_logged("cannot list resource \"gateways\"");
-    assert!(world.logs().contains("grant this in the controller's RBAC"));
+    assert!(world.logs().contains("grant this with RBAC"));
     let starting = world.controllers().remove(0);
     let ask = |port, path| http::get(text(&starting, &["status", "podIP"]), port, path, &[]).status;
     wait_until("the pod's address", || world.controllers().iter().any(|pod| pod["status"]["podIP"].is_string()));

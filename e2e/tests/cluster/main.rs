@@ -17,6 +17,7 @@ mod routing;
 mod security;
 mod services;
 mod takeover;
+mod their_crds;
 
 use gatewright_e2e::{Value, api, json, merged};
 
