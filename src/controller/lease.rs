@@ -58,7 +58,6 @@ pub async fn run(shared: Arc<Shared>) {
                     tracing::info!("leading");
                     provisioning::start_term(&shared);
                 }
-                complaint = Complaint::default();
             }
             Ok(false) if was_leading => {
                 shared.client.lead_until(None);

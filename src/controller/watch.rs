@@ -1,7 +1,11 @@
 //! List and watch. Objects arrive as JSON, so one that does not decode cannot stop a watch, and each
 //! relist is compared with what was known, so a deletion that the watch missed is still announced.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, stream::BoxStream};
 use kube::{
@@ -71,10 +75,15 @@ pub fn sources(installation: &Installation) -> Vec<Source> {
 pub struct Complaint {
     last: String,
     repeats: u32,
+    made: Option<Instant>,
 }
 
 impl Complaint {
     pub async fn make(&mut self, action: &str, error: &Error) {
+        // Not at the first success: a list that works before each watch that fails would make a tight loop.
+        if self.made.replace(Instant::now()).is_some_and(|made| made.elapsed() > Duration::from_secs(60)) {
+            (self.last, self.repeats) = Default::default();
+        }
         let line = format!("cannot {action}: {error}");
         if line != self.last {
             tracing::warn!("{line}");
@@ -220,7 +229,6 @@ impl Watch {
             referenced.for_each(|(subject, _)| self.shared.fetching.push(subject.clone(), Lane::Normal));
         }
         state.unsynced -= usize::from(!std::mem::replace(&mut self.is_synced, true));
-        self.complaint = Complaint::default();
     }
 
     fn deliver(&self, key: &ObjectKey, object: Option<&Value>) {

@@ -171,6 +171,11 @@ impl<'a> Pass<'a> {
                 self.note(&format!("{} {}", desired.kind, desired.key), result);
             }
         }
+        if self.forget_old_templates(&rendered) {
+            for config in self.render(job, blueprint, &settings)?.objects.iter().filter(|desired| desired.kind == Kind::ConfigMap) {
+                self.ensure(blueprint, config).await?;
+            }
+        }
         let result = self.tend_children(blueprint, &rendered).await;
         self.note("protecting pods", result);
         if complete {
@@ -191,41 +196,44 @@ impl<'a> Pass<'a> {
         render::proxy(&inputs).map_err(|error| Failure::Blocked(Problem::new("InvalidParameters", error)))
     }
 
-    /// Keeps the bootstraps and accounts of earlier pod templates for as long as pods use them.
-    /// Returns whether the bootstraps changed.
+    /// Notes the template's account and bootstrap, and keeps the bootstraps that it supersedes.
+    /// Returns whether the bootstrap is new.
     async fn track_template(&mut self, rendered: &Rendered) -> Result<bool, Failure> {
-        let before = self.record.older_bootstraps.len();
-        let current = &rendered.bootstrap_key;
-        if self.record.bootstrap != *current {
-            let config = rendered.objects.iter().find(|desired| desired.kind == Kind::ConfigMap);
-            if let Some(config) = config.filter(|_| self.observed.iter().any(|object| object.kind.is_workload())) {
-                let live = self.client.get(Kind::ConfigMap, &config.key).await?.unwrap_or_default();
-                let data: BTreeMap<String, String> = serde::Deserialize::deserialize(&live["data"]).unwrap_or_default();
-                // The key is the content's hash, so an edited bootstrap is not kept.
-                self.record.older_bootstraps.extend(data.into_iter().filter(|(key, content)| render::bootstrap_key(content) == *key));
-            }
-            self.record.older_bootstraps.remove(current);
-            self.record.bootstrap.clone_from(current);
-            self.note_account(&rendered.service_account);
-            return Ok(true);
+        if !self.record.service_accounts.contains(&rendered.service_account) {
+            self.record.service_accounts.push(rendered.service_account.clone());
         }
-        self.note_account(&rendered.service_account);
+        let current = &rendered.bootstrap_key;
+        if self.record.bootstrap == *current {
+            return Ok(false);
+        }
+        let config = rendered.objects.iter().find(|desired| desired.kind == Kind::ConfigMap);
+        if let Some(config) = config.filter(|_| self.observed.iter().any(|object| object.bootstrap.is_some())) {
+            let live = self.client.get(Kind::ConfigMap, &config.key).await?.unwrap_or_default();
+            let data: BTreeMap<String, String> = serde::Deserialize::deserialize(&live["data"]).unwrap_or_default();
+            // The key is the content's hash, so an edited bootstrap is not kept.
+            self.record.older_bootstraps.extend(data.into_iter().filter(|(key, content)| render::bootstrap_key(content) == *key));
+        }
+        self.record.older_bootstraps.remove(current);
+        self.record.bootstrap.clone_from(current);
+        Ok(true)
+    }
+
+    /// Drops the bootstraps and accounts that no pod uses any more. Returns whether a bootstrap went.
+    fn forget_old_templates(&mut self, rendered: &Rendered) -> bool {
+        let before = self.record.older_bootstraps.len();
         // Once the watch shows the current template, it shows what the earlier ones left too.
         if rendered.objects.iter().any(|desired| desired.kind.is_workload() && self.current(desired).is_some()) {
             let observed = &self.observed;
             self.record.older_bootstraps.retain(|key, _| observed.iter().any(|object| object.bootstrap.as_deref() == Some(key)));
-            let is_in_use = |account: &ObjectKey| {
-                observed.iter().any(|pod| matches!(&pod.detail, Detail::Pod { service_account, .. } if pod.key.namespace == account.namespace && **service_account == *account.name))
+            let runs_as = |pod: &Observed, account: &ObjectKey| {
+                pod.key.namespace == account.namespace
+                    && matches!(&pod.detail, Detail::Pod { service_account, .. } if **service_account == *account.name)
             };
-            self.record.service_accounts.retain(|account| *account == rendered.service_account || is_in_use(account));
+            self.record
+                .service_accounts
+                .retain(|account| *account == rendered.service_account || observed.iter().any(|pod| runs_as(pod, account)));
         }
-        Ok(self.record.older_bootstraps.len() != before)
-    }
-
-    fn note_account(&mut self, account: &ObjectKey) {
-        if !self.record.service_accounts.contains(account) {
-            self.record.service_accounts.push(account.clone());
-        }
+        self.record.older_bootstraps.len() != before
     }
 
     pub(super) fn context<'b>(&'b self, blueprint: &'b Blueprint) -> Context<'b> {

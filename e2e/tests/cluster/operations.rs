@@ -85,6 +85,24 @@ fn own_cluster_a_frozen_leader_writes_nothing_on_waking_and_dead_streams_are_not
     firewall("--delete");
 }
 
+/// It cannot read the Lease on waking either, so only its own clock can stop it.
+#[test]
+fn own_cluster_a_leader_frozen_past_its_lease_stops_writing_unprompted() {
+    let world = World::new("thawed");
+    let gateway = world.serving(json!({}));
+    let (leader, frozen_at) = (world.leader(), Instant::now());
+    assert!(world.signal(&leader, "STOP"));
+    world.kubectl(&format!("delete rolebinding {0}:gatewright:own --namespace {0}", world.system), "");
+    world.delete("ConfigMap", &gateway.proxy);
+    wait_until("the Lease to run out", || frozen_at.elapsed().as_secs() > world.lease()["leaseDurationSeconds"].as_u64().unwrap());
+    let before = world.writes().len();
+    assert!(world.signal(&leader, "CONT"));
+    // A route that it serves shows that it has caught up with its watches.
+    gateway.route("new", json!({ "hostnames": ["new.test"], "rules": [{}] }));
+    gateway.wait_status("new.test/", 500);
+    assert_eq!((world.writes().len(), gateway.object("ConfigMap")), (before, Value::Null));
+}
+
 #[test]
 fn watched_namespaces_need_only_roles_and_what_is_outside_is_named() {
     let watched = |world: &World| [world.ns.clone(), world.namespace(&format!("{}-brief", world.ns))];

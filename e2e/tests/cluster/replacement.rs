@@ -210,6 +210,7 @@ fn listeners_restarts_and_upgrades_replace_no_pod() {
     let gateway = world.serving(json!({}));
     let (pods, uids) = (gateway.pods(), gateway.uids());
     let load = Load::start(&gateway.address());
+    let template = gateway.object("Deployment")["spec"]["template"].clone();
     // The others would collide with the shifted port 80, and with the metrics port.
     gateway.apply(
         json!({ "spec": { "listeners": [http_listener("http", 80), http_listener("clash", 10080), http_listener("metrics", 19001)] } }),
@@ -217,6 +218,7 @@ fn listeners_restarts_and_upgrades_replace_no_pod() {
     for port in [10080, 19001] {
         wait_until("the new listener", || http::get(&gateway.address(), port, "/", &[]).json()["pod"] == "echo");
     }
+    assert_eq!(gateway.object("Deployment")["spec"]["template"], template);
     gateway.apply(json!({}));
     wait_until("the ports to go", || items(&gateway.object("Service")["spec"]["ports"]).len() == 1);
     world.kill(&world.leader());
