@@ -97,9 +97,11 @@ fn own_cluster_a_leader_frozen_past_its_lease_stops_writing_unprompted() {
     wait_until("the Lease to run out", || frozen_at.elapsed().as_secs() > world.lease()["leaseDurationSeconds"].as_u64().unwrap());
     let before = world.writes().len();
     assert!(world.signal(&leader, "CONT"));
-    // A route that it serves shows that it has caught up with its watches.
-    gateway.route("new", json!({ "hostnames": ["new.test"], "rules": [{}] }));
-    gateway.wait_status("new.test/", 500);
+    // Each route that it serves shows that it is working, and gives it a status to write.
+    for round in 0..20 {
+        gateway.route("new", json!({ "hostnames": [format!("{round}.test")], "rules": [{}] }));
+        gateway.wait_status(&format!("{round}.test/"), 500);
+    }
     assert_eq!((world.writes().len(), gateway.object("ConfigMap")), (before, Value::Null));
 }
 
