@@ -166,7 +166,7 @@ fn gateway_parent(reader: &mut Reader, member: &Member, settings: Option<&Settin
         reader.lose(key, format!("{} {} is not enforced", policy.spec.kind, policy.meta.key));
     }
     for spec in gateway.spec.listeners.iter().filter(|_| !is_shut_out(member)) {
-        let mut listener = listeners::resolve(reader, gateway, (Kind::Gateway, &gateway.meta, &gateway.spec.listeners), spec, all);
+        let mut listener = listeners::resolve(reader, gateway, (Kind::Gateway, &gateway.meta), spec, all);
         check_port(&mut listener, settings);
         all.push(listener);
     }
@@ -210,7 +210,7 @@ fn set_parent(reader: &mut Reader, gateway: &Arc<Gateway>, set: &ListenerSet, al
     let allowed = rule.is_some_and(|rule| reader.admits(&rule.namespaces, "None", &key.namespace, &set.meta.key.namespace));
     let first = all.len();
     for spec in set.spec.listeners.iter().filter(|_| allowed) {
-        let listener = listeners::resolve(reader, gateway, (Kind::ListenerSet, &set.meta, &set.spec.listeners), spec, all);
+        let listener = listeners::resolve(reader, gateway, (Kind::ListenerSet, &set.meta), spec, all);
         all.push(listener);
     }
     let refusal =

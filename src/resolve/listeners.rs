@@ -24,7 +24,7 @@ fn route_kinds(protocol: Option<Protocol>) -> &'static [Kind] {
 pub fn resolve(
     reader: &mut Reader,
     gateway: &gateway::Gateway,
-    (kind, parent, siblings): (Kind, &Meta, &[gateway::Listener]),
+    (kind, parent): (Kind, &Meta),
     spec: &gateway::Listener,
     earlier: &[Listener],
 ) -> Listener {
@@ -61,8 +61,10 @@ pub fn resolve(
     restrict_kinds(&mut listener);
     let unsupported =
         protocol.is_none().then(|| Problem::new("UnsupportedProtocol", format!("protocol: {} is not supported", spec.protocol)));
-    listener.refusal =
-        unsupported.or_else(|| conflict(&listener, earlier)).or_else(|| sibling_conflict(&listener, siblings)).or(listener.refusal.take());
+    listener.refusal = unsupported
+        .or_else(|| conflict(&listener, earlier))
+        .or_else(|| sibling_conflict(&listener, &gateway.spec.listeners))
+        .or(listener.refusal.take());
     listener
 }
 
@@ -118,9 +120,9 @@ fn resolve_client_ca(reader: &mut Reader, gateway: &gateway::Gateway, listener: 
     listener.client_ca = Some(ClientCa { pem, optional: validation.is_optional() });
 }
 
-/// Within one object neither of two conflicting listeners may win.
+/// Within a Gateway neither of two conflicting listeners may win. In a ListenerSet the first does.
 fn sibling_conflict(listener: &Listener, siblings: &[gateway::Listener]) -> Option<Problem> {
-    let protocol = listener.protocol.filter(|protocol| *protocol != Protocol::Udp)?;
+    let protocol = listener.protocol.filter(|protocol| *protocol != Protocol::Udp && listener.parent.0 == Kind::Gateway)?;
     let clashes = |other: Protocol| other != Protocol::Udp && !other.shares_port_with(protocol);
     let rival = siblings.iter().find(|other| other.port == listener.spec.port && Protocol::parse(&other.protocol).is_some_and(clashes))?;
     Some(Problem::new("ProtocolConflict", format!("listener {} has port {} with another protocol", rival.name, rival.port)))
