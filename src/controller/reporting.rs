@@ -145,10 +145,7 @@ fn desired(shared: &Shared, state: &State, (kind, key): &Subject, reported: &Rep
         }),
         _ => verdicts(state, *kind, key),
     };
-    // An EnvoyProxy's entries name no controller, so those about others' Gateways are not ours.
-    let is_foreign =
-        |parent: Kind, key: &ObjectKey| *kind == Kind::EnvoyProxy && parent == Kind::Gateway && *engine.ownership(key) == Ownership::Theirs;
-    let speaks_for = |parent, key: &ObjectKey| engine.speaks_for(parent, key) && !is_foreign(parent, key);
+    let speaks_for = |parent, key: &ObjectKey| engine.speaks_for(parent, key);
     Some(
         Entries {
             kind: *kind,

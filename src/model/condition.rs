@@ -35,6 +35,7 @@ impl Condition {
     pub const PROVISIONED: &str = "gatewright.dev/Provisioned";
     pub const WARNING: &str = "gatewright.dev/Warning";
     pub const LOCKED: &str = "gatewright.dev/Locked";
+    pub const CONTROLLER: &str = "gatewright.dev/Controller";
 
     pub fn new(r#type: &'static str, status: bool, problem: Problem) -> Self {
         Self { r#type, status, reason: problem.reason, message: problem.message.into() }

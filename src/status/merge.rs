@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::{
     api::{Kind, ObjectKey, Reference, decode},
     model::{
-        Condition,
-        json::{items, text},
+        Condition, Problem,
+        json::{items, text, without_nulls},
         keys,
     },
 };
@@ -57,24 +57,28 @@ impl Entries<'_> {
     pub fn merge(&self, status: &Value, stamp: Stamp) -> Value {
         let (list, field, limit) =
             if Kind::ROUTES.contains(&self.kind) { ("parents", "parentRef", 32) } else { ("ancestors", "ancestorRef", 16) };
-        // Envoy Gateway's EnvoyProxy status has no such field.
-        let controller = (self.kind != Kind::EnvoyProxy).then_some(self.controller_name);
+        // Envoy Gateway's EnvoyProxy status has no `controllerName`, so there a condition names the author.
+        let signature = (self.kind == Kind::EnvoyProxy)
+            .then(|| Condition::new(Condition::CONTROLLER, true, Problem::new("Controller", self.controller_name)));
+        let controller = signature.is_none().then_some(self.controller_name);
         let identity = |reference: &Reference| {
             let kind = reference.kind_or(Kind::Gateway)?;
             let key = if kind.is_namespaced() { reference.key(self.namespace) } else { ObjectKey::global(&reference.name) };
             Some((kind, key, reference.section_name.clone(), reference.port))
         };
         let entry = |(reference, new): (Reference, &[Condition]), old: &Value| {
-            crate::model::json::without_nulls(
-                json!({ field: reference, "controllerName": controller, "conditions": conditions(&old["conditions"], new, stamp) }),
-            )
+            let signed = conditions(&old["conditions"], &[new, signature.as_slice()].concat(), stamp);
+            without_nulls(json!({ field: reference, "controllerName": controller, "conditions": signed }))
         };
         let mut wanted = self.wanted.clone();
         let mut merged = Vec::new();
         for old in items(&status[list]) {
             let about = decode(&old[field], field).ok().and_then(|reference| identity(&reference));
-            let is_ours = controller.is_none_or(|name| old["controllerName"] == name);
-            match wanted.iter().position(|(reference, _)| is_ours && identity(reference) == about) {
+            let signed_by = items(&old["conditions"]).iter().find(|condition| condition["type"] == Condition::CONTROLLER);
+            let is_ours = *signed_by.map_or(&old["controllerName"], |condition| &condition["message"]) == self.controller_name;
+            // An EnvoyProxy has one entry for each user, which passes to whoever serves that user now.
+            let may_replace = is_ours || signature.is_some();
+            match wanted.iter().position(|(reference, _)| may_replace && identity(reference) == about) {
                 Some(index) => merged.push(entry(wanted.remove(index), old)),
                 None if is_ours && about.is_some_and(|(kind, key, ..)| (self.speaks_for)(kind, &key)) => {}
                 None => merged.push(old.clone()),

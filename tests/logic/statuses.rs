@@ -39,3 +39,21 @@ fn entries_are_capped_and_a_foreign_route_gets_none() {
     assert_eq!(merge(&Value::Null, &names, true, "t")["parents"].as_array().unwrap().len(), 32);
     assert_eq!(merge(&Value::Null, &[], true, "t"), json!({}));
 }
+
+#[test]
+fn an_envoyproxys_entry_passes_to_its_gateways_controller_and_only_its_author_removes_it() {
+    let merge = |controller_name, old: &Value, users: &[&str]| {
+        let conditions = [Condition::unless("Accepted", None)];
+        let wanted = users.iter().map(|name| (Reference::to(Kind::Gateway, &key(name)), &conditions[..])).collect();
+        let entries = Entries { kind: Kind::EnvoyProxy, namespace: "ns", controller_name, wanted, speaks_for: &|_, _| true };
+        entries.merge(old, Stamp { generation: 1, now: "t" })
+    };
+    let unsigned = json!({ "ancestors": [{ "ancestorRef": { "name": "eg" }, "conditions": [{ "type": "Accepted", "status": "True" }] }] });
+    assert_eq!(merge("first", &unsigned, &[]), unsigned);
+    let first = merge("first", &unsigned, &["eg"]);
+    assert_eq!(merge("second", &first, &[]), first);
+    let second = merge("second", &first, &["eg"]);
+    assert_eq!(second, merge("second", &Value::Null, &["eg"]));
+    assert_eq!(merge("first", &second, &[]), second);
+    assert_eq!(merge("second", &second, &[]), json!({ "ancestors": [] }));
+}

@@ -70,3 +70,18 @@ fn own_cluster_what_others_add_is_kept_and_then_nothing_is_written() {
     world.assert_silent(|| world.while_stopped(|| ()));
     assert_eq!(gateway.pods(), pods);
 }
+
+#[test]
+fn own_cluster_only_its_author_removes_an_envoyproxys_entry_for_a_deleted_gateway() {
+    let (author, bystander) = (World::new("author"), World::new("bystander"));
+    let gateway = author.gateway("eg");
+    gateway.set_parameters(json!({}));
+    gateway.apply(json!({}));
+    gateway.wait_entry("EnvoyProxy", "eg", "Accepted", "Accepted");
+    let entries = || items(&author.get("EnvoyProxy", "eg")["status"]["ancestors"]).len();
+    author.while_stopped(|| {
+        bystander.assert_silent(|| bystander.while_stopped(|| author.delete("Gateway", "eg")));
+        assert_eq!(entries(), 1);
+    });
+    wait_until("the entry to go", || entries() == 0);
+}
