@@ -13,7 +13,10 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Kind, ObjectKey},
-    model::json::{items, text},
+    model::{
+        Installation,
+        json::{items, text},
+    },
 };
 
 pub const FIELD_MANAGER: &str = "gatewright";
@@ -169,6 +172,15 @@ impl Client {
                 return Ok(all);
             }
         }
+    }
+
+    /// Lists in every namespace that the installation watches.
+    pub async fn list_watched(&self, installation: &Installation, kind: Kind, selector: Option<(&str, &str)>) -> Result<Vec<Value>> {
+        let mut all = Vec::new();
+        for scope in installation.scopes(kind) {
+            all.extend(self.list(kind, scope.as_deref().unwrap_or_default(), selector).await?);
+        }
+        Ok(all)
     }
 
     /// From the API server's cache, which may be a moment behind. A consistent list can decode every

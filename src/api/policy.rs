@@ -55,7 +55,7 @@ impl PolicySpec {
     /// Whether it can apply outside its own namespace.
     pub fn reaches_far(&self) -> bool {
         let selects_far = |selector: &TargetSelector| selector.namespaces.from.as_deref().is_some_and(|from| from != "Same");
-        self.selectors.iter().any(selects_far) || self.targets.iter().any(|target| self.patches_class(&target.name))
+        self.selectors.iter().any(selects_far) || self.targets.iter().any(|target| target.kind.as_deref() == Some("GatewayClass"))
     }
 
     pub fn of(kind: Kind, spec: &Value) -> Result<Self, String> {

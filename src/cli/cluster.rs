@@ -114,12 +114,9 @@ pub async fn installations(client: &Client, given: &[String]) -> anyhow::Result<
 
 /// Every object of a kind that the installation can see; none if its CRD is not installed.
 pub async fn list(client: &Client, installation: &Installation, kind: Kind, labels: Option<&str>) -> anyhow::Result<Vec<Value>> {
-    let mut all = Vec::new();
-    if !kind.is_custom() || client.discover(kind).await? {
-        for scope in if kind.is_namespaced() { installation.scopes() } else { vec![None] } {
-            let listed = client.list(kind, scope.as_deref().unwrap_or_default(), labels.map(|labels| ("labelSelector", labels))).await;
-            all.extend(listed.with_context(|| format!("cannot list {}", kind.plural()))?);
-        }
+    if kind.is_custom() && !client.discover(kind).await? {
+        return Ok(Vec::new());
     }
-    Ok(all)
+    let listed = client.list_watched(installation, kind, labels.map(|labels| ("labelSelector", labels))).await;
+    listed.with_context(|| format!("cannot list {}", kind.plural()))
 }

@@ -69,6 +69,8 @@ pub async fn run(shared: Arc<Shared>) {
                 continue;
             }
         }
+        // A long pause after one more error could cost the Lease.
+        complaint = Complaint::default();
         let pause = tokio::time::sleep(duration / 7);
         tokio::pin!(pause);
         // A standby wakes at each change, so that a released Lease is taken at once.

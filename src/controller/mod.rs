@@ -102,8 +102,7 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     shared.until(|_| resolver.is_ready()).await;
 
     let gatekeeper = Arc::new(authentication::Authenticator::new(shared.clone()));
-    let server = xds::serve(listen(XDS_PORT).await?, certificates::acceptor(resolver)?, shared.hub.clone(), gatekeeper);
-    tasks.spawn(async move { tracing::error!("the xDS server stopped: {:?}", server.await) });
+    tasks.spawn(xds::serve(listen(XDS_PORT).await?, certificates::acceptor(resolver)?, shared.hub.clone(), gatekeeper));
     shared.state().is_serving = true;
     tracing::info!("serving xDS on port {XDS_PORT}");
     Ok(())

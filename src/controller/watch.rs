@@ -63,7 +63,7 @@ pub fn sources(installation: &Installation) -> Vec<Source> {
             _ if kind.is_custom() => &[Role::Input],
             _ => &[Role::Generated],
         };
-        for namespace in if kind.is_namespaced() { installation.scopes() } else { vec![None] } {
+        for namespace in installation.scopes(kind) {
             sources.extend(roles.iter().map(|&role| Source { kind, role, namespace: namespace.clone() }));
         }
     }

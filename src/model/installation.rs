@@ -3,7 +3,7 @@
 use clap::{Args, Parser, ValueEnum};
 use ipnet::IpNet;
 
-use crate::api::ObjectKey;
+use crate::api::{Kind, ObjectKey};
 
 pub const XDS_PORT: u16 = 18000;
 
@@ -144,8 +144,8 @@ impl Installation {
     }
 
     /// The namespaces to list and watch; `None` is all of them at once.
-    pub fn scopes(&self) -> Vec<Option<String>> {
-        if self.watch_namespaces.is_empty() {
+    pub fn scopes(&self, kind: Kind) -> Vec<Option<String>> {
+        if self.watch_namespaces.is_empty() || !kind.is_namespaced() {
             return vec![None];
         }
         let all: std::collections::BTreeSet<_> = self.watch_namespaces.iter().chain([&self.namespace]).collect();

@@ -238,14 +238,8 @@ impl Pass<'_> {
             // A dry run does not try to allocate an address.
             let ip = text(&probe, &["spec", "clusterIP"]);
             if ip.parse::<std::net::IpAddr>().is_ok() {
-                let mut holders = Vec::new();
-                for scope in self.installation.scopes() {
-                    holders.extend(
-                        self.client
-                            .list(kind, scope.as_deref().unwrap_or_default(), Some(("fieldSelector", &format!("spec.clusterIP={ip}"))))
-                            .await?,
-                    );
-                }
+                let holders =
+                    self.client.list_watched(self.installation, kind, Some(("fieldSelector", &format!("spec.clusterIP={ip}")))).await?;
                 if !holders.is_empty() {
                     return Err(Failure::Blocked(Problem::new(
                         "WriteFailed",

@@ -132,10 +132,7 @@ impl Pass<'_> {
         match &self.record.proxy {
             ProxyId::Gateway(key) => Ok(self.client.get(Kind::Gateway, key).await?.into_iter().collect()),
             ProxyId::Fleet(class) => {
-                let mut all = Vec::new();
-                for scope in self.installation.scopes() {
-                    all.extend(self.client.list(Kind::Gateway, scope.as_deref().unwrap_or_default(), None).await?);
-                }
+                let mut all = self.client.list_watched(self.installation, Kind::Gateway, None).await?;
                 all.retain(|gateway| gateway["spec"]["gatewayClassName"] == **class);
                 Ok(all)
             }

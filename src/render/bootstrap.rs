@@ -44,10 +44,9 @@ pub fn files(installation: &Installation, ca_bundle: &str) -> impl Iterator<Item
     FILES.into_iter().map(str::to_owned).zip([ca_bundle.to_owned(), ca, token])
 }
 
-pub fn build(installation: &Installation, settings: &Settings) -> Result<String, String> {
+pub fn build(installation: &Installation, settings: &Settings) -> Result<Value, String> {
     let base = without_nulls(base(installation, settings));
-    let bootstrap = overrides::bootstrap(base, settings).map_err(|error| format!("spec.bootstrap.{error}"))?;
-    Ok(bootstrap.to_string())
+    overrides::bootstrap(base, settings).map_err(|error| format!("spec.bootstrap.{error}"))
 }
 
 fn base(installation: &Installation, settings: &Settings) -> Value {

@@ -56,7 +56,8 @@ pub fn proxy(inputs: &Inputs) -> Result<Rendered, String> {
     let Inputs { blueprint, settings, .. } = inputs;
     let kubernetes = settings.kubernetes();
     let bootstrap = bootstrap::build(inputs.installation, settings)?;
-    let bootstrap_key = bootstrap_key(&bootstrap);
+    let bootstrap_file = bootstrap.to_string();
+    let bootstrap_key = bootstrap_key(&bootstrap_file);
 
     let named_account = kubernetes.envoy_service_account.name.as_deref();
     let account = inputs.object(
@@ -72,7 +73,7 @@ pub fn proxy(inputs: &Inputs) -> Result<Rendered, String> {
 
     let mut data = inputs.older_bootstraps.clone();
     data.extend(bootstrap::files(inputs.installation, inputs.ca_bundle));
-    data.insert(bootstrap_key.clone(), bootstrap);
+    data.insert(bootstrap_key.clone(), bootstrap_file);
     let config = inputs.object(Kind::ConfigMap, "", None, json!({ "data": data }), None)?;
 
     let scaling = scaling(inputs, &workload)?;

@@ -91,12 +91,11 @@ pub fn bootstrap(base: Value, settings: &Settings) -> Result<Value, String> {
 ///
 /// Envoy Gateway passes the whole bootstrap as an argument, where the kubelet fills in `$(NAME)`.
 /// A user's bootstrap that counts on this goes the same way; any other stays text in its file.
-pub fn split_bootstrap(installation: &Installation, settings: &Settings, bootstrap: &str) -> (Option<String>, String) {
-    let whole = serde_json::from_str(bootstrap).unwrap_or_default();
-    let readiness = json!({ "static_resources": { "listeners": [readiness_listener(installation, settings, &whole)] } });
+pub fn split_bootstrap(installation: &Installation, settings: &Settings, bootstrap: &Value) -> (Option<String>, String) {
+    let readiness = json!({ "static_resources": { "listeners": [readiness_listener(installation, settings, bootstrap)] } });
     let written = settings.spec.bootstrap.as_ref().map(|spec| format!("{:?}{:?}", spec.value, spec.json_patches)).unwrap_or_default();
     if written.contains("$(") {
-        (None, protobuf_merge(whole, readiness).to_string())
+        (None, protobuf_merge(bootstrap.clone(), readiness).to_string())
     } else {
         (Some(format!("{CONFIG_DIRECTORY}/bootstrap.json")), readiness.to_string())
     }

@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-pub fn build(inputs: &Inputs, service_account: &str, bootstrap_key: &str, bootstrap: &str) -> Result<Desired, String> {
+pub fn build(inputs: &Inputs, service_account: &str, bootstrap_key: &str, bootstrap: &Value) -> Result<Desired, String> {
     let Inputs { blueprint, settings, .. } = inputs;
     let workload = settings.workload();
     let kubernetes = settings.kubernetes();
@@ -149,7 +149,7 @@ fn image(default: &str, container: &Container) -> String {
         .unwrap_or(default.into())
 }
 
-fn envoy(inputs: &Inputs, bootstrap: &str) -> Value {
+fn envoy(inputs: &Inputs, bootstrap: &Value) -> Value {
     let settings = inputs.settings;
     let workload = settings.workload();
     let container = workload.container;
@@ -199,7 +199,7 @@ fn envoy(inputs: &Inputs, bootstrap: &str) -> Value {
     })
 }
 
-fn arguments(inputs: &Inputs, bootstrap: &str) -> Vec<String> {
+fn arguments(inputs: &Inputs, bootstrap: &Value) -> Vec<String> {
     let spec = &inputs.settings.spec;
     let level = |level| format!("{level:?}").to_lowercase();
     let components: Vec<_> =

@@ -11,7 +11,9 @@ mod server;
 mod stream;
 mod telemetry;
 mod tls;
+mod transport;
 
 pub use config::{Config, Type};
-pub use server::{Gatekeeper, Hub, Meters, Peer, PodState, serve};
+pub use server::{Gatekeeper, Hub, Meters, Peer, PodState};
 pub use stream::Stream;
+pub use transport::serve;

@@ -7,23 +7,18 @@ use std::{
     time::Duration,
 };
 
-use envoy_types::pb::envoy::service::discovery::v3::{
-    DeltaDiscoveryRequest, DeltaDiscoveryResponse, DiscoveryRequest, DiscoveryResponse,
-    aggregated_discovery_service_server::{AggregatedDiscoveryService, AggregatedDiscoveryServiceServer},
-};
+use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
+use futures::{SinkExt, channel::mpsc, future::BoxFuture};
 use prometheus_client::metrics::{
     counter::Counter,
     gauge::Gauge,
     histogram::{Histogram, exponential_buckets},
 };
 use tokio::{
-    net::TcpListener,
-    sync::{mpsc, watch},
-    time::{Instant, sleep, sleep_until, timeout},
+    sync::watch,
+    time::{Instant, sleep_until},
 };
-use tokio_rustls::TlsAcceptor;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Response, Status, Streaming, server::StreamingService};
 
 use super::{config::Config, stream::Stream};
 use crate::{
@@ -127,9 +122,9 @@ impl Hub {
 }
 
 #[derive(Clone)]
-struct Service {
-    hub: Arc<Hub>,
-    gatekeeper: Arc<dyn Gatekeeper>,
+pub(super) struct Service {
+    pub hub: Arc<Hub>,
+    pub gatekeeper: Arc<dyn Gatekeeper>,
 }
 
 type Outbox = mpsc::Sender<Result<DeltaDiscoveryResponse, Status>>;
@@ -148,7 +143,7 @@ impl Service {
         }
     }
 
-    async fn converse(&self, peer: &Peer, mut requests: Streaming<DeltaDiscoveryRequest>, outbox: &Outbox) -> Result<(), Status> {
+    async fn converse(&self, peer: &Peer, requests: &mut Streaming<DeltaDiscoveryRequest>, outbox: &mut Outbox) -> Result<(), Status> {
         let withdrawn = || Status::unavailable("this proxy has no configuration here");
         let mut changed = self.hub.proxies().get(&peer.proxy).ok_or_else(withdrawn)?.changed.subscribe();
         let mut stream = Stream::default();
@@ -187,72 +182,33 @@ impl Service {
     }
 }
 
-#[tonic::async_trait]
-impl AggregatedDiscoveryService for Service {
-    type StreamAggregatedResourcesStream = tokio_stream::Empty<Result<DiscoveryResponse, Status>>;
-    type DeltaAggregatedResourcesStream = ReceiverStream<Result<DeltaDiscoveryResponse, Status>>;
+impl StreamingService<DeltaDiscoveryRequest> for Service {
+    type Response = DeltaDiscoveryResponse;
+    type ResponseStream = mpsc::Receiver<Result<DeltaDiscoveryResponse, Status>>;
+    type Future = BoxFuture<'static, Result<Response<Self::ResponseStream>, Status>>;
 
-    async fn stream_aggregated_resources(
-        &self,
-        _: Request<Streaming<DiscoveryRequest>>,
-    ) -> Result<Response<Self::StreamAggregatedResourcesStream>, Status> {
-        Err(Status::unimplemented("only delta ADS is served"))
-    }
-
-    async fn delta_aggregated_resources(
-        &self,
-        request: Request<Streaming<DeltaDiscoveryRequest>>,
-    ) -> Result<Response<Self::DeltaAggregatedResourcesStream>, Status> {
-        let header = request.metadata().get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let peer = self.gatekeeper.authenticate(header.trim_start_matches("Bearer ").trim()).await.map_err(|reason| {
-            self.hub.meters.refused.inc();
-            tracing::debug!(reason, "refused an xDS client");
-            Status::unauthenticated(reason)
-        })?;
-        let (outbox, responses) = mpsc::channel(2);
+    fn call(&mut self, request: Request<Streaming<DeltaDiscoveryRequest>>) -> Self::Future {
         let service = self.clone();
-        tokio::spawn(async move {
-            service.hub.meters.connected.inc();
-            let result = service.converse(&peer, request.into_inner(), &outbox).await;
-            service.hub.meters.connected.dec();
-            service.note_rejection(&peer, None);
-            if let Err(status) = result {
-                let _ = outbox.send(Err(status)).await;
-            }
-        });
-        Ok(Response::new(ReceiverStream::new(responses)))
-    }
-}
-
-pub async fn serve(
-    listener: TcpListener,
-    tls: TlsAcceptor,
-    hub: Arc<Hub>,
-    gatekeeper: Arc<dyn Gatekeeper>,
-) -> Result<(), tonic::transport::Error> {
-    let (accepted, connections) = mpsc::channel::<std::io::Result<_>>(16);
-    tokio::spawn(async move {
-        while !accepted.is_closed() {
-            let Ok((socket, _)) = listener.accept().await else {
-                // Out of descriptors, most likely.
-                sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            let _ = socket.set_nodelay(true);
-            let (handshake, accepted) = (tls.accept(socket), accepted.clone());
+        Box::pin(async move {
+            let header = request.metadata().get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
+            let peer = service.gatekeeper.authenticate(header.trim_start_matches("Bearer ").trim()).await.map_err(|reason| {
+                service.hub.meters.refused.inc();
+                tracing::debug!(reason, "refused an xDS client");
+                Status::unauthenticated(reason)
+            })?;
+            // Tokio's channel would allocate 32 slots at once.
+            let (mut outbox, responses) = mpsc::channel(1);
+            let mut requests = request.into_inner();
             tokio::spawn(async move {
-                if let Ok(Ok(connection)) = timeout(Duration::from_secs(10), handshake).await {
-                    let _ = accepted.send(Ok(connection)).await;
+                service.hub.meters.connected.inc();
+                let result = service.converse(&peer, &mut requests, &mut outbox).await;
+                service.hub.meters.connected.dec();
+                service.note_rejection(&peer, None);
+                if let Err(status) = result {
+                    let _ = outbox.send(Err(status)).await;
                 }
             });
-        }
-    });
-    // A reconnecting proxy lists every resource that it holds.
-    let service = AggregatedDiscoveryServiceServer::new(Service { hub, gatekeeper }).max_decoding_message_size(64 << 20);
-    tonic::transport::Server::builder()
-        .http2_keepalive_interval(Some(Duration::from_secs(10)))
-        .http2_keepalive_timeout(Some(Duration::from_secs(10)))
-        .max_concurrent_streams(4)
-        .serve_with_incoming(service, ReceiverStream::new(connections))
-        .await
+            Ok(Response::new(responses))
+        })
+    }
 }

@@ -2,8 +2,6 @@
 
 use std::time::Instant;
 
-use gatewright::xds::Type;
-
 use crate::*;
 
 const KINDS: [&str; 4] = ["ServiceAccount", "ConfigMap", "Deployment", "Service"];
@@ -23,12 +21,12 @@ pub fn run(table: &mut Table, divisor: usize) {
     });
     wait_within(LONG, "every pod", || (!bench.gateway(&format!("g{}", count - 1)).all("Pod").is_empty()).then_some(()));
     bench.wait_idle();
-    let writes = &bench.writes()[earlier..];
+    let (writes, cpu) = (&bench.writes()[earlier..], bench.cpu_seconds());
     let ours =
         (seconds(&writes[writes.len() - 1]["stageTimestamp"]) - seconds(&writes[0]["requestReceivedTimestamp"])).rem_euclid(86_400.0);
     let status_writes = writes.iter().filter(|write| write["objectRef"]["resource"] == "gateways").count();
     let bare = bare_client(&bench, count, status_writes);
-    let detail = format!("{ours:.1} against {bare:.1} s; {:.1} writes each", writes.len() as f64 / count as f64);
+    let detail = format!("{ours:.1} against {bare:.1} s; {:.1} writes each; {cpu:.1} s of CPU", writes.len() as f64 / count as f64);
     table.add(format!("Provision {count} Gateways"), ours / bare, "x", target(1.5), detail);
 
     let versions = || {
@@ -48,22 +46,8 @@ pub fn run(table: &mut Table, divisor: usize) {
         "no object changed".into(),
     );
 
-    let server = ads::Server::new(&bench, &bench.leader(), &bench.gateway("g0"));
-    let clients: Vec<_> = api::list("Pod", &bench.ns, "")
-        .iter()
-        .map(|pod| api::RUNTIME.spawn(acknowledge(server.clone(), ads::token(pod, &server.name))))
-        .collect();
-    wait_until("every client", || bench.metric("xds_connected_proxies") == count as f64);
-    table.add(format!("Memory, {count} Gateways, each with an xDS client"), bench.memory(), "MiB", target(80.0), String::new());
-    clients.iter().for_each(|client| client.abort());
-}
-
-async fn acknowledge(server: ads::Server, token: String) {
-    let mut session = server.connect(&token).await.unwrap();
-    for (r#type, names) in [(Type::Cluster, vec![]), (Type::Listener, vec![]), (Type::Routes, vec!["http/80".into()])] {
-        session.subscribe(r#type, names);
-    }
-    while session.next().await.is_some() {}
+    let _clients = Clients::connect(&bench, "g0", count);
+    table.add_memory(format!("Memory, {count} Gateways, each with an xDS client"), bench.memory(), target(80.0));
 }
 
 /// Seconds to make the controller's writes again, from stored copies, with no reads but one list.
@@ -111,7 +95,7 @@ pub fn churn(table: &mut Table, divisor: usize) {
     let bench = Bench::new(&format!("churn{divisor}"));
     let (routes, gateways) = (1000 / divisor, 100 / divisor);
     bench.apply("Service", "app", json!({ "spec": { "ports": [{ "port": 80 }] } }));
-    let mut after_five = 0.0;
+    let mut after = Vec::new();
     for round in 1..=20 {
         let parents = bench.gateways(round * gateways..(round + 1) * gateways);
         create_all(&parents);
@@ -120,18 +104,17 @@ pub fn churn(table: &mut Table, divisor: usize) {
                 .map(|index| routes::route(&bench, api::name(&parents[index % gateways]), &format!("r{round}-{index}"), "app"))
                 .collect::<Vec<_>>(),
         );
-        let leader = bench.leader();
+        let (leader, _clients) = (bench.leader(), Clients::connect(&bench, api::name(&parents[0]), gateways));
         wait_within(LONG, "the queues to empty", || (bench.metric_of(&leader, "queue_depth") == 0.0).then_some(()));
         ["HTTPRoute", "Gateway"].into_iter().for_each(|kind| bench.delete(kind, ""));
         wait_within(LONG, "the records to go", || {
             api::list("ConfigMap", &bench.system, "gatewright.dev/record-of").is_empty().then_some(())
         });
-        println!("  round {round}");
-        if round == 5 {
-            after_five = bench.memory();
-        }
+        wait_within(LONG, "the pods to go", || api::list("Pod", &bench.ns, "").is_empty().then_some(()));
+        after.push(bench.memory().resident);
+        println!("  round {round}: {:.1} MiB", after[round - 1]);
     }
-    let end = bench.memory();
+    let (after_five, end) = (after[4], after[19]);
     let workload = format!("Memory after 20 rounds of {routes} routes and {gateways} Gateways, over round 5");
     table.add(workload, end / after_five, "x", (divisor == 1).then_some(1.1), format!("{end:.1} against {after_five:.1} MiB"));
 }

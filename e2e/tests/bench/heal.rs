@@ -4,11 +4,14 @@
 use std::{collections::HashMap, sync::mpsc, time::Instant};
 
 use futures::{AsyncBufReadExt, TryStreamExt};
+use tokio::task::JoinHandle;
 
 use crate::*;
 
 const KINDS: [&str; 3] = ["Deployment", "Service", "ConfigMap"];
-const COPIES: usize = 10;
+
+/// The pause before each delete. At rest it lets the last sample's follow-up work end, so that is charged to neither side.
+const PACE: Duration = Duration::from_millis(100);
 
 /// Reports each creation of a `kind`, and is the bare client for `copies`.
 async fn watch(
@@ -47,10 +50,10 @@ async fn watch(
 }
 
 pub fn run(table: &mut Table, divisor: usize) {
-    let (bench, count) = (Bench::new(&format!("heal{divisor}")), 500 / divisor);
+    let (bench, count, rounds) = (Bench::new(&format!("heal{divisor}")), 500 / divisor, 200 / divisor.min(4));
     let target = |limit| (divisor == 1).then_some(limit);
     create_all(&bench.gateways(0..count));
-    bench.wait_idle();
+    let _clients = Clients::connect(&bench, "g0", count);
     let (created, creations) = mpsc::channel();
     let watches = KINDS.map(|kind| {
         let original = bench.gateway("g0").object(kind);
@@ -61,30 +64,36 @@ pub fn run(table: &mut Table, divisor: usize) {
                 merged(stored, json!({ "metadata": { "uid": null, "resourceVersion": null, "managedFields": null } })),
             )
         };
-        let task = api::RUNTIME.spawn(watch(kind, bench.ns.clone(), (0..COPIES).map(store).collect(), created.clone()));
+        let task = api::RUNTIME.spawn(watch(kind, bench.ns.clone(), (0..=rounds / 3).map(store).collect(), created.clone()));
         creations.recv().unwrap();
         task
     });
-    let time = |kind: &str, name: &str| {
-        // Lets the follow-up work of the last sample end, so that it is charged to neither side.
-        std::thread::sleep(Duration::from_millis(120));
-        let started = Instant::now();
-        bench.delete(kind, name);
-        let mut events = std::iter::from_fn(|| creations.recv_timeout(Duration::from_secs(120)).ok());
-        milliseconds(events.find(|(created, other, _)| *created == kind && other == name).expect("a heal").2 - started)
+    bench.wait_idle();
+    // One of ours and one of the bare client's. No object is in two rounds.
+    let victims =
+        |round: usize| [bench.gateway(&format!("g{round}")).proxy, format!("copy{}", round / 3)].map(|name| (KINDS[round % 3], name));
+    let delete = |(kind, name): (&'static str, String)| {
+        std::thread::sleep(PACE);
+        let (url, started) = (api::path(kind, &bench.ns, &name), Instant::now());
+        (kind, name, started, api::RUNTIME.spawn(async move { api::send("DELETE", &url, "json", &Value::Null).await.unwrap() }))
     };
-    let sample = |index: usize| {
-        [
-            time(KINDS[index % 3], &bench.gateway(&format!("g{}", index % count)).proxy),
-            time(KINDS[index % 3], &format!("copy{}", index % COPIES)),
-        ]
+    let mut seen = HashMap::new();
+    let mut time = |(kind, name, started, request): (&'static str, String, Instant, JoinHandle<Value>)| {
+        api::RUNTIME.handle().block_on(request).unwrap();
+        loop {
+            if let Some(created) = seen.remove(&(kind, name.clone())) {
+                return milliseconds(created - started);
+            }
+            let (kind, name, created) = creations.recv_timeout(Duration::from_secs(120)).expect("a heal");
+            seen.insert((kind, name), created);
+        }
     };
     let mut report = |workload: String, samples: &[[f64; 2]], share, limit| {
         let [ours, bare] = [0, 1].map(|side| percentile(&samples.iter().map(|pair| pair[side]).collect::<Vec<_>>(), share));
         table.add(workload, ours / bare, "x", limit, format!("{ours:.1} against {bare:.1} ms; {} samples", samples.len()));
     };
 
-    let samples: Vec<_> = (0..200 / divisor.min(4)).map(sample).collect();
+    let samples: Vec<_> = (0..rounds).map(|round| victims(round).map(|victim| time(delete(victim)))).collect();
     report(format!("Heal among {count} Gateways, median"), &samples, 0.5, target(3.0));
     report(format!("Heal among {count} Gateways, p99"), &samples, 0.99, target(5.0));
     for (offset, kind) in KINDS.iter().enumerate().filter(|_| divisor == 1) {
@@ -92,9 +101,20 @@ pub fn run(table: &mut Table, divisor: usize) {
     }
 
     let (more, last) = (bench.gateways(count..2 * count), bench.gateway(&format!("g{}", 2 * count - 1)));
-    let creating = std::thread::spawn(move || create_all(&more));
-    let samples: Vec<_> = (200..).take_while(|_| last.object("Service").is_null()).map(sample).collect();
-    creating.join().unwrap();
+    let provisioning = std::thread::spawn(move || {
+        create_all(&more);
+        wait_within(LONG, "the last Service", || (!last.object("Service").is_null()).then_some(()));
+    });
+    // Deletes keep their pace whatever the answers: waiting for each would take the fewest samples when they are worst.
+    let deletes: Vec<_> = (0..rounds).take_while(|_| !provisioning.is_finished()).map(|round| victims(round).map(delete)).collect();
+    let samples: Vec<_> = deletes.into_iter().map(|pair| pair.map(&mut time)).collect();
+    provisioning.join().unwrap();
+    if std::env::var("DUMP").is_ok() {
+        for s in &samples {
+            println!("{s:.0?}");
+        }
+    }
+    report(format!("Heal while {count} more are provisioned, median"), &samples, 0.5, None);
     report(format!("Heal while {count} more are provisioned, p99"), &samples, 0.99, target(5.0));
     watches.iter().for_each(|watch| watch.abort());
     bench.wait_idle();

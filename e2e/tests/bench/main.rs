@@ -2,12 +2,14 @@
 //!
 //! Machines are noisy, so a time is compared with a bare client's in the same run.
 
+mod clients;
 mod fleet;
 mod heal;
 mod routes;
 
 use std::time::Duration;
 
+use clients::Clients;
 use futures::{StreamExt, stream};
 use gatewright_e2e::*;
 
@@ -26,6 +28,17 @@ impl Table {
         println!("  {}", row.join(" | "));
         self.0.push(row);
     }
+
+    fn add_memory(&mut self, workload: String, memory: Memory, limit: Option<f64>) {
+        self.add(workload, memory.resident, "MiB", limit, format!("{:.1} of it mapped files; peak {:.1}", memory.mapped, memory.peak));
+    }
+}
+
+/// In MiB.
+struct Memory {
+    resident: f64,
+    mapped: f64,
+    peak: f64,
 }
 
 fn main() {
@@ -76,12 +89,23 @@ impl Bench {
         });
     }
 
-    /// Resident memory in MiB.
-    fn memory(&self) -> f64 {
+    fn process_file(&self, name: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{name}", self.process(&self.leader()).expect("the project's own cluster"))).unwrap()
+    }
+
+    fn memory(&self) -> Memory {
         self.wait_idle();
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.process(&self.leader()).expect("the project's own cluster"))).unwrap();
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok()).unwrap() / 1024.0
+        let status = self.process_file("status");
+        let [resident, mapped, peak] = ["VmRSS:", "RssFile:", "VmHWM:"].map(|field| {
+            status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok()).unwrap() / 1024.0
+        });
+        Memory { resident, mapped, peak }
+    }
+
+    /// Since the controller started.
+    fn cpu_seconds(&self) -> f64 {
+        // The user and system times, in hundredths of a second.
+        self.process_file("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
     }
 }
 

@@ -35,7 +35,7 @@ pub fn run(table: &mut Table, divisor: usize) {
     let bench = Bench::new(&format!("routes{divisor}"));
     let target = |limit| (divisor == 1).then_some(limit);
     let gateway = bench.serving(json!({}));
-    table.add("Memory, 1 Gateway".into(), bench.memory(), "MiB", target(15.0), String::new());
+    table.add_memory("Memory, 1 Gateway".into(), bench.memory(), target(15.0));
 
     let (burst, many, most) = (1000 / divisor, 3000 / divisor, 5000 / divisor);
     let routes = applications(&bench, 0..burst);
@@ -62,20 +62,20 @@ pub fn run(table: &mut Table, divisor: usize) {
         target(50.0),
         String::new(),
     );
-    table.add(format!("Memory, {burst} routes"), memory, "MiB", target(25.0), String::new());
+    table.add_memory(format!("Memory, {burst} routes"), memory, target(25.0));
 
     create_all(&applications(&bench, burst..many));
     bench.wait_idle();
     one_more(table, &bench, &gateway, many, target(1.0));
 
     create_all(&applications(&bench, many..most));
-    table.add(format!("Memory, {most} routes, Services and EndpointSlices"), bench.memory(), "MiB", target(43.0), String::new());
+    table.add_memory(format!("Memory, {most} routes, Services and EndpointSlices"), bench.memory(), target(43.0));
 
     // Both figures are taken after a restart, so that the first list counts too.
     let restarted = || {
         bench.while_stopped(|| ());
         wait_until("Envoy to reconnect", || bench.metric("xds_connected_proxies") == 1.0);
-        bench.memory()
+        bench.memory().resident
     };
     let without = restarted();
     let unrelated = |index: usize| {
