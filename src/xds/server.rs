@@ -8,7 +8,7 @@ use std::{
 };
 
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
-use futures::{SinkExt, channel::mpsc, future::BoxFuture};
+use futures::{SinkExt, channel::mpsc};
 use prometheus_client::metrics::{
     counter::Counter,
     gauge::Gauge,
@@ -18,7 +18,7 @@ use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
 };
-use tonic::{Request, Response, Status, Streaming, server::StreamingService};
+use tonic::{Status, Streaming};
 
 use super::{config::Config, stream::Stream};
 use crate::{
@@ -127,7 +127,7 @@ pub(super) struct Service {
     pub gatekeeper: Arc<dyn Gatekeeper>,
 }
 
-type Outbox = mpsc::Sender<Result<DeltaDiscoveryResponse, Status>>;
+pub(super) type Item = Result<DeltaDiscoveryResponse, Status>;
 
 impl Service {
     fn note_rejection(&self, peer: &Peer, rejection: Option<&Arc<str>>) {
@@ -143,7 +143,12 @@ impl Service {
         }
     }
 
-    async fn converse(&self, peer: &Peer, requests: &mut Streaming<DeltaDiscoveryRequest>, outbox: &mut Outbox) -> Result<(), Status> {
+    async fn converse(
+        &self,
+        peer: &Peer,
+        requests: &mut Streaming<DeltaDiscoveryRequest>,
+        outbox: &mut mpsc::Sender<Item>,
+    ) -> Result<(), Status> {
         let withdrawn = || Status::unavailable("this proxy has no configuration here");
         let mut changed = self.hub.proxies().get(&peer.proxy).ok_or_else(withdrawn)?.changed.subscribe();
         let mut stream = Stream::default();
@@ -180,35 +185,23 @@ impl Service {
             }
         }
     }
-}
 
-impl StreamingService<DeltaDiscoveryRequest> for Service {
-    type Response = DeltaDiscoveryResponse;
-    type ResponseStream = mpsc::Receiver<Result<DeltaDiscoveryResponse, Status>>;
-    type Future = BoxFuture<'static, Result<Response<Self::ResponseStream>, Status>>;
-
-    fn call(&mut self, request: Request<Streaming<DeltaDiscoveryRequest>>) -> Self::Future {
-        let service = self.clone();
-        Box::pin(async move {
-            let header = request.metadata().get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
-            let peer = service.gatekeeper.authenticate(header.trim_start_matches("Bearer ").trim()).await.map_err(|reason| {
-                service.hub.meters.refused.inc();
-                tracing::debug!(reason, "refused an xDS client");
-                Status::unauthenticated(reason)
-            })?;
-            // Tokio's channel would allocate 32 slots at once.
-            let (mut outbox, responses) = mpsc::channel(1);
-            let mut requests = request.into_inner();
-            tokio::spawn(async move {
-                service.hub.meters.connected.inc();
-                let result = service.converse(&peer, &mut requests, &mut outbox).await;
-                service.hub.meters.connected.dec();
-                service.note_rejection(&peer, None);
-                if let Err(status) = result {
-                    let _ = outbox.send(Err(status)).await;
-                }
-            });
-            Ok(Response::new(responses))
-        })
+    /// Starts a conversation, if the token proves a proxy. The last item says how it ended.
+    pub async fn open(self, token: &str, mut requests: Streaming<DeltaDiscoveryRequest>) -> Result<mpsc::Receiver<Item>, Status> {
+        let peer = self.gatekeeper.authenticate(token).await.map_err(|reason| {
+            self.hub.meters.refused.inc();
+            tracing::debug!(reason, "refused an xDS client");
+            Status::unauthenticated(reason)
+        })?;
+        // Tokio's channel would allocate 32 slots at once.
+        let (mut outbox, responses) = mpsc::channel(1);
+        tokio::spawn(async move {
+            self.hub.meters.connected.inc();
+            let result = self.converse(&peer, &mut requests, &mut outbox).await;
+            self.hub.meters.connected.dec();
+            self.note_rejection(&peer, None);
+            let _ = outbox.send(Err(result.err().unwrap_or_else(|| Status::ok("")))).await;
+        });
+        Ok(responses)
     }
 }

@@ -1,26 +1,29 @@
 //! TLS, HTTP/2 and gRPC under the ADS endpoint.
 //!
-//! The generated server is not used, because its buffers cannot be sized: it holds 16 KiB for each
-//! proxy, whose messages are mostly acknowledgements of a few bytes.
+//! Tonic's server is not used, because each of its streams keeps a buffer the size of the largest
+//! response that it ever sent, and 16 KiB at the least.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
-use hyper::{server::conn::http2, service::service_fn};
+use futures::StreamExt;
+use http::{HeaderMap, Request, Response, header};
+use http_body_util::StreamBody;
+use hyper::{
+    body::{Bytes, Frame, Incoming},
+    server::conn::http2,
+    service::service_fn,
+};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use prost::Message;
 use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
-use tonic::{
-    Status,
-    codec::{BufferSettings, Codec},
-    server::Grpc,
-};
-use tonic_prost::{ProstDecoder, ProstEncoder};
+use tonic::{Status, Streaming, body::Body, codec::BufferSettings, metadata::GRPC_CONTENT_TYPE};
+use tonic_prost::ProstDecoder;
 
-use super::server::{Gatekeeper, Hub, Service};
+use super::server::{Gatekeeper, Hub, Item, Service};
 
 const DELTA_ADS: &str = "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
 
@@ -30,29 +33,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A reconnecting proxy lists every resource that it holds.
 const MAX_REQUEST: usize = 64 << 20;
 
-struct SmallBuffers;
-
-impl SmallBuffers {
-    /// They grow when they must.
-    fn settings() -> BufferSettings {
-        BufferSettings::new(256, 32 << 10)
-    }
-}
-
-impl Codec for SmallBuffers {
-    type Encode = DeltaDiscoveryResponse;
-    type Decode = DeltaDiscoveryRequest;
-    type Encoder = ProstEncoder<Self::Encode>;
-    type Decoder = ProstDecoder<Self::Decode>;
-
-    fn encoder(&mut self) -> Self::Encoder {
-        ProstEncoder::new(Self::settings())
-    }
-
-    fn decoder(&mut self) -> Self::Decoder {
-        ProstDecoder::new(Self::settings())
-    }
-}
+/// Most requests are acknowledgements. The buffer grows for the others.
+const USUAL_REQUEST: usize = 256;
 
 pub async fn serve(listener: TcpListener, tls: TlsAcceptor, hub: Arc<Hub>, gatekeeper: Arc<dyn Gatekeeper>) {
     let service = Service { hub, gatekeeper };
@@ -68,19 +50,46 @@ pub async fn serve(listener: TcpListener, tls: TlsAcceptor, hub: Arc<Hub>, gatek
 async fn connect(socket: TcpStream, tls: TlsAcceptor, service: Service) {
     let _ = socket.set_nodelay(true);
     let Ok(Ok(connection)) = timeout(PATIENCE, tls.accept(socket)).await else { return };
-    let answer = service_fn(move |request: http::Request<hyper::body::Incoming>| {
-        let service = service.clone();
-        async move {
-            Ok::<_, Infallible>(if request.uri().path() == DELTA_ADS {
-                // Boxed, so that the stream's task does not keep room for it.
-                Box::pin(Grpc::new(SmallBuffers).max_decoding_message_size(MAX_REQUEST).streaming(service, request)).await
-            } else {
-                Status::unimplemented("only delta ADS is served").into_http()
-            })
-        }
+    let handler = service_fn(move |request| {
+        // Boxed, so that the stream's task does not keep room for it.
+        let answer = Box::pin(answer(service.clone(), request));
+        async { Ok::<_, Infallible>(answer.await.unwrap_or_else(Status::into_http)) }
     });
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.timer(TokioTimer::new()).keep_alive_interval(PATIENCE).keep_alive_timeout(PATIENCE).max_concurrent_streams(4);
     // In a task of its own, which frees the handshake's state.
-    tokio::spawn(http.serve_connection(TokioIo::new(connection), answer));
+    tokio::spawn(http.serve_connection(TokioIo::new(connection), handler));
+}
+
+async fn answer(service: Service, request: Request<Incoming>) -> Result<Response<Body>, Status> {
+    let (head, body) = request.into_parts();
+    if head.uri.path() != DELTA_ADS {
+        return Err(Status::unimplemented("only delta ADS is served"));
+    }
+    let credentials = head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let decoder = ProstDecoder::new(BufferSettings::new(USUAL_REQUEST, USUAL_REQUEST));
+    let requests = Streaming::new_request(decoder, body, None, Some(MAX_REQUEST));
+    let items = service.open(credentials.trim_start_matches("Bearer ").trim(), requests).await?;
+    let mut response = Response::new(Body::new(StreamBody::new(items.map(frame))));
+    response.headers_mut().insert(header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
+    Ok(response)
+}
+
+/// A gRPC message is a byte for "not compressed", its length, and itself. A status goes in trailers.
+fn frame(item: Item) -> Result<Frame<Bytes>, Status> {
+    match item {
+        Ok(message) => {
+            let length = u32::try_from(message.encoded_len()).map_err(|_| Status::resource_exhausted("the response is too large"))?;
+            let mut bytes = Vec::with_capacity(5 + length as usize);
+            bytes.push(0);
+            bytes.extend(length.to_be_bytes());
+            message.encode(&mut bytes).map_err(|error| Status::internal(error.to_string()))?;
+            Ok(Frame::data(bytes.into()))
+        }
+        Err(status) => {
+            let mut trailers = HeaderMap::new();
+            status.add_header(&mut trailers)?;
+            Ok(Frame::trailers(trailers))
+        }
+    }
 }
