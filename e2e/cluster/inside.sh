@@ -126,7 +126,7 @@ init() {
   [ $$ = 1 ] || fail "init runs only inside the cluster's namespaces"
   isolate
   start_control_plane
-  [ "${1:-}" = --no-node ] || start_node
+  start_node
   touch "$state/ready"
   wait
 }

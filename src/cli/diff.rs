@@ -188,7 +188,7 @@ fn is_touched(id: &ProxyId, before: &Engine, after: &Engine, manifests: &Manifes
     let (Some(old), Some(new)) = (before.proxy(id), after.proxy(id)) else { return true };
     let in_files = |kind, key: &ObjectKey| manifests.objects.contains_key(&(kind, key.clone()));
     let is_named = |gateway: &ObjectKey| {
-        let source = if let Ownership::Ours(member) = after.ownership(gateway) { member.source.as_ref() } else { None };
+        let source = after.member(gateway).and_then(|member| member.source.as_ref());
         in_files(Kind::Gateway, gateway)
             || source.is_some_and(|source| in_files(Kind::EnvoyProxy, source))
             || before.losses(gateway) != after.losses(gateway)
@@ -256,6 +256,8 @@ async fn compare_live(
     if preview.is_none() && (new.is_some() || stays) {
         present.notes.push("its class is missing or its parameters are invalid, so nothing changes".into());
         present.live.clear();
+    } else if preview.is_none() && old.is_some_and(|frame| frame.gateways().any(|gateway| after.member(&gateway.meta.key).is_some())) {
+        present.notes.push(format!("it serves until its Gateways' new proxy does, and stays unless {} is Always", keys::RECREATE));
     }
     Ok(compare(installation, &present, preview.as_ref()))
 }
@@ -272,12 +274,15 @@ fn compare(installation: &Installation, present: &Present, preview: Option<&Prev
                 Kind::Service => Some("its addresses go with it"),
                 _ => (has_successor && kind.is_workload()).then_some("once its successor is ready"),
             };
+            let held = preview.filter(|_| *kind == Kind::Service).and_then(|preview| {
+                Context { installation, blueprint: &preview.frame.blueprint, record: &present.record }.holds_removal(key)
+            });
             objects.push(ObjectDiff {
                 kind: *kind,
                 key: key.clone(),
-                action: Action::Delete,
+                action: if held.is_some() { Action::Blocked } else { Action::Delete },
                 fields: Vec::new(),
-                note: note.map(Into::into),
+                note: held.map(|held| held.message).or(note.map(Into::into)),
                 pods_roll: false,
                 diff: String::new(),
             });

@@ -41,7 +41,7 @@ pub fn report(proxies: &[ProxyDiff], format: ReportFormat) -> String {
         for loss in &proxy.unsupported {
             let _ = writeln!(text, "  {} for Gateway {}:", paint(RED, "would stop working"), loss.gateway);
             loss.stops_working.iter().for_each(|what| text.extend(["    ", what, "\n"]));
-            let _ = writeln!(text, "    a takeover waits for the annotation {}={}", keys::ACKNOWLEDGE, loss.acknowledge);
+            let _ = writeln!(text, "    to take it over from Envoy Gateway, annotate it with {}={}", keys::ACKNOWLEDGE, loss.acknowledge);
         }
     }
     if proxies.is_empty() { "no proxy is affected\n".into() } else { text }

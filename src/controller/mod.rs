@@ -8,6 +8,7 @@ mod certificates;
 mod lease;
 mod materials;
 mod monitoring;
+mod moving;
 mod provisioning;
 mod queue;
 mod reporting;

@@ -10,6 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::{
+    moving,
     queue::{Lane, Outcome},
     state::{Shared, State},
 };
@@ -18,7 +19,6 @@ use crate::{
     client::Mode,
     model::{Frame, Problem, ProxyId},
     provision::{Action, Cause, Health, Job, Memo, Pass, Record, Report, Retirement, takeover},
-    resolve::Ownership,
 };
 
 /// Another controller that keeps undoing our writes gets this many answers in each window.
@@ -104,7 +104,7 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
             .or_else(|| rebuilt_record(shared, state, id))
             .filter(|_| shared.client.is_leader() && !state.newer_records.contains(id))
             .ok_or(Outcome::Done)?;
-        return Ok((Task::Retire(retirement(state, id)?), record));
+        return Ok((Task::Retire(moving::retirement(state, &record)?), record));
     };
     // Becoming leader, and the CA's arrival, queue everything again.
     if !shared.client.is_leader() || state.authorities.is_empty() {
@@ -135,7 +135,12 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
         .gateways()
         .filter(|_| to_adopt)
         .find_map(|gateway| takeover::unacknowledged(&gateway.meta, &state.engine.losses(&gateway.meta.key)));
-    let job = Job { blueprint: frame.blueprint.clone(), candidate: frame.candidate.clone(), ca_bundle: state.authorities.bundle().into() };
+    let job = Job {
+        blueprint: frame.blueprint.clone(),
+        candidate: frame.candidate.clone(),
+        ca_bundle: state.authorities.bundle().into(),
+        gateways: moving::held_by(shared, state, &frame),
+    };
     Ok((Task::Provision(Box::new(job), unacknowledged), record))
 }
 
@@ -147,28 +152,6 @@ fn rebuilt_record(shared: &Shared, state: &State, id: &ProxyId) -> Option<Record
         object.marked_for.as_deref().filter(|owner| *object.key.namespace == *shared.installation.namespace || Some(*owner) == gateway_uid)
     });
     owner.map(|owner| Record::new(id.clone(), owner.into()))
-}
-
-fn retirement(state: &State, id: &ProxyId) -> Result<Retirement, Outcome> {
-    let gateways: Vec<&ObjectKey> = match id {
-        ProxyId::Gateway(key) => vec![key],
-        ProxyId::Fleet(class) => state.engine.gateways_of(class).collect(),
-    };
-    let mut why = Retirement::Abandoned;
-    for gateway in gateways {
-        match state.engine.ownership(gateway) {
-            Ownership::Gone | Ownership::Theirs => {}
-            Ownership::Unknown => return Err(Outcome::Done),
-            Ownership::Ours(member) => {
-                let successor = health(state, &member.proxy);
-                if member.proxy == *id || successor.ready_pods == 0 || successor.addresses.is_empty() {
-                    return Err(Outcome::After(Duration::from_secs(2)));
-                }
-                why = Retirement::Succeeded;
-            }
-        }
-    }
-    Ok(why)
 }
 
 async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
@@ -230,7 +213,12 @@ fn file(shared: &Shared, id: &ProxyId, mut new: Progress, actions: &[Action]) ->
     new.edits = progress.edits;
     *progress = new;
     shared.report_proxy(&state, id);
-    let gateways = state.engine.proxy(id).into_iter().flat_map(|proxy| proxy.frame.gateways());
+    let frame = state.engine.proxy(id).map(|proxy| &proxy.frame);
+    frame
+        .into_iter()
+        .flat_map(|frame| moving::predecessors(&state, frame))
+        .for_each(|old| shared.provisioning.push(old.clone(), Lane::Normal));
+    let gateways = frame.into_iter().flat_map(|frame| frame.gateways());
     gateways.take(10).map(|gateway| (gateway.meta.key.clone(), gateway.meta.uid.clone())).collect()
 }
 

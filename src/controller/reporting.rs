@@ -11,7 +11,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    provisioning,
+    moving, provisioning,
     queue::Outcome,
     state::{Shared, State, Subject},
 };
@@ -136,6 +136,9 @@ fn desired(shared: &Shared, state: &State, (kind, key): &Subject, reported: &Rep
             let proxy = engine.proxy_of(*kind, key)?;
             let mut situation = situation(shared, state, proxy)?;
             situation.refusal = engine.decode_error(*kind, key).map(|error| Problem::new("Invalid", error)).or(situation.refusal);
+            situation
+                .problems
+                .extend(engine.member(key).filter(|_| *kind == Kind::Gateway).and_then(|member| moving::obstacle(shared, state, member)));
             let build = if *kind == Kind::Gateway { status::gateway } else { status::listener_set };
             return Some(build(proxy, proxy.frame.parent(*kind, key)?, &situation, old, &now));
         }

@@ -158,7 +158,10 @@ impl Shared {
                 Some(object) => state.reported.entry(subject.clone()).or_default().observe(object),
                 None => drop(state.reported.remove(&subject)),
             }
-            self.report(subject);
+            // A class of someone else's has no status of ours to put right.
+            if kind != Kind::GatewayClass || state.engine.class(key).is_some() {
+                self.report(subject);
+            }
         }
         self.dirty.notify_one();
     }
@@ -219,7 +222,10 @@ impl Shared {
 
     pub fn keep_record(&self, state: &mut State, record: &Record) {
         let id = &record.proxy;
-        state.engine.put_record(id, Some(Accepted { owner: record.owner.clone(), settings: record.settings.clone() }));
+        state.engine.put_record(
+            id,
+            Some(Accepted { owner: record.owner.clone(), settings: record.settings.clone(), gateways: record.gateways.clone() }),
+        );
         state.record_owners.insert(Record::key(&self.installation, id).name, id.clone());
         state.records.insert(id.clone(), Arc::new(record.clone()));
         self.dirty.notify_one();

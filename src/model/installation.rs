@@ -95,6 +95,13 @@ pub enum Recreate {
     Always,
 }
 
+impl Recreate {
+    /// An annotation's value. One that cannot be read may have been meant to hold us back.
+    pub fn read(value: &str) -> Self {
+        Self::from_str(value, false).unwrap_or(Self::Never)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 #[value(rename_all = "verbatim")]
 pub enum SelectorMode {

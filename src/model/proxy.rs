@@ -20,6 +20,8 @@ pub struct Blueprint {
     /// The Gateway's UID, or the class's name: a fleet outlives its class.
     pub owner: String,
     pub class: String,
+    /// The Gateway whose annotations speak for the proxy.
+    pub steward: ObjectKey,
     pub namespace: String,
     pub name: String,
     /// The objects, and with them the name, were taken over from Envoy Gateway.

@@ -287,6 +287,7 @@ impl Settings {
             collectors.push(("tracing.provider".to_owned(), tracing.provider.location()));
         }
         for (at, location) in collectors {
+            require(!location.has_singular_reference, &format!("{at}.backendRef: use backendRefs"))?;
             match location.references.first() {
                 Some(other) if other.kind.as_deref().is_some_and(|kind| kind != "Service") => {
                     skipped.push(format!("{at} (its backend is not a Service)"))

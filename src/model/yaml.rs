@@ -4,8 +4,8 @@ use serde_json::Value;
 
 pub const MAX_DEPTH: usize = 64;
 /// For each document, counting what aliases expand to.
-pub const MAX_NODES: usize = 2_000_000;
-pub const MAX_ALIASED_NODES: usize = 100_000;
+const MAX_NODES: usize = 2_000_000;
+const MAX_ALIASED_NODES: usize = 100_000;
 
 #[derive(Debug)]
 pub struct Error {

@@ -43,6 +43,15 @@ impl Allocations {
         }
     }
 
+    /// Without the addresses of families that `service` does not ask for.
+    pub fn in_families_of(mut self, service: &Value) -> Self {
+        let families = items(&service["spec"]["ipFamilies"]);
+        let family = |ip: &str| if ip.contains(':') { "IPv6" } else { "IPv4" };
+        let fits = |(index, ip): &(usize, &String)| families.get(*index).map_or(*index == 0, |wanted| wanted == family(ip));
+        self.cluster_ips.truncate(self.cluster_ips.iter().enumerate().take_while(fits).count());
+        self
+    }
+
     /// Fills in each allocation that `service` has a use for and does not set itself.
     pub fn carry_into(&self, service: &mut Value) {
         if ObjectKey::of(service) != self.service {
@@ -51,14 +60,7 @@ impl Allocations {
         let pinned = Self::of(service);
         let is_free = |port: &u64| !pinned.has_port(*port);
         let spec = service["spec"].clone();
-        let family = |ip: &String| if ip.contains(':') { "IPv6" } else { "IPv4" };
-        let families = items(&spec["ipFamilies"]);
-        let fitting = self
-            .cluster_ips
-            .iter()
-            .enumerate()
-            .take_while(|(index, ip)| families.get(*index).map_or(*index == 0, |wanted| wanted == family(ip)));
-        let ips: Vec<_> = fitting.map(|(_, ip)| ip).collect();
+        let ips = self.clone().in_families_of(service).cluster_ips;
         if let Some(first) =
             ips.first().filter(|_| spec["clusterIP"].is_null() && spec["clusterIPs"].is_null() && spec["type"] != "ExternalName")
         {
@@ -110,5 +112,22 @@ impl Allocations {
 
     fn has_port(&self, port: u64) -> bool {
         self.health_check_node_port == Some(port) || self.node_ports.values().any(|held| *held == port)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_of_the_family_that_a_recreate_is_to_change_is_not_carried_over() {
+        let old = Allocations::of(&json!({ "spec": { "clusterIPs": ["fd00::1"] } }));
+        let carried = |family| {
+            // As for `ipFamily: IPv4`, which the plan for a live Service spells out and that for a new one does not.
+            let mut service = json!({ "spec": {} });
+            old.clone().in_families_of(&json!({ "spec": { "ipFamilies": [family] } })).carry_into(&mut service);
+            service["spec"]["clusterIP"].clone()
+        };
+        assert_eq!(["IPv6", "IPv4"].map(carried), [json!("fd00::1"), Value::Null]);
     }
 }

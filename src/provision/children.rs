@@ -26,8 +26,9 @@ use crate::{
 
 const ADOPTION_TIME: Duration = Duration::from_secs(5);
 
+/// Pods first: a DaemonSet cannot be paused, and starts another if its controller has yet to see one handed over.
 pub fn kinds_under(workload: Kind) -> &'static [Kind] {
-    if workload == Kind::Deployment { &[Kind::ReplicaSet] } else { &[Kind::ControllerRevision, Kind::Pod] }
+    if workload == Kind::Deployment { &[Kind::ReplicaSet] } else { &[Kind::Pod, Kind::ControllerRevision] }
 }
 
 fn controller(child: &Value) -> Option<&Value> {

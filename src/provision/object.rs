@@ -206,11 +206,12 @@ impl Pass<'_> {
             return self.apply(desired, plan, live).await.map(Some);
         }
         self.validate_replacement(*kind, plan, live).await?;
+        self.confirm_permission(blueprint).await?;
         let entry = self.record.claim(*kind, key, uid(live));
         entry.autoscaled = plan.autoscaled;
         entry.replacing = Some(Box::new(Replacing { changes: changes.into(), carried: plan::foreign_values(live) }));
         if *kind == Kind::Service {
-            self.record.allocations = Some(Box::new(Allocations::of(live)));
+            self.record.allocations = Some(Box::new(Allocations::of(live).in_families_of(&plan.object)));
         }
         self.save().await?;
         if kind.is_workload() {

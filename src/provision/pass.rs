@@ -20,6 +20,8 @@ pub struct Job {
     pub blueprint: Blueprint,
     pub candidate: Option<Arc<Settings>>,
     pub ca_bundle: Arc<str>,
+    /// For [`Record::gateways`].
+    pub gateways: Arc<[Box<str>]>,
 }
 
 /// What a pass remembers for the next, to save reads. Losing it costs only those reads.
@@ -134,6 +136,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn converge(&mut self, job: &Job, blueprint: &Blueprint) -> Result<(), Failure> {
+        self.record.gateways = job.gateways.clone();
         let previous = self.record.settings.clone();
         if let Some(candidate) = job.candidate.as_ref().filter(|candidate| Some(*candidate) != previous.as_ref()) {
             match self.vet(job, blueprint, candidate).await {
@@ -147,7 +150,7 @@ impl<'a> Pass<'a> {
                 }
             }
         }
-        let Some(settings) = self.record.settings.clone() else { return Ok(()) };
+        let Some(settings) = self.record.settings.clone() else { return self.save().await };
         let mut rendered = self.render(job, blueprint, &settings)?;
         if self.track_template(&rendered).await? {
             rendered = self.render(job, blueprint, &settings)?;

@@ -8,7 +8,7 @@ use super::{
     record::Record,
 };
 use crate::{
-    api::Kind,
+    api::{Kind, ObjectKey},
     model::{
         Blueprint, Installation, Problem, Recreate,
         json::{annotation, digest, get, items, remove, set},
@@ -52,10 +52,17 @@ pub struct Plan {
 }
 
 impl Context<'_> {
-    fn policy(&self) -> Recreate {
-        // A taken-over load balancer's address is in DNS already.
-        let ceiling = if self.record.adopted_as.is_some() { Recreate::Workloads } else { Recreate::Always };
-        self.blueprint.recreate.unwrap_or(self.installation.recreate.min(ceiling))
+    pub fn policy(&self) -> Recreate {
+        self.record.policy(self.installation, self.blueprint.recreate)
+    }
+
+    /// Why a Service that is no longer wanted, such as one under an earlier name, has to stay.
+    pub fn holds_removal(&self, service: &ObjectKey) -> Option<Problem> {
+        let policy = self.policy();
+        (policy != Recreate::Always).then(|| {
+            let what = format!("Service {service}: metadata.name or metadata.namespace cannot change in place");
+            Problem::new("RecreateHeld", format!("{what}, and {} is {policy:?}; both Services serve meanwhile", keys::RECREATE))
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use super::{allocations::Allocations, inventory::Observed};
 use crate::{
     api::{Kind, ObjectKey},
     model::{
-        Blueprint, Installation, ProxyId, Settings,
+        Blueprint, Installation, ProxyId, Recreate, Settings,
         json::{annotation, digest, text, uid},
         keys,
     },
@@ -33,6 +33,9 @@ pub struct Record {
     /// The last accepted parameters. They are stored under a key of their own.
     #[serde(skip)]
     pub settings: Option<Arc<Settings>>,
+    /// The UIDs of the Gateways that it serves, sorted. They stay with it until another proxy can take them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gateways: Arc<[Box<str>]>,
     #[serde(default)]
     pub objects: Vec<Entry>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -107,6 +110,7 @@ impl Record {
             proxy,
             owner,
             settings: None,
+            gateways: Arc::default(),
             objects: Vec::new(),
             allocations: None,
             bootstrap: String::new(),
@@ -161,6 +165,13 @@ impl Record {
             adopted: self.adopted_as.is_some(),
             ..blueprint.clone()
         }
+    }
+
+    /// What may be recreated, given what a Gateway's annotation asks for.
+    pub fn policy(&self, installation: &Installation, asked: Option<Recreate>) -> Recreate {
+        // A taken-over load balancer's address is in DNS already.
+        let ceiling = if self.adopted_as.is_some() { Recreate::Workloads } else { Recreate::Always };
+        asked.unwrap_or(installation.recreate.min(ceiling))
     }
 
     /// Takes from the live objects what a lost record knew and nothing else can tell.

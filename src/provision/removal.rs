@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     model::{
-        Blueprint, ProxyId,
+        Blueprint, Problem, ProxyId, Recreate,
         json::{annotation, items, text, uid},
         keys,
     },
@@ -25,7 +25,7 @@ use crate::{
 pub enum Retirement {
     /// Its Gateways are gone, or are another controller's.
     Abandoned,
-    /// Its Gateways are served by other proxies of ours, which are ready.
+    /// Its Gateways have moved to other proxies of ours.
     Succeeded,
 }
 
@@ -40,6 +40,17 @@ impl Pass<'_> {
             .map(|object| (object.kind, object.key.clone()))
             .chain(self.record.objects.iter().map(|entry| (entry.kind, entry.key.clone())))
             .collect()
+    }
+
+    /// An annotation that holds us back may be on its way, behind the edit that it was applied with.
+    pub(super) async fn confirm_permission(&self, blueprint: &Blueprint) -> Result<(), Failure> {
+        let gateway = self.client.get(Kind::Gateway, &blueprint.steward).await?.unwrap_or_default();
+        let asked = gateway["metadata"]["annotations"][keys::RECREATE].as_str().map(Recreate::read);
+        if self.record.policy(self.installation, asked) < self.context(blueprint).policy() || annotation(&gateway, keys::PAUSED) == "true" {
+            let message = format!("the annotations of Gateway {} have just changed", blueprint.steward);
+            return Err(Failure::Blocked(Problem::new("RecreateHeld", message)));
+        }
+        Ok(())
     }
 
     async fn remove(&mut self, kind: Kind, key: &ObjectKey) -> Result<(), Failure> {
@@ -74,13 +85,23 @@ impl Pass<'_> {
         let has_address = service.is_some_and(
             |service| matches!(&service.detail, Detail::Service { addresses, on_nodes, .. } if *on_nodes || !addresses.is_empty()),
         );
-        for (kind, key) in self.possessions() {
+        let mut unwanted = self.possessions();
+        unwanted.retain(|(kind, key)| !rendered.objects.iter().any(|desired| desired.kind == *kind && desired.key == *key));
+        // With no usable listener nothing replaces the Service, and it stays.
+        let superseded = unwanted.iter().find(|(kind, _)| *kind == Kind::Service && service.is_some());
+        if let Some(held) = superseded.and_then(|(_, key)| self.context(blueprint).holds_removal(key)) {
+            self.report.problems.push(held);
+            // A Service in an earlier namespace needs its pods there too.
+            unwanted.retain(|(kind, key)| *kind != Kind::Service && *key.namespace == *blueprint.namespace);
+        }
+        for (kind, key) in unwanted {
             let is_due = match kind {
                 Kind::HorizontalPodAutoscaler | Kind::PodDisruptionBudget => true,
                 Kind::Service => has_address && (rolled_out || *key.namespace == *blueprint.namespace),
                 _ => rolled_out,
             };
-            if is_due && !rendered.objects.iter().any(|desired| desired.kind == kind && desired.key == key) {
+            if is_due {
+                self.confirm_permission(blueprint).await?;
                 self.remove(kind, &key).await?;
             }
         }

@@ -10,13 +10,14 @@ use crate::{
     },
     model::{
         Collector, Installation, READY_TABLE, Settings, XDS_PORT,
-        json::{items, without_nulls},
+        json::{items, items_mut, without_nulls},
         ports,
     },
 };
 
 pub const CONFIG_DIRECTORY: &str = "/etc/gatewright";
 pub const TOKEN_DIRECTORY: &str = "/var/run/secrets/gatewright";
+const METRICS_CLUSTER: &str = "prometheus_stats";
 
 /// The ConfigMap's keys besides the bootstraps. Envoy reloads them when they change.
 pub const FILES: [&str; 3] = ["ca.crt", "xds-ca.json", "xds-token.json"];
@@ -46,7 +47,20 @@ pub fn files(installation: &Installation, ca_bundle: &str) -> impl Iterator<Item
 
 pub fn build(installation: &Installation, settings: &Settings) -> Result<Value, String> {
     let base = without_nulls(base(installation, settings));
-    overrides::bootstrap(base, settings).map_err(|error| format!("spec.bootstrap.{error}"))
+    let mut bootstrap = overrides::bootstrap(base, settings).map_err(|error| format!("spec.bootstrap.{error}"))?;
+    follow_admin_port(&mut bootstrap);
+    Ok(bootstrap)
+}
+
+/// Metrics come from the admin interface, wherever the user has moved it.
+fn follow_admin_port(bootstrap: &mut Value) {
+    let Some(admin) = bootstrap["admin"]["address"]["socket_address"]["port_value"].as_u64() else { return };
+    for cluster in items_mut(bootstrap, "/static_resources/clusters").iter_mut().filter(|cluster| cluster["name"] == METRICS_CLUSTER) {
+        let port = cluster.pointer_mut("/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address/socket_address/port_value");
+        if let Some(port) = port.filter(|port| **port == ports::ADMIN) {
+            *port = admin.into();
+        }
+    }
 }
 
 fn base(installation: &Installation, settings: &Settings) -> Value {
@@ -55,7 +69,7 @@ fn base(installation: &Installation, settings: &Settings) -> Value {
     let (mut listeners, mut clusters, mut sinks) = (Vec::new(), Vec::new(), Vec::new());
     if !metrics.prometheus.disable {
         listeners.push(metrics_listener(settings));
-        clusters.push(cluster("prometheus_stats", "STATIC", loopback, ports::ADMIN));
+        clusters.push(cluster(METRICS_CLUSTER, "STATIC", loopback, ports::ADMIN));
     }
     for (index, sink) in metrics.sinks.iter().enumerate() {
         let Some(collector) = Collector::at(&sink.open_telemetry.location(), &installation.cluster_domain) else { continue };
@@ -182,7 +196,7 @@ fn metrics_listener(settings: &Settings) -> Value {
     });
     let route = json!({
         "match": { "path": "/stats/prometheus", "headers": [{ "name": ":method", "string_match": { "exact": "GET" } }] },
-        "route": { "cluster": "prometheus_stats" },
+        "route": { "cluster": METRICS_CLUSTER },
     });
     let host = if settings.spec.ip_family == IpFamily::IPv4 { "0.0.0.0" } else { "::" };
     helper_listener("gatewright-metrics", socket(host, settings.metrics_port()), route, compressor)

@@ -89,6 +89,7 @@ pub fn check(installation: &Installation, settings: &Settings) -> Result<(), Str
         id: ProxyId::Fleet("check".into()),
         owner: String::new(),
         class: "check".into(),
+        steward: ObjectKey::default(),
         namespace: "check".into(),
         name: "check".into(),
         adopted: false,

@@ -25,54 +25,66 @@ pub fn resolve<'a>(
     reader: &mut Reader,
     kind: Kind,
     route: &Arc<Route>,
-    frame_of: impl Fn(Kind, &ObjectKey) -> Option<&'a Frame>,
+    frames_of: impl Fn(Kind, &ObjectKey) -> Vec<&'a Frame>,
 ) -> Option<ResolvedRoute> {
     let (mut parents, mut bindings) = (Vec::new(), Vec::new());
     for (index, reference) in route.spec.parent_refs.iter().enumerate() {
         let Some(parent_kind @ (Kind::Gateway | Kind::ListenerSet)) = reference.kind_or(Kind::Gateway) else { continue };
         let key = reference.key(&route.meta.key.namespace);
         reader.note(Input::Parent(parent_kind, &key));
-        let Some((frame, parent)) = frame_of(parent_kind, &key).and_then(|frame| Some((frame, frame.parent(parent_kind, &key)?))) else {
-            continue;
-        };
-        let Some(gateway) = frame.parent(Kind::Gateway, &parent.gateway) else { continue };
-
-        let taken = takers(reader, kind, route, reference, frame, parent);
-        let mut findings = Findings::default();
-        let mut served = Vec::new();
-        for (listener, hosts) in taken.iter().flatten() {
-            served.push((
-                listener,
-                hosts,
-                rules::resolve(reader, kind, route, &Place { gateway, parent, listener: Some(listener) }, &mut findings),
-            ));
-        }
-        if served.is_empty() {
-            rules::resolve(reader, kind, route, &Place { gateway, parent, listener: None }, &mut findings);
-        }
-        let undecodable = route.spec.undecodable.as_deref().map(|error| Problem::new("UnsupportedValue", error));
-        let refusal = undecodable.or(taken.as_ref().err().cloned()).or(findings.invalid.take_if(|_| !findings.any_rule_valid));
-        for (listener, hosts, rules) in served {
-            let is_bound = |bound: &Arc<Binding>| bound.listener == listener.id;
-            if !bindings.iter().any(is_bound) {
-                let (proxy, listener) = (frame.blueprint.id.clone(), listener.id.clone());
-                bindings.push(Arc::new(Binding {
-                    kind,
-                    route: route.clone(),
-                    proxy,
-                    listener,
-                    hosts: hosts.clone(),
-                    accepted: refusal.is_none(),
-                    rules,
-                }));
-            }
-        }
-        let partial = findings.invalid.filter(|_| refusal.is_none()).map(|problem| Condition::new("PartiallyInvalid", true, problem));
-        let conditions = [Condition::unless("Accepted", refusal), Condition::unless("ResolvedRefs", findings.unresolved)].into_iter();
-        let locked = findings.locked.map(|problem| Condition::new(Condition::LOCKED, true, problem));
-        parents.push((index, conditions.chain(partial).chain(locked).chain(Condition::ignoring(&findings.ignored)).collect()));
+        // Both of a moving Gateway's proxies take the route, and the first speaks in its status.
+        let frames = frames_of(parent_kind, &key).into_iter();
+        let all: Vec<_> = frames
+            .filter_map(|frame| bind(reader, (kind, route), reference, (frame, frame.parent(parent_kind, &key)?), &mut bindings))
+            .collect();
+        parents.extend(all.into_iter().next().map(|conditions| (index, conditions)));
     }
     (!parents.is_empty()).then(|| ResolvedRoute { route: route.clone(), parents: parents.into(), bindings: bindings.into() })
+}
+
+/// Adds the bindings for one of `parentRefs`, and returns its conditions.
+fn bind(
+    reader: &mut Reader,
+    (kind, route): (Kind, &Arc<Route>),
+    reference: &Reference,
+    (frame, parent): (&Frame, &Parent),
+    bindings: &mut Vec<Arc<Binding>>,
+) -> Option<Box<[Condition]>> {
+    let gateway = frame.parent(Kind::Gateway, &parent.gateway)?;
+    let taken = takers(reader, kind, route, reference, frame, parent);
+    let mut findings = Findings::default();
+    let mut served = Vec::new();
+    for (listener, hosts) in taken.iter().flatten() {
+        served.push((
+            listener,
+            hosts,
+            rules::resolve(reader, kind, route, &Place { gateway, parent, listener: Some(listener) }, &mut findings),
+        ));
+    }
+    if served.is_empty() {
+        rules::resolve(reader, kind, route, &Place { gateway, parent, listener: None }, &mut findings);
+    }
+    let undecodable = route.spec.undecodable.as_deref().map(|error| Problem::new("UnsupportedValue", error));
+    let refusal = undecodable.or(taken.as_ref().err().cloned()).or(findings.invalid.take_if(|_| !findings.any_rule_valid));
+    for (listener, hosts, rules) in served {
+        let is_bound = |bound: &Arc<Binding>| bound.listener == listener.id && bound.proxy == frame.blueprint.id;
+        if !bindings.iter().any(is_bound) {
+            let (proxy, listener) = (frame.blueprint.id.clone(), listener.id.clone());
+            bindings.push(Arc::new(Binding {
+                kind,
+                route: route.clone(),
+                proxy,
+                listener,
+                hosts: hosts.clone(),
+                accepted: refusal.is_none(),
+                rules,
+            }));
+        }
+    }
+    let partial = findings.invalid.filter(|_| refusal.is_none()).map(|problem| Condition::new("PartiallyInvalid", true, problem));
+    let conditions = [Condition::unless("Accepted", refusal), Condition::unless("ResolvedRefs", findings.unresolved)].into_iter();
+    let locked = findings.locked.map(|problem| Condition::new(Condition::LOCKED, true, problem));
+    Some(conditions.chain(partial).chain(locked).chain(Condition::ignoring(&findings.ignored)).collect())
 }
 
 type Hosts = Box<[Arc<str>]>;

@@ -30,7 +30,7 @@ pub struct Referrer<'a> {
     pub may_use_tls: bool,
 }
 
-pub fn service_port<'a>(reader: &mut Reader<'a>, from: &Referrer, reference: &Reference) -> Result<(ObjectKey, &'a Port), Problem> {
+fn service_port<'a>(reader: &mut Reader<'a>, from: &Referrer, reference: &Reference) -> Result<(ObjectKey, &'a Port), Problem> {
     let key = reference.key(from.namespace);
     if reference.kind_or(Kind::Service) != Some(Kind::Service) {
         let what = format!("{} {key}", reference.kind.as_deref().unwrap_or("Service"));

@@ -12,7 +12,7 @@ use super::{
     backends,
     dependencies::{Dependencies, Input, Token, Unit},
     frame,
-    ownership::{self, Accepted, Ownership},
+    ownership::{self, Accepted, Member, Ownership},
     parameters::{self, Check, Interner},
     reader::{Notes, Reader, Verdict},
     store::{Fetched, Store},
@@ -41,7 +41,7 @@ pub struct Engine {
     installation: Arc<Installation>,
     store: Store,
     interner: Interner,
-    records: HashMap<ProxyId, Accepted>,
+    records: BTreeMap<ProxyId, Accepted>,
     dependencies: Dependencies,
     dirty: BTreeSet<Unit>,
     outcome: Outcome,
@@ -49,7 +49,6 @@ pub struct Engine {
     classes: HashMap<ObjectKey, Condition>,
     owners: HashMap<ObjectKey, Ownership>,
     members: BTreeSet<(ProxyId, ObjectKey)>,
-    parents: HashMap<Subject, ProxyId>,
     proxies: BTreeMap<ProxyId, Proxy>,
     routes: HashMap<Subject, ResolvedRoute>,
     verdicts: BTreeMap<Subject, BTreeMap<Unit, Vec<Verdict>>>,
@@ -63,14 +62,13 @@ impl Engine {
             installation,
             store: Store::default(),
             interner: Interner::new(check),
-            records: HashMap::new(),
+            records: BTreeMap::new(),
             dependencies: Dependencies::default(),
             dirty: BTreeSet::new(),
             outcome: Outcome::default(),
             classes: HashMap::new(),
             owners: HashMap::new(),
             members: BTreeSet::new(),
-            parents: HashMap::new(),
             proxies: BTreeMap::new(),
             routes: HashMap::new(),
             verdicts: BTreeMap::new(),
@@ -110,6 +108,11 @@ impl Engine {
 
     pub fn put_record(&mut self, id: &ProxyId, record: Option<Accepted>) {
         if self.records.get(id) != record.as_ref() {
+            let held = |record: Option<&Accepted>| -> BTreeSet<Token> {
+                record.iter().flat_map(|record| record.gateways.iter()).map(|uid| Input::HolderOf(uid).token()).collect()
+            };
+            let (before, after) = (held(self.records.get(id)), held(record.as_ref()));
+            before.symmetric_difference(&after).for_each(|token| self.touch(*token));
             match record {
                 Some(record) => self.records.insert(id.clone(), record),
                 None => self.records.remove(id),
@@ -154,11 +157,11 @@ impl Engine {
                 let accepted =
                     ours.map(|class| Condition::unless("Accepted", parameters::of_class(&mut reader, class, &mut self.interner).err()));
                 self.keep(unit, reader.notes);
+                self.outcome.report.extend(accepted.is_some().then(|| (Kind::GatewayClass, key.clone())));
                 match accepted {
                     Some(accepted) => self.classes.insert(key.clone(), accepted),
                     None => self.classes.remove(key),
                 };
-                self.outcome.report.insert((Kind::GatewayClass, key.clone()));
             }
             Unit::Gateway(key) => {
                 let ownership = ownership::decide(&mut reader, key, &self.records, &mut self.interner);
@@ -169,9 +172,7 @@ impl Engine {
             }
             Unit::Frame(id) => {
                 let keys = self.members.range((id.clone(), ObjectKey::default())..).take_while(|(proxy, _)| proxy == id);
-                let mut members: Vec<_> = keys
-                    .filter_map(|(_, key)| if let Ownership::Ours(member) = self.owners.get(key)? { Some(member) } else { None })
-                    .collect();
+                let mut members: Vec<_> = keys.filter_map(|(_, key)| self.member(key)).collect();
                 members.sort_by_key(|member| member.gateway.meta.seniority());
                 let frame = (!members.is_empty()).then(|| frame::resolve(&mut reader, id, &members, self.records.get(id)));
                 if self.keep(unit, reader.notes) {
@@ -180,8 +181,8 @@ impl Engine {
             }
             Unit::Route(kind, key) => {
                 let subject = (*kind, key.clone());
-                let frame_of = |kind, key: &ObjectKey| self.proxy_of(kind, key).map(|proxy| &*proxy.frame);
-                let resolved = self.store.routes.get(&subject).and_then(|route| attach::resolve(&mut reader, *kind, route, frame_of));
+                let frames_of = |kind, key: &ObjectKey| self.proxies_of(kind, key).map(|proxy| &*proxy.frame).collect();
+                let resolved = self.store.routes.get(&subject).and_then(|route| attach::resolve(&mut reader, *kind, route, frames_of));
                 if self.keep(unit, reader.notes) {
                     self.set_route(subject, resolved);
                 }
@@ -233,7 +234,7 @@ impl Engine {
         let old = self.losses.remove(unit).unwrap_or_default();
         // A takeover waits on these.
         for (gateway, _) in old.symmetric_difference(&notes.losses).filter(|_| self.installation.take_over_from.is_some()) {
-            self.outcome.provision.extend(self.parents.get(&(Kind::Gateway, gateway.clone())).cloned());
+            self.outcome.provision.extend(self.member(gateway).map(|member| member.proxy.clone()));
         }
         if !notes.losses.is_empty() {
             self.losses.insert(unit.clone(), notes.losses);
@@ -244,14 +245,17 @@ impl Engine {
     fn set_owner(&mut self, key: &ObjectKey, ownership: Ownership) {
         let old = self.owners.remove(key);
         if old.as_ref() != Some(&ownership) {
-            if let Some(Ownership::Ours(member)) = &old {
-                self.members.remove(&(member.proxy.clone(), key.clone()));
-                self.dirty.insert(Unit::Frame(member.proxy.clone()));
+            let proxies = |ownership: &Ownership| -> Vec<_> {
+                if let Ownership::Ours(member) = ownership { member.proxies().cloned().collect() } else { Vec::new() }
+            };
+            let (before, after) = (old.as_ref().map(proxies).unwrap_or_default(), proxies(&ownership));
+            for id in &before {
+                self.members.remove(&(id.clone(), key.clone()));
             }
-            if let Ownership::Ours(member) = &ownership {
-                self.members.insert((member.proxy.clone(), key.clone()));
-                self.dirty.insert(Unit::Frame(member.proxy.clone()));
-            }
+            self.members.extend(after.iter().map(|id| (id.clone(), key.clone())));
+            self.dirty.extend(before.iter().chain(&after).cloned().map(Unit::Frame));
+            // The end of a move leaves the new proxy's frame as it is, but not its record.
+            self.outcome.provision.extend(after);
             // What we left behind, in objects and in routes' status, may now be due for removal.
             self.outcome.provision.insert(ProxyId::Gateway(key.clone()));
             self.outcome.report.insert((Kind::Gateway, key.clone()));
@@ -272,12 +276,6 @@ impl Engine {
         let subjects = |frame: &Frame| frame.parents.iter().map(|parent| (parent.kind, parent.meta.key.clone())).collect::<Vec<_>>();
         let before = old.as_deref().map(subjects).unwrap_or_default();
         let after = new.as_ref().map(subjects).unwrap_or_default();
-        for subject in &before {
-            if self.parents.get(subject) == Some(id) {
-                self.parents.remove(subject);
-            }
-        }
-        self.parents.extend(after.iter().map(|subject| (subject.clone(), id.clone())));
         for subject in before.into_iter().chain(after) {
             self.touch(Input::Parent(subject.0, &subject.1).token());
             self.outcome.report.insert(subject);
@@ -330,7 +328,18 @@ impl Engine {
 
     /// The proxy that serves a Gateway or ListenerSet.
     pub fn proxy_of(&self, kind: Kind, key: &ObjectKey) -> Option<&Proxy> {
-        self.proxies.get(self.parents.get(&(kind, key.clone()))?)
+        self.proxies_of(kind, key).next()
+    }
+
+    /// That proxy, and then the one that it is moving to, if any.
+    fn proxies_of(&self, kind: Kind, key: &ObjectKey) -> impl Iterator<Item = &Proxy> {
+        let gateway = if kind == Kind::ListenerSet { self.store.sets.group_of(key) } else { Some(key) };
+        let ids = gateway.and_then(|gateway| self.member(gateway)).into_iter().flat_map(Member::proxies);
+        ids.filter_map(|id| self.proxies.get(id)).filter(move |proxy| proxy.frame.parent(kind, key).is_some())
+    }
+
+    pub fn member(&self, gateway: &ObjectKey) -> Option<&Member> {
+        if let Ownership::Ours(member) = self.owners.get(gateway)? { Some(member) } else { None }
     }
 
     /// The proxy, and what has changed in it since the last call.

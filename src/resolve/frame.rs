@@ -27,7 +27,7 @@ pub fn resolve(reader: &mut Reader, id: &ProxyId, members: &[&Member], record: O
     reader.note(Input::Record(id));
     let mut blueprint = blueprint(reader.installation, id, &members[0].gateway);
     let accepted = record.filter(|record| record.owner == blueprint.owner).and_then(|record| record.settings.clone());
-    let candidate = members.iter().find_map(|member| member.candidate.clone().ok().flatten());
+    let candidate = members.iter().filter(|member| member.proxy == *id).find_map(|member| member.candidate.clone().ok().flatten());
     let settings = accepted.or(candidate.clone());
 
     let (mut parents, mut listeners) = (Vec::new(), Vec::new());
@@ -41,11 +41,9 @@ pub fn resolve(reader: &mut Reader, id: &ProxyId, members: &[&Member], record: O
             parent.conditions.retain(|condition| condition.r#type != "Accepted");
             parent.conditions.push(Condition::new("Accepted", false, problem));
         }
-        if !is_shut_out(member) {
-            blueprint.labels.extend(gateway.spec.infrastructure.labels.clone());
-            blueprint.annotations.extend(gateway.spec.infrastructure.annotations.clone());
-            blueprint.addresses.extend(&parent.addresses);
-        }
+        blueprint.labels.extend(gateway.spec.infrastructure.labels.clone());
+        blueprint.annotations.extend(gateway.spec.infrastructure.annotations.clone());
+        blueprint.addresses.extend(&parent.addresses);
         parents.push(parent);
 
         reader.note(Input::SetsOf(&gateway.meta.key));
@@ -81,7 +79,8 @@ fn blueprint(installation: &Installation, id: &ProxyId, gateway: &Gateway) -> Bl
     Blueprint {
         id: id.clone(),
         owner: if let ProxyId::Fleet(class) = id { format!("GatewayClass/{class}") } else { gateway.meta.uid.to_string() },
-        class: gateway.spec.gateway_class_name.clone(),
+        class: if let ProxyId::Fleet(class) = id { class.to_string() } else { gateway.spec.gateway_class_name.clone() },
+        steward: key.clone(),
         namespace: if gateway_owns { key.namespace.to_string() } else { installation.namespace.clone() },
         name: if gateway_owns && installation.proxy_names == Naming::Gateway && names_a_service {
             key.name.to_string()
@@ -153,11 +152,6 @@ fn acceptance(refusal: Option<Problem>, listeners: &[Listener], valid: fn(&Liste
     (refusal, condition)
 }
 
-/// A Gateway with parameters of its own stays outside its class's fleet.
-fn is_shut_out(member: &Member) -> bool {
-    matches!(member.proxy, ProxyId::Fleet(_)) && member.gateway.spec.infrastructure.parameters_ref.is_some()
-}
-
 fn gateway_parent(reader: &mut Reader, member: &Member, settings: Option<&Settings>, all: &mut Vec<Listener>) -> Parent {
     let gateway = &member.gateway;
     let key = &gateway.meta.key;
@@ -165,7 +159,7 @@ fn gateway_parent(reader: &mut Reader, member: &Member, settings: Option<&Settin
     for policy in reader.store.far_policies.values().filter(|policy| policy.spec.patches_class(&gateway.spec.gateway_class_name)) {
         reader.lose(key, format!("{} {} is not enforced", policy.spec.kind, policy.meta.key));
     }
-    for spec in gateway.spec.listeners.iter().filter(|_| !is_shut_out(member)) {
+    for spec in &gateway.spec.listeners {
         let mut listener = listeners::resolve(reader, gateway, (Kind::Gateway, &gateway.meta), spec, all);
         check_port(&mut listener, settings);
         all.push(listener);

@@ -21,6 +21,6 @@ mod tls;
 
 pub use attach::ResolvedRoute;
 pub use engine::{Engine, Outcome};
-pub use ownership::{Accepted, Ownership};
+pub use ownership::{Accepted, Member, Ownership};
 pub use reader::Verdict;
 pub use store::Fetched;

@@ -1,6 +1,6 @@
 //! Whose a Gateway is, and which proxy serves it. Everything else follows this one decision.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     dependencies::Input,
@@ -17,6 +17,8 @@ use crate::{
 pub struct Accepted {
     pub owner: String,
     pub settings: Option<Arc<Settings>>,
+    /// The UIDs of the Gateways that it serves, sorted.
+    pub gateways: Arc<[Box<str>]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +36,8 @@ pub enum Ownership {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     pub proxy: ProxyId,
+    /// The proxy that serves it until `proxy` can.
+    pub leaving: Option<ProxyId>,
     pub gateway: Arc<Gateway>,
     /// `Ok(None)` while the class is missing.
     pub candidate: Result<Option<Arc<Settings>>, Problem>,
@@ -41,7 +45,14 @@ pub struct Member {
     pub source: Option<ObjectKey>,
 }
 
-pub fn decide(reader: &mut Reader, key: &ObjectKey, records: &HashMap<ProxyId, Accepted>, interner: &mut Interner) -> Ownership {
+impl Member {
+    /// The first is the one that its status is about.
+    pub fn proxies(&self) -> impl Iterator<Item = &ProxyId> {
+        self.leaving.iter().chain([&self.proxy])
+    }
+}
+
+pub fn decide(reader: &mut Reader, key: &ObjectKey, records: &BTreeMap<ProxyId, Accepted>, interner: &mut Interner) -> Ownership {
     let store = reader.store;
     if !reader.installation.serves(key) {
         return Ownership::Unknown;
@@ -57,23 +68,34 @@ pub fn decide(reader: &mut Reader, key: &ObjectKey, records: &HashMap<ProxyId, A
     }
 
     let (own, fleet) = (ProxyId::Gateway(key.clone()), ProxyId::Fleet(class_key.name));
+    let uid = &gateway.meta.uid;
+    reader.note(Input::HolderOf(uid));
+    // Any fleet may hold it, since its class's name may have changed.
+    let candidates = records.get_key_value(&own).into_iter().chain(records.range(ProxyId::Fleet("".into())..));
+    let holders: Vec<_> = candidates.filter(|(_, record)| record.gateways.binary_search(uid).is_ok()).map(|(id, _)| id).collect();
+    let holder = holders.first().copied().cloned();
+    // For when the class cannot say where it belongs.
     let recorded = |reader: &mut Reader| {
         reader.note(Input::Record(&own));
         reader.note(Input::Record(&fleet));
-        let has_own = records.get(&own).is_some_and(|record| *record.owner == *gateway.meta.uid);
-        if has_own { Some(own.clone()) } else { records.contains_key(&fleet).then(|| fleet.clone()) }
+        let has_own = records.get(&own).is_some_and(|record| *record.owner == **uid);
+        let may_join = records.contains_key(&fleet) && gateway.spec.infrastructure.parameters_ref.is_none();
+        holder.clone().or(has_own.then(|| own.clone())).or(may_join.then(|| fleet.clone()))
     };
-    let member = |proxy, candidate, source| Ownership::Ours(Member { proxy, gateway: gateway.clone(), candidate, source });
+    let staying = |proxy, candidate| Ownership::Ours(Member { proxy, leaving: None, gateway: gateway.clone(), candidate, source: None });
     let Some(class) = class else {
-        return recorded(reader).map_or(Ownership::Unknown, |proxy| member(proxy, Ok(None), None));
+        return recorded(reader).map_or(Ownership::Unknown, |proxy| staying(proxy, Ok(None)));
     };
     let base = match parameters::of_class(reader, class, interner) {
         Ok(base) => base,
-        Err(problem) => return member(recorded(reader).unwrap_or(own), Err(problem), None),
+        Err(problem) => return staying(recorded(reader).unwrap_or(own), Err(problem)),
     };
-    let proxy = if base.settings.spec.merge_gateways { fleet } else { own };
-    match parameters::of_gateway(reader, gateway, base, interner) {
-        Ok(layer) => member(proxy, Ok(Some(layer.settings)), layer.source),
-        Err(problem) => member(proxy, Err(problem), None),
-    }
+    let merges = base.settings.spec.merge_gateways;
+    let layer = match parameters::of_gateway(reader, gateway, base, interner) {
+        Ok(layer) => layer,
+        Err(problem) => return staying(holder.unwrap_or(own), Err(problem)),
+    };
+    let proxy = if merges { fleet } else { own };
+    let leaving = holder.filter(|_| !holders.contains(&&proxy));
+    Ownership::Ours(Member { proxy, leaving, gateway: gateway.clone(), candidate: Ok(Some(layer.settings)), source: layer.source })
 }

@@ -40,9 +40,13 @@ fn modules_use_only_what_the_architecture_allows() {
         let module = path.file_stem().unwrap().to_str().unwrap();
         let row =
             table.lines().find(|line| line.starts_with(&format!("| `{module}`"))).unwrap_or_else(|| panic!("{module} is not in the table"));
+        let is_above = |used: &str| table[..table.find(row).unwrap()].contains(&format!("| `{used}`"));
         let allowed = row.split('|').nth(3).unwrap();
         for used in used_modules(&sources(&path)) {
-            assert!(used == module || allowed.contains(&used) || allowed.contains("all above"), "{module} uses {used}");
+            assert!(
+                used == module || allowed.contains(&used) || (allowed.contains("all above") && is_above(&used)),
+                "{module} uses {used}"
+            );
         }
     }
 }

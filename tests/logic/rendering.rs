@@ -127,6 +127,10 @@ fn mistakes_in_parameters_name_their_field() {
             "jsonPatches[0]: jsonPath may have one ..",
         ),
         (json!({ "telemetry": { "metrics": { "matches": [{ "type": "RegularExpression", "value": "(" }] } } }), "metrics.matches[0].value"),
+        (
+            json!({ "telemetry": { "tracing": { "provider": { "host": "a", "backendRef": { "name": "b" } } } } }),
+            "tracing.provider.backendRef: use backendRefs",
+        ),
         (bootstrap("Merge", "adminn: {}"), "adminn is not a field"),
         (bootstrap("Merge", "static_resources: {clusters: [{name: xds_cluster}]}"), "two clusters"),
         (bootstrap("Merge", "static_resources: {secrets: [{filename: /certs/tls.crt}]}"), "/certs"),
@@ -163,4 +167,11 @@ fn a_gateways_parameters_replace_or_merge_with_the_classs() {
     assert_eq!(containers(Value::Null), ("OWN".into(), false));
     assert_eq!(containers(json!("JSONMerge")), ("OWN".into(), true));
     assert_eq!(containers(json!("StrategicMerge")), ("OWN CLASS".into(), true));
+}
+
+#[test]
+fn metrics_follow_a_moved_admin_port() {
+    let model = Model::new(json!({ "bootstrap": { "type": "Merge", "value": "admin: {address: {socket_address: {port_value: 19100}}}" } }));
+    let files = model.desired(Kind::ConfigMap).object["data"].to_string();
+    assert_eq!((files.matches("19100").count(), files.matches("19000").count()), (2, 0));
 }

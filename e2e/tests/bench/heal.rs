@@ -109,11 +109,6 @@ pub fn run(table: &mut Table, divisor: usize) {
     let deletes: Vec<_> = (0..rounds).take_while(|_| !provisioning.is_finished()).map(|round| victims(round).map(delete)).collect();
     let samples: Vec<_> = deletes.into_iter().map(|pair| pair.map(&mut time)).collect();
     provisioning.join().unwrap();
-    if std::env::var("DUMP").is_ok() {
-        for s in &samples {
-            println!("{s:.0?}");
-        }
-    }
     report(format!("Heal while {count} more are provisioned, median"), &samples, 0.5, None);
     report(format!("Heal while {count} more are provisioned, p99"), &samples, 0.99, target(5.0));
     watches.iter().for_each(|watch| watch.abort());

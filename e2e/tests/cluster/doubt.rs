@@ -123,14 +123,10 @@ fn own_cluster_api_faults_delete_nothing_and_push_nothing_empty() {
     world.controllers().iter().for_each(|pod| world.kill(pod));
     wait_logged("cannot list resource \"gateways\"");
     assert!(world.logs().contains("grant this with RBAC"));
-    let starting = world.controllers().remove(0);
-    let ask = |port, path| http::get(text(&starting, &["status", "podIP"]), port, path, &[]).status;
-    wait_until("the pod's address", || world.controllers().iter().any(|pod| pod["status"]["podIP"].is_string()));
-    assert!(
-        !api::is_ready(&starting)
-            && ask(8080, "/readyz") != 200
-            && http::Connection::open(text(&starting, &["status", "podIP"]), 18000).is_err()
-    );
+    let starting = wait_for("the pod's address", || world.controllers().into_iter().find(|pod| pod["status"]["podIP"].is_string()));
+    let address = text(&starting, &["status", "podIP"]);
+    assert!(!api::is_ready(&starting) && http::Connection::open(address, 18000).is_err());
+    assert_eq!(http::get(address, 8080, "/readyz", &[]).status, 503);
     world.install(json!({}));
     recovered("forbidden.test");
 

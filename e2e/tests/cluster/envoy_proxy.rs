@@ -38,9 +38,16 @@ fn renames_and_a_switch_to_a_daemon_set_lose_no_request() {
     gateway.set_parameters(deployment(slow(json!({}))));
     gateway.wait_pods(1, |pod| pod["metadata"]["labels"]["pod-template-hash"].is_string());
     assert!(names("DaemonSet").is_empty() && names("ControllerRevision").is_empty());
-    load.assert_no_failure();
 
+    // A Service's rename costs its address, so the annotation holds the old one.
+    gateway.annotate("recreate", Some("Workloads"));
     gateway.set_parameters(merged(deployment(slow(json!({}))), service(json!({ "name": "front" }))));
+    gateway.wait_message("Provisioned", "RecreateHeld", "metadata.name");
+    wait_until("both addresses", || items(&gateway.get()["status"]["addresses"]).len() == 2);
+    world.wait_renewals(2);
+    assert_eq!(names("Service").len(), 2);
+    load.assert_no_failure();
+    gateway.annotate("recreate", None);
     wait_until("the old Service to go", || names("Service") == ["front"]);
     gateway.wait_status("/", 200);
 }

@@ -7,6 +7,7 @@ mod chaos;
 mod doubt;
 mod envoy_proxy;
 mod healing;
+mod moving;
 mod neighbour;
 mod operations;
 mod placement;

@@ -66,6 +66,10 @@ fn own_cluster_what_others_add_is_kept_and_then_nothing_is_written() {
     let old = gateway.uid_of("Deployment");
     world.delete("Deployment", &gateway.proxy);
     gateway.wait_replaced("Deployment", &old);
+    // The heal waits for the adoption without a write, which would look like rest.
+    gateway.wait_event("Healed", "was deleted");
+    wait_until("the adoption", || gateway.object("Deployment")["status"]["availableReplicas"] == 1);
+    gateway.wait_reason("Provisioned", "Provisioned");
 
     world.assert_silent(|| world.while_stopped(|| ()));
     assert_eq!(gateway.pods(), pods);

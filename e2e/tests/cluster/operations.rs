@@ -56,10 +56,9 @@ fn own_cluster_a_frozen_leader_writes_nothing_on_waking_and_dead_streams_are_not
     assert!(world.signal(&frozen, "STOP"));
     world.scale(2);
     let successor = wait_for("a new leader", || Some(world.leader()).filter(|pod| uid(pod) != uid(&frozen)));
+    let successor = wait_for("it to be ready", || Some(api::get("Pod", &world.system, api::name(&successor))).filter(api::is_ready));
     // The frozen replica's socket stays open, so only Envoy's keepalive can move it.
-    wait_until("Envoy to move", || {
-        api::is_ready(&api::get("Pod", &world.system, api::name(&successor))) && world.metric_of(&successor, "xds_connected_proxies") == 1.0
-    });
+    wait_until("Envoy to move", || world.metric_of(&successor, "xds_connected_proxies") == 1.0);
     // Work that the frozen replica will find in its watches.
     let old = gateway.uid_of("ConfigMap");
     world.delete("ConfigMap", &gateway.proxy);

@@ -4,11 +4,16 @@ use gatewright_e2e::*;
 
 use crate::*;
 
-fn on_class() -> Value {
+pub fn on_class() -> Value {
     json!({ "gatewayClass": { "parametersRef": { "name": "shared" } } })
 }
 
-fn without_parameters(body: Value) -> Value {
+pub fn in_fleet(world: &World, name: &str) -> Gateway {
+    let id = gatewright::model::ProxyId::Fleet(world.ns.as_str().into());
+    Gateway { home: world.system.clone(), proxy: id.hashed_name(), labels: id.label_selector(), ..world.gateway(name) }
+}
+
+pub fn without_parameters(body: Value) -> Value {
     let mut body = merged(json!({ "spec": {} }), body);
     body["spec"]["infrastructure"] = Value::Null;
     body
@@ -50,9 +55,7 @@ fn in_the_controllers_namespace_the_same_guarantees_hold_and_leftovers_are_swept
 fn merged_gateways_share_one_fleet_which_goes_with_the_last_of_them() {
     let world = World::with("fleet", |_| on_class());
     api::apply("EnvoyProxy", &world.system, "shared", json!({ "spec": Gateway::parameters(json!({ "mergeGateways": true })) }));
-    let id = gatewright::model::ProxyId::Fleet(world.ns.as_str().into());
-    let member = |name| Gateway { home: world.system.clone(), proxy: id.hashed_name(), labels: id.label_selector(), ..world.gateway(name) };
-    let (a, b, late) = (member("a"), member("b"), member("c-late"));
+    let [a, b, late] = ["a", "b", "c-late"].map(|name| in_fleet(&world, name));
     for (gateway, host) in [(&a, "a.test"), (&b, "b.test"), (&late, "a.test")] {
         gateway.apply(without_parameters(
             json!({ "spec": { "listeners": [merged(http_listener("http", 80), json!({ "hostname": host }))] } }),

@@ -69,7 +69,10 @@ fn a_paused_proxy_is_plain_so_delete_and_create_loses_requests() {
     let (original, pods) = (gateway.object("Deployment"), gateway.pods());
     let load = Load::start(&gateway.address());
     let relabel = json!({ "metadata": { "managedFields": null }, "spec": { "selector": { "matchLabels": { "tier": "a" } }, "template": { "metadata": { "labels": { "tier": "a" } } } } });
-    world.kubectl("replace --force --filename -", &merged(original, relabel).to_string());
+    let mut copy = merged(original, relabel);
+    // However late the garbage collector is, the old pod goes first.
+    copy["spec"]["template"]["spec"]["containers"][0]["readinessProbe"]["initialDelaySeconds"] = 30.into();
+    world.kubectl("replace --force --filename -", &copy.to_string());
     wait_until("the new pod alone", || gateway.pods().is_disjoint(&pods) && gateway.all("Pod").iter().any(api::is_ready));
     assert!(!load.finish().1.is_empty(), "the control lost no request, so the other tests prove nothing");
 

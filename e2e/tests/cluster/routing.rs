@@ -179,7 +179,8 @@ fn own_cluster_foreign_objects_cost_nothing_and_endpoints_push_only_endpoints() 
 
 #[test]
 fn own_cluster_duplicates_are_harmless_and_a_refused_object_costs_a_flat_rate() {
-    let world = World::new("growth");
+    // Other tests' objects would pass through the queues that this one measures.
+    let world = World::with("growth", |world| json!({ "watchNamespaces": [world.ns] }));
     let gateway = world.serving(json!({}));
     let _refusal = admission::refuse(&world, "status", "request.name == 'refused'");
     gateway.route("refused", json!({ "hostnames": ["refused.test"] }));

@@ -101,3 +101,40 @@ fn own_cluster_a_value_from_admission_never_causes_a_recreate_or_a_loop() {
     world.assert_silent(|| world.while_stopped(|| ()));
     assert_eq!(gateway.uid_of("Service"), second);
 }
+
+#[test]
+fn own_cluster_an_annotation_that_arrives_during_a_recreate_still_holds_it_back() {
+    let world = World::new("late");
+    let gateway = world.serving(json!({}));
+    let old = gateway.uid_of("Service");
+
+    // A webhook that never answers stalls the controller's dry run for as long as we hold its connection.
+    let hook = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let webhook = json!({
+        "name": "stall.example.test", "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Ignore",
+        "clientConfig": { "url": format!("https://{}", hook.local_addr().unwrap()) },
+        "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": world.ns } },
+        "rules": [{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["services"] }],
+    });
+    world.own("ValidatingWebhookConfiguration", &world.ns, json!({ "webhooks": [webhook] }));
+    let ((called, calls), (arm, armed)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel::<Gateway>());
+    std::thread::spawn(move || {
+        for _connection in hook.incoming() {
+            armed.try_iter().for_each(|gateway| gateway.annotate("recreate", Some("Workloads")));
+            let _ = called.send(());
+        }
+    });
+    let probe = api::object("Service", &world.ns, "probe", json!({ "spec": { "ports": [{ "port": 1 }] } }));
+    wait_until("the webhook to be in force", || {
+        api::call("POST", &format!("{}?dryRun=All", api::path("Service", &world.ns, "")), "json", &probe).unwrap();
+        calls.try_recv().is_ok()
+    });
+
+    arm.send(gateway.clone()).unwrap();
+    gateway.set_parameters(service(json!({ "loadBalancerClass": "cloud.test/other" })));
+    wait_until("a decision", || {
+        gateway.uid_of("Service") != old || condition(&gateway.get()["status"], "gatewright.dev/Provisioned")["reason"] == "RecreateHeld"
+    });
+    assert_eq!(gateway.uid_of("Service"), old);
+    gateway.wait_message("Provisioned", "RecreateHeld", "spec.loadBalancerClass");
+}

@@ -45,7 +45,7 @@ macro_rules! collector {
 
         impl $name {
             pub fn location(&self) -> Location<'_> {
-                Location { references: &self.backend_refs, host: self.host.as_deref(), port: self.port }
+                Location { references: &self.backend_refs, has_singular_reference: self.backend_ref.is_some(), host: self.host.as_deref(), port: self.port }
             }
         }
     };
@@ -53,6 +53,7 @@ macro_rules! collector {
 
 pub struct Location<'a> {
     pub references: &'a [CollectorRef],
+    pub has_singular_reference: bool,
     pub host: Option<&'a str>,
     pub port: Option<u16>,
 }
