@@ -2,7 +2,7 @@
 //!
 //! Both proxies serve it meanwhile. The move is one write: it goes from the old proxy's record.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use super::{
     provisioning::health,
@@ -11,48 +11,67 @@ use super::{
 };
 use crate::{
     api::ObjectKey,
-    model::{Frame, Problem, ProxyId, Recreate, keys},
+    model::{Frame, Listener, Problem, ProxyId, Recreate, Roster, keys},
     provision::{Record, Retirement},
     resolve::{Member, Ownership},
 };
 
-const RECHECK: Outcome = Outcome::After(std::time::Duration::from_secs(2));
+/// What a proxy waits for here is another proxy's doing, which does not wake it.
+pub const RECHECK: Outcome = Outcome::After(Duration::from_secs(3));
 
-fn is_working(state: &State, id: &ProxyId) -> bool {
+/// Long enough for Envoy to reject a configuration, and to bring that from a standby to the leader.
+const PROBATION: Duration = Duration::from_secs(5);
+
+/// What a Gateway's new proxy lacks. `matters` picks the listeners that it has to serve.
+fn shortfall(shared: &Shared, state: &State, member: &Member, matters: impl Fn(&Listener) -> bool) -> Option<String> {
+    let id = &member.proxy;
+    if !matches!(member.candidate, Ok(Some(_))) {
+        return Some("the Gateway's class or parameters are missing or invalid".into());
+    }
+    let tried = state
+        .engine
+        .proxy(id)
+        .zip(state.progress.get(id))
+        .filter(|(proxy, _)| proxy.frame.gateways().any(|gateway| gateway.meta.key == member.gateway.meta.key));
+    let Some((proxy, progress, report)) = tried.and_then(|(proxy, progress)| Some((proxy, progress, progress.report_on(&proxy.frame)?)))
+    else {
+        return Some("it is being provisioned".into());
+    };
+    let mut listeners = proxy.frame.listeners.iter().filter(|listener| listener.gateway == member.gateway.meta.key);
+    if let Some(listener) = listeners.find(|listener| !listener.is_serving() && matters(listener)) {
+        let problem = listener.refusal.as_ref().or(listener.unresolved.as_ref());
+        return Some(format!("listener {}: {}", listener.spec.name, problem.map_or("not served", |problem| &problem.message)));
+    }
     let health = health(state, id);
-    health.ready_pods > 0 && !health.addresses.is_empty()
+    if let Some(problem) = report.problems.first() {
+        Some(problem.message.clone())
+    } else if let Some(rejection) = shared.hub.rejection(id) {
+        Some(format!("Envoy rejected part of its configuration: {rejection}"))
+    } else if health.ready_pods == 0 || health.addresses.is_empty() {
+        Some(health.rollout.map_or("it needs a ready pod and an address".into(), |problem| problem.message))
+    } else {
+        progress.since.is_none_or(|since| since.elapsed() < PROBATION).then(|| "its configuration is on its way".into())
+    }
+}
+
+fn asked_by(member: &Member) -> Option<Recreate> {
+    member.gateway.meta.annotations.get(keys::RECREATE).map(|value| Recreate::read(value))
 }
 
 /// Why a Gateway that is moving has to stay with its old proxy for now.
 pub fn obstacle(shared: &Shared, state: &State, member: &Member) -> Option<Problem> {
-    let (from, key) = (member.leaving.as_ref()?, &member.gateway.meta.key);
-    let waiting = |what: &str| Some(Problem::new("Moving", format!("the old proxy serves on until proxy {} can: {what}", member.proxy)));
-    let (Some(old), Some(new), Some(record)) = (state.engine.proxy(from), state.engine.proxy(&member.proxy), state.records.get(from))
-    else {
-        return waiting("it does not exist yet");
+    let (from, to) = (member.leaving.as_ref()?, &member.proxy);
+    let waiting = |what: &str| Some(Problem::new("Moving", format!("the old proxy serves on until proxy {to} can: {what}")));
+    let Some((old, record)) = state.engine.proxy(from).zip(state.records.get(from)).filter(|(old, _)| !old.frame.blueprint.paused) else {
+        return waiting("the old one is paused");
     };
-    for listener in old.frame.listeners.iter().filter(|listener| listener.gateway == *key && listener.is_serving()) {
-        let twin = new.frame.listeners.iter().find(|twin| twin.id == listener.id);
-        if !twin.is_some_and(|twin| twin.is_serving()) {
-            let why = twin.and_then(|twin| twin.refusal.as_ref()).map_or("not served yet", |problem| &problem.message);
-            return waiting(&format!("listener {}: {why}", listener.spec.name));
-        }
+    let works_now = |listener: &Listener| old.frame.listeners.iter().any(|twin| twin.id == listener.id && twin.is_serving());
+    if let Some(what) = shortfall(shared, state, member, works_now) {
+        return waiting(&what);
     }
-    let Some(report) = state.progress.get(&member.proxy).and_then(|progress| progress.report_on(&new.frame)) else {
-        return waiting("it is being provisioned");
-    };
-    if let Some(problem) = report.problems.first() {
-        return waiting(&problem.message);
-    }
-    let successor = health(state, &member.proxy);
-    if !is_working(state, &member.proxy) {
-        return waiting(successor.rollout.as_ref().map_or("it needs a ready pod and an address", |problem| &problem.message));
-    }
-    let asked = member.gateway.meta.annotations.get(keys::RECREATE).map(|value| Recreate::read(value));
-    let policy = record.policy(&shared.installation, asked.or(old.frame.blueprint.recreate));
+    let policy = record.policy(&shared.installation, asked_by(member).or(old.frame.blueprint.recreate));
     (policy != Recreate::Always).then(|| {
-        let (to, addresses) = (&member.proxy, successor.addresses.join(", "));
-        let change = format!("mergeGateways: moving to proxy {to} changes the address to {addresses}");
+        let change = format!("mergeGateways: moving to proxy {to} changes the address to {}", health(state, to).addresses.join(", "));
         Problem::new("RecreateHeld", format!("{change}, and {} is {policy:?}", keys::RECREATE))
     })
 }
@@ -61,25 +80,28 @@ fn members<'a>(state: &'a State, frame: &'a Frame) -> impl Iterator<Item = &'a M
     frame.gateways().filter_map(|gateway| state.engine.member(&gateway.meta.key))
 }
 
-/// The UIDs for a proxy's record. A Gateway on its way in is not among them, so a move that is
-/// called off leaves nothing to undo.
-pub fn held_by(shared: &Shared, state: &State, frame: &Frame) -> Arc<[Box<str>]> {
-    let stays = |member: &&Member| match &member.leaving {
-        Some(old) => *old == frame.blueprint.id && obstacle(shared, state, member).is_some(),
-        None => true,
-    };
-    let mut uids: Vec<_> = members(state, frame).filter(stays).map(|member| member.gateway.meta.uid.clone()).collect();
-    uids.sort();
-    uids.into()
+/// The Gateways for a proxy's record: all but those that may go now.
+pub fn roster(shared: &Shared, state: &State, frame: &Frame) -> Roster {
+    let (mut held, mut joining) = (Vec::new(), Vec::new());
+    for member in members(state, frame) {
+        let uid = member.gateway.meta.uid.clone();
+        match &member.leaving {
+            Some(old) if *old != frame.blueprint.id => joining.push(uid),
+            Some(_) if obstacle(shared, state, member).is_none() => {}
+            _ => held.push(uid),
+        }
+    }
+    held.sort();
+    joining.sort();
+    Roster { held: held.into(), joining: joining.into() }
 }
 
-/// The proxies that wait for this one.
-pub fn predecessors<'a>(state: &'a State, frame: &'a Frame) -> impl Iterator<Item = &'a ProxyId> {
-    members(state, frame).filter_map(|member| member.leaving.as_ref()).filter(|old| **old != frame.blueprint.id)
+pub fn is_being_left(state: &State, frame: &Frame) -> bool {
+    members(state, frame).any(|member| member.leaving.as_ref() == Some(&frame.blueprint.id))
 }
 
 /// Whether a proxy that is in the model no more may go. `Err` is the outcome if not.
-pub fn retirement(state: &State, record: &Record) -> Result<Retirement, Outcome> {
+pub fn retirement(shared: &Shared, state: &State, record: &Record) -> Result<Retirement, Outcome> {
     let id = &record.proxy;
     let gateways: Vec<&ObjectKey> = match id {
         ProxyId::Gateway(key) => vec![key],
@@ -92,9 +114,13 @@ pub fn retirement(state: &State, record: &Record) -> Result<Retirement, Outcome>
             Ownership::Unknown => return Err(Outcome::Done),
             Ownership::Ours(member) => {
                 let class = state.engine.class(&ObjectKey::global(&member.gateway.spec.gateway_class_name));
-                // Without the record, nothing says that this Gateway has moved, or was never here.
-                let has_left = record.stored.is_some() || is_working(state, &member.proxy);
-                if member.proxies().any(|proxy| proxy == id) || !has_left || !class.is_some_and(|accepted| accepted.status) {
+                // Without the record, nothing says that this Gateway was let go, or was never here.
+                let may_leave = || {
+                    shortfall(shared, state, member, |_| true).is_none()
+                        && record.policy(&shared.installation, asked_by(member)) == Recreate::Always
+                };
+                let has_left = member.proxies().all(|proxy| proxy != id) && (record.stored.is_some() || may_leave());
+                if !has_left || !class.is_some_and(|accepted| accepted.status) {
                     return Err(RECHECK);
                 }
                 why = Retirement::Succeeded;

@@ -31,6 +31,8 @@ pub struct Progress {
     pub report: Report,
     /// What `report` is about.
     frame: Option<Arc<Frame>>,
+    /// When that frame was first tried.
+    pub since: Option<Instant>,
     edits: Option<(Instant, u32)>,
 }
 
@@ -104,7 +106,7 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
             .or_else(|| rebuilt_record(shared, state, id))
             .filter(|_| shared.client.is_leader() && !state.newer_records.contains(id))
             .ok_or(Outcome::Done)?;
-        return Ok((Task::Retire(moving::retirement(state, &record)?), record));
+        return Ok((Task::Retire(moving::retirement(shared, state, &record)?), record));
     };
     // Becoming leader, and the CA's arrival, queue everything again.
     if !shared.client.is_leader() || state.authorities.is_empty() {
@@ -139,7 +141,7 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
         blueprint: frame.blueprint.clone(),
         candidate: frame.candidate.clone(),
         ca_bundle: state.authorities.bundle().into(),
-        gateways: moving::held_by(shared, state, &frame),
+        gateways: moving::roster(shared, state, &frame),
     };
     Ok((Task::Provision(Box::new(job), unacknowledged), record))
 }
@@ -186,8 +188,13 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
     }
     shared.metrics.reconcile_time.observe(started.elapsed().as_secs_f64());
     let Pass { report, actions, memo, .. } = pass;
-    let outcome = if report.retry { Outcome::Failed } else { Outcome::Done };
-    let gateways = file(&shared, &id, Progress { memo, report, frame, edits: None }, &actions);
+    let is_waiting = frame.as_ref().is_some_and(|frame| moving::is_being_left(&shared.state(), frame));
+    let outcome = match (report.retry, is_waiting) {
+        (true, _) => Outcome::Failed,
+        (false, true) => moving::RECHECK,
+        (false, false) => Outcome::Done,
+    };
+    let gateways = file(&shared, &id, Progress { memo, report, frame, ..Progress::default() }, &actions);
     if !actions.is_empty() {
         // Apart from the pass, so that the next heal does not wait for it.
         tokio::spawn(announce(shared.clone(), gateways, actions));
@@ -211,14 +218,10 @@ fn file(shared: &Shared, id: &ProxyId, mut new: Progress, actions: &[Action]) ->
         progress.edits = Some((since, count + 1));
     }
     new.edits = progress.edits;
+    new.since = progress.since.filter(|_| progress.frame == new.frame).or(Some(Instant::now()));
     *progress = new;
     shared.report_proxy(&state, id);
-    let frame = state.engine.proxy(id).map(|proxy| &proxy.frame);
-    frame
-        .into_iter()
-        .flat_map(|frame| moving::predecessors(&state, frame))
-        .for_each(|old| shared.provisioning.push(old.clone(), Lane::Normal));
-    let gateways = frame.into_iter().flat_map(|frame| frame.gateways());
+    let gateways = state.engine.proxy(id).into_iter().flat_map(|proxy| proxy.frame.gateways());
     gateways.take(10).map(|gateway| (gateway.meta.key.clone(), gateway.meta.uid.clone())).collect()
 }
 

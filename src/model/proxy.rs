@@ -7,6 +7,8 @@ use std::{
     sync::Arc,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     ANY_HOST, Binding, Cluster, Condition, Endpoints, Problem, ProxyId, Recreate, SelectorMode, Settings,
     ports::{Protocol, Socket},
@@ -45,6 +47,16 @@ impl Blueprint {
     pub fn gateway_reference(&self) -> serde_json::Value {
         serde_json::json!({ "apiVersion": Kind::Gateway.api_version(), "kind": "Gateway", "name": self.id.name(), "uid": self.owner })
     }
+}
+
+/// The UIDs of a proxy's Gateways, sorted. This is part of its stored record.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Roster {
+    /// These stay with it until another proxy can take them.
+    pub held: Arc<[Box<str>]>,
+    /// These are on their way in, and another proxy still holds them.
+    pub joining: Arc<[Box<str>]>,
 }
 
 #[derive(Debug, PartialEq)]

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     client::{self, Client, Mode},
-    model::{Blueprint, Installation, Problem, Settings, json::digest},
+    model::{Blueprint, Installation, Problem, Roster, Settings, json::digest},
     render::{self, Desired, Inputs, Rendered},
 };
 
@@ -20,8 +20,7 @@ pub struct Job {
     pub blueprint: Blueprint,
     pub candidate: Option<Arc<Settings>>,
     pub ca_bundle: Arc<str>,
-    /// For [`Record::gateways`].
-    pub gateways: Arc<[Box<str>]>,
+    pub gateways: Roster,
 }
 
 /// What a pass remembers for the next, to save reads. Losing it costs only those reads.
@@ -122,9 +121,10 @@ impl<'a> Pass<'a> {
             self.record.owner.clone_from(&blueprint.owner);
             self.record.settings = None;
         }
+        self.record.gateways = job.gateways.clone();
         let result = if blueprint.paused {
             self.report.problems.push(Problem::new("Paused", "the gatewright.dev/paused annotation stops all provisioning"));
-            self.release_children(|_| true).await
+            self.rest().await
         } else {
             self.converge(job, &blueprint).await
         };
@@ -135,8 +135,13 @@ impl<'a> Pass<'a> {
         }
     }
 
+    async fn rest(&mut self) -> Result<(), Failure> {
+        self.release_children(|_| true).await?;
+        // Gateways still join and leave a paused fleet.
+        if self.record.stored.is_some() { self.save().await } else { Ok(()) }
+    }
+
     async fn converge(&mut self, job: &Job, blueprint: &Blueprint) -> Result<(), Failure> {
-        self.record.gateways = job.gateways.clone();
         let previous = self.record.settings.clone();
         if let Some(candidate) = job.candidate.as_ref().filter(|candidate| Some(*candidate) != previous.as_ref()) {
             match self.vet(job, blueprint, candidate).await {

@@ -12,7 +12,7 @@ use super::{allocations::Allocations, inventory::Observed};
 use crate::{
     api::{Kind, ObjectKey},
     model::{
-        Blueprint, Installation, ProxyId, Recreate, Settings,
+        Blueprint, Installation, ProxyId, Recreate, Roster, Settings,
         json::{annotation, digest, text, uid},
         keys,
     },
@@ -33,9 +33,8 @@ pub struct Record {
     /// The last accepted parameters. They are stored under a key of their own.
     #[serde(skip)]
     pub settings: Option<Arc<Settings>>,
-    /// The UIDs of the Gateways that it serves, sorted. They stay with it until another proxy can take them.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub gateways: Arc<[Box<str>]>,
+    pub gateways: Roster,
     #[serde(default)]
     pub objects: Vec<Entry>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -110,7 +109,7 @@ impl Record {
             proxy,
             owner,
             settings: None,
-            gateways: Arc::default(),
+            gateways: Roster::default(),
             objects: Vec::new(),
             allocations: None,
             bootstrap: String::new(),

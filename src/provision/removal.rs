@@ -87,17 +87,19 @@ impl Pass<'_> {
         );
         let mut unwanted = self.possessions();
         unwanted.retain(|(kind, key)| !rendered.objects.iter().any(|desired| desired.kind == *kind && desired.key == *key));
+        let is_here = |key: &ObjectKey| *key.namespace == *blueprint.namespace;
+        let old_service = unwanted.iter().find(|(kind, _)| *kind == Kind::Service).map(|(_, key)| key.clone());
         // With no usable listener nothing replaces the Service, and it stays.
-        let superseded = unwanted.iter().find(|(kind, _)| *kind == Kind::Service && service.is_some());
-        if let Some(held) = superseded.and_then(|(_, key)| self.context(blueprint).holds_removal(key)) {
-            self.report.problems.push(held);
-            // A Service in an earlier namespace needs its pods there too.
-            unwanted.retain(|(kind, key)| *kind != Kind::Service && *key.namespace == *blueprint.namespace);
-        }
+        let is_replaced = rendered.objects.iter().any(|desired| desired.kind == Kind::Service);
+        let held = old_service.as_ref().filter(|_| is_replaced).and_then(|key| self.context(blueprint).holds_removal(key));
+        let service_may_go = has_address && held.is_none();
+        self.report.problems.extend(held);
         for (kind, key) in unwanted {
             let is_due = match kind {
+                // A Service in an earlier namespace needs its pods there.
+                _ if !is_here(&key) => rolled_out && (service_may_go || old_service.as_ref().is_none_or(is_here)),
                 Kind::HorizontalPodAutoscaler | Kind::PodDisruptionBudget => true,
-                Kind::Service => has_address && (rolled_out || *key.namespace == *blueprint.namespace),
+                Kind::Service => service_may_go,
                 _ => rolled_out,
             };
             if is_due {

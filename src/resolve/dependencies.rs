@@ -30,8 +30,8 @@ pub enum Input<'a> {
     GrantsIn(&'a str),
     PoliciesIn(&'a str),
     Record(&'a ProxyId),
-    /// Which records hold the Gateway with this UID.
-    HolderOf(&'a str),
+    /// The records that list the Gateway with this UID.
+    RostersWith(&'a str),
     /// The resolved listeners of a Gateway or ListenerSet.
     Parent(Kind, &'a ObjectKey),
 }

@@ -108,11 +108,12 @@ impl Engine {
 
     pub fn put_record(&mut self, id: &ProxyId, record: Option<Accepted>) {
         if self.records.get(id) != record.as_ref() {
-            let held = |record: Option<&Accepted>| -> BTreeSet<Token> {
-                record.iter().flat_map(|record| record.gateways.iter()).map(|uid| Input::HolderOf(uid).token()).collect()
+            let listed = |record: Option<&Accepted>| -> BTreeSet<(Token, usize)> {
+                let lists = record.iter().flat_map(|record| [&record.gateways.held, &record.gateways.joining]).enumerate();
+                lists.flat_map(|(list, uids)| uids.iter().map(move |uid| (Input::RostersWith(uid).token(), list))).collect()
             };
-            let (before, after) = (held(self.records.get(id)), held(record.as_ref()));
-            before.symmetric_difference(&after).for_each(|token| self.touch(*token));
+            let (before, after) = (listed(self.records.get(id)), listed(record.as_ref()));
+            before.symmetric_difference(&after).for_each(|(token, _)| self.touch(*token));
             match record {
                 Some(record) => self.records.insert(id.clone(), record),
                 None => self.records.remove(id),

@@ -43,7 +43,10 @@ pub fn resolve(reader: &mut Reader, id: &ProxyId, members: &[&Member], record: O
         }
         blueprint.labels.extend(gateway.spec.infrastructure.labels.clone());
         blueprint.annotations.extend(gateway.spec.infrastructure.annotations.clone());
-        blueprint.addresses.extend(&parent.addresses);
+        // Two Services cannot have one address, so it moves last.
+        if member.proxies().next() == Some(id) {
+            blueprint.addresses.extend(&parent.addresses);
+        }
         parents.push(parent);
 
         reader.note(Input::SetsOf(&gateway.meta.key));

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey, gateway::Gateway},
-    model::{Problem, ProxyId, Settings},
+    model::{Problem, ProxyId, Roster, Settings},
 };
 
 /// What a proxy's record says.
@@ -17,8 +17,7 @@ use crate::{
 pub struct Accepted {
     pub owner: String,
     pub settings: Option<Arc<Settings>>,
-    /// The UIDs of the Gateways that it serves, sorted.
-    pub gateways: Arc<[Box<str>]>,
+    pub gateways: Roster,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,33 +68,37 @@ pub fn decide(reader: &mut Reader, key: &ObjectKey, records: &BTreeMap<ProxyId, 
 
     let (own, fleet) = (ProxyId::Gateway(key.clone()), ProxyId::Fleet(class_key.name));
     let uid = &gateway.meta.uid;
-    reader.note(Input::HolderOf(uid));
-    // Any fleet may hold it, since its class's name may have changed.
-    let candidates = records.get_key_value(&own).into_iter().chain(records.range(ProxyId::Fleet("".into())..));
-    let holders: Vec<_> = candidates.filter(|(_, record)| record.gateways.binary_search(uid).is_ok()).map(|(id, _)| id).collect();
-    let holder = holders.first().copied().cloned();
+    reader.note(Input::RostersWith(uid));
+    // Any fleet may list it, since its class's name may have changed.
+    let naming = |list: fn(&Roster) -> &[Box<str>]| -> Vec<_> {
+        let candidates = records.get_key_value(&own).into_iter().chain(records.range(ProxyId::Fleet("".into())..));
+        candidates.filter(|(_, record)| list(&record.gateways).binary_search(uid).is_ok()).map(|(id, _)| id.clone()).collect()
+    };
+    let holders = naming(|roster| &roster.held);
+    // A mistake does not call a move off: clients may be using the new address already.
+    let so_far = naming(|roster| &roster.joining).into_iter().chain(holders.clone()).next();
     // For when the class cannot say where it belongs.
     let recorded = |reader: &mut Reader| {
         reader.note(Input::Record(&own));
         reader.note(Input::Record(&fleet));
         let has_own = records.get(&own).is_some_and(|record| *record.owner == **uid);
         let may_join = records.contains_key(&fleet) && gateway.spec.infrastructure.parameters_ref.is_none();
-        holder.clone().or(has_own.then(|| own.clone())).or(may_join.then(|| fleet.clone()))
+        so_far.clone().or(has_own.then(|| own.clone())).or(may_join.then(|| fleet.clone()))
     };
-    let staying = |proxy, candidate| Ownership::Ours(Member { proxy, leaving: None, gateway: gateway.clone(), candidate, source: None });
+    let member = |proxy, candidate, source| {
+        let leaving = holders.first().filter(|_| !holders.contains(&proxy)).cloned();
+        Ownership::Ours(Member { proxy, leaving, gateway: gateway.clone(), candidate, source })
+    };
     let Some(class) = class else {
-        return recorded(reader).map_or(Ownership::Unknown, |proxy| staying(proxy, Ok(None)));
+        return recorded(reader).map_or(Ownership::Unknown, |proxy| member(proxy, Ok(None), None));
     };
     let base = match parameters::of_class(reader, class, interner) {
         Ok(base) => base,
-        Err(problem) => return staying(recorded(reader).unwrap_or(own), Err(problem)),
+        Err(problem) => return member(recorded(reader).unwrap_or(own), Err(problem), None),
     };
     let merges = base.settings.spec.merge_gateways;
-    let layer = match parameters::of_gateway(reader, gateway, base, interner) {
-        Ok(layer) => layer,
-        Err(problem) => return staying(holder.unwrap_or(own), Err(problem)),
-    };
-    let proxy = if merges { fleet } else { own };
-    let leaving = holder.filter(|_| !holders.contains(&&proxy));
-    Ownership::Ours(Member { proxy, leaving, gateway: gateway.clone(), candidate: Ok(Some(layer.settings)), source: layer.source })
+    match parameters::of_gateway(reader, gateway, base, interner) {
+        Ok(layer) => member(if merges { fleet } else { own }, Ok(Some(layer.settings)), layer.source),
+        Err(problem) => member(so_far.unwrap_or(own), Err(problem), None),
+    }
 }

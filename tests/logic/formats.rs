@@ -19,7 +19,7 @@ fn a_version_1_record_opens_whole() {
         "version": 1,
         "proxy": { "gateway": { "namespace": "ns", "name": "eg" } },
         "owner": "gateway-uid",
-        "gateways": ["gateway-uid"],
+        "gateways": { "held": ["gateway-uid"], "joining": ["another"] },
         "objects": [
             { "kind": "Service", "namespace": "ns", "name": "a", "uid": "1" },
             { "kind": "Deployment", "namespace": "ns", "name": "a", "uid": "2", "admitted": "x", "unreachable": "y", "declaredReplicas": 2, "autoscaled": true, "replacing": replacing },

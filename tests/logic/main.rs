@@ -5,6 +5,7 @@ mod cli;
 mod delivery;
 mod formats;
 mod hostile;
+mod moving;
 mod planning;
 mod rendering;
 mod resolving;

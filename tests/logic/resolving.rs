@@ -95,7 +95,7 @@ fn a_gateway_is_ours_theirs_gone_or_unknown() {
     model.put(Kind::GatewayClass, "class", Value::Null);
     assert_eq!(verdict(&model), "Unkn");
     for (owner, expected) in [("an earlier Gateway of that name", "Unkn"), ("gateway-uid", "Ours")] {
-        model.engine.put_record(&proxy_id(), Some(Accepted { owner: owner.into(), settings: None, gateways: Arc::default() }));
+        model.engine.put_record(&proxy_id(), Some(Accepted { owner: owner.into(), settings: None, gateways: Default::default() }));
         model.settle();
         assert_eq!(verdict(&model), expected);
     }

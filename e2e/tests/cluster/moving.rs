@@ -42,7 +42,13 @@ fn a_gateway_keeps_its_proxy_until_the_next_one_serves_it() {
     let next = text(&fleet.object("Service")["status"]["loadBalancer"]["ingress"][0], &["ip"]).to_owned();
     assert!(held.contains(&next) && mover.address() == address && next != address, "{held}");
     wait_until("the fleet to serve too", || http::get(&next, 80, "new.test/", &[]).status == 500);
-    load.assert_no_failure();
+    // Clients may use either address by now, so a mistake must not call the move off.
+    let load_on_next = Load::start(&next);
+    mover.apply(json!({}));
+    mover.wait_message("Provisioned", "Moving", "parameters");
+    mover.apply(without_parameters(json!({})));
+    mover.wait_message("Provisioned", "RecreateHeld", "mergeGateways");
+    [load, load_on_next].into_iter().for_each(|load| load.assert_no_failure());
 
     mover.annotate("recreate", None);
     mover.wait_gone();
