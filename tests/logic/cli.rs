@@ -109,4 +109,8 @@ fn an_offline_diff_marks_each_object_and_exits_as_kubectl_does() {
         assert!(code == 1 && parts.iter().all(|part| output.contains(part)) && !output.contains('\x1b'), "{output}");
     }
     assert_eq!(diff("replicas: 1", "replicas: many").0, 2);
+    let renamed = EXAMPLE.replace("replicas: 1", "replicas: 1\n      envoyService: {name: other}");
+    for (policy, verdict) in [("Always", "delete    Service"), ("Workloads", "blocked   Service")] {
+        assert!(gatewright(&format!("diff --from examples -f - --recreate {policy}"), &renamed).1.contains(verdict));
+    }
 }

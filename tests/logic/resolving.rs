@@ -185,3 +185,15 @@ fn a_host_falls_back_to_wider_routes_and_closed_ones_stay_closed() {
     assert_eq!(routes.iter().map(|route| route.name.as_str()).collect::<Vec<_>>(), ["HTTPRoute/ns/narrow", "HTTPRoute/ns/wide"]);
     assert!(format!("{:?}", routes[0].action).contains("status: 500"));
 }
+
+#[test]
+fn rules_go_by_precedence_unless_their_order_is_to_be_preserved() {
+    let is_longer_first = |preserve: bool| {
+        let mut model = Model::new(json!({ "preserveRouteOrder": preserve }));
+        let rules = ["/", "/longer"].map(|path| json!({ "matches": [{ "path": { "value": path } }] }));
+        model.put(Kind::HTTPRoute, "a", json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": rules } }));
+        let table = RouteConfiguration::decode(&*model.config.bytes(Type::Routes, false, "http/80").unwrap()).unwrap();
+        format!("{:?}", table.virtual_hosts[0].routes[0].r#match).contains("/longer")
+    };
+    assert_eq!([false, true].map(is_longer_first), [true, false]);
+}

@@ -48,5 +48,18 @@ fn diff_foretells_what_the_controller_then_does() {
     let table = run(&setting("GATEWRIGHT"), &["status", "-n", &world.ns, "--kubeconfig", &setting("KUBECONFIG")], "");
     let rows: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().skip(1).take(4).collect()).collect();
     assert_eq!(rows[1..], [["blocked", "-", "0/0", "InvalidParameters:"], ["eg", &gateway.address(), "1/1", "-"]]);
-    assert!(run(&setting("GATEWRIGHT"), &["status", "-A"], "").contains(&world.ns));
+    let context = world.kubectl("config current-context", "");
+    assert!(run(&setting("GATEWRIGHT"), &["status", "-A", "--context", context.trim()], "").contains(&world.ns));
+    let (code, output) = try_run(&setting("GATEWRIGHT"), &["status", "--context", "absent"], "");
+    assert!(code == 1 && output.contains("absent"), "{output}");
+}
+
+/// Here rather than with the logic tests, because `script` differs outside Linux.
+#[test]
+fn diff_is_coloured_on_a_terminal_unless_told_not_to() {
+    let is_coloured = |no_color: &str| {
+        let command = format!("NO_COLOR={no_color} \"$GATEWRIGHT\" diff --from examples -f examples");
+        run("script", &["--quiet", "--return", "--command", &command, "/dev/null"], "").contains("\x1b[")
+    };
+    assert_eq!(["", "1"].map(is_coloured), [true, false]);
 }

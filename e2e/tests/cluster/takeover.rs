@@ -148,7 +148,11 @@ fn takes_over(name: &str, mode: Mode) {
     api::delete("GatewayClass", "", &world.ns);
     world.while_stopped(|| ());
     make_class();
-    shape(service(json!({ "loadBalancerClass": "cloud.test/other" })));
+    lease("2999-01-01T00:00:00.000000Z");
+    shape(service(json!({ "loadBalancerClass": "cloud.test/other", "annotations": { "later": "yes" } })));
+    gateway.wait_message("Provisioned", "TakeoverBlocked", "Envoy Gateway is running");
+    assert!(gateway.object("Service")["metadata"]["annotations"]["later"].is_null());
+    lease("2020-01-01T00:00:00.000000Z");
     gateway.wait_message("Provisioned", "RecreateHeld", "is Workloads");
     assert_eq!((gateway.uid_of("Service"), gateway.address(), gateway.all("Service").len()), (uids[3].clone(), address, 1));
     load.assert_no_failure();
