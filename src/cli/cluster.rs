@@ -112,6 +112,15 @@ pub async fn installations(client: &Client, given: &[String]) -> anyhow::Result<
     Ok(found)
 }
 
+pub async fn require_gateway_api(client: &Client) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        client.discover(Kind::Gateway).await?,
+        "the CRD gateways.{} is not installed; install Gateway API's CRDs",
+        Kind::Gateway.group()
+    );
+    Ok(())
+}
+
 /// Every object of a kind that the installation can see; none if its CRD is not installed.
 pub async fn list(client: &Client, installation: &Installation, kind: Kind, labels: Option<&str>) -> anyhow::Result<Vec<Value>> {
     if kind.is_custom() && !client.discover(kind).await? {

@@ -136,11 +136,7 @@ pub fn against_files(installation: &Installation, from: &Manifests, to: &Manifes
 pub async fn against_cluster(connection: &Connection, given_flags: &[String], files: &Files) -> anyhow::Result<Vec<ProxyDiff>> {
     let (client, namespace) = connection.open().await?;
     let manifests = Manifests::read(&files.filename, files.namespace.as_ref().unwrap_or(&namespace))?;
-    anyhow::ensure!(
-        client.discover(Kind::Gateway).await?,
-        "the CRD gateways.{} is not installed; install Gateway API's CRDs",
-        Kind::Gateway.group()
-    );
+    cluster::require_gateway_api(&client).await?;
     let installation = &cluster::installation(&client, given_flags).await?;
     let mut objects = Objects::new();
     for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_custom() || matches!(kind, Kind::Namespace | Kind::Service)) {

@@ -27,15 +27,11 @@ pub struct Row {
 }
 
 pub async fn gateways(client: &Client, namespace: &str) -> anyhow::Result<Vec<Row>> {
-    anyhow::ensure!(
-        client.discover(Kind::Gateway).await?,
-        "the CRD gateways.{} is not installed; install Gateway API's CRDs",
-        Kind::Gateway.group()
-    );
+    cluster::require_gateway_api(client).await?;
     let gateways = client.list(Kind::Gateway, namespace, None).await.context("cannot list gateways")?;
     let classes = client.list(Kind::GatewayClass, "", None).await.unwrap_or_default();
     let installations = cluster::installations(client, &[]).await?;
-    let selector = format!("{}=envoy,{}=proxy", keys::APP_NAME, keys::COMPONENT);
+    let selector = ProxyId::selector_for_any();
     let mut workloads = Vec::new();
     for kind in [Kind::Deployment, Kind::DaemonSet] {
         // Proxies may run in the controller's namespace, which a tenant cannot list.

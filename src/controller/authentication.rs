@@ -86,7 +86,7 @@ impl Gatekeeper for Authenticator {
             .filter(|record| record.service_accounts.contains(&account))
             .ok_or("the pod does not run as its proxy's ServiceAccount")?;
         // Proxies may share an account, so the pod must also descend from this one's workload.
-        let is_ours = |uid: &str| record.holds(uid) || uid == record.owner || record.stored.as_ref().is_some_and(|(own, _)| own == uid);
+        let is_ours = |uid: &str| record.holds(uid) || record.is_anchor(uid);
         let parent = state.inventory.of(id).iter().find(|parent| pod.controller.as_ref() == Some(&parent.uid));
         let descends = [pod].into_iter().chain(parent.map(Arc::as_ref)).any(|object| {
             let is_marked = object.kind != Kind::Pod && object.marked_for.as_deref() == Some(&record.owner);

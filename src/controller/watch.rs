@@ -20,7 +20,7 @@ use super::{certificates, queue::Lane, state::Shared};
 use crate::{
     api::{Kind, ObjectKey},
     client::Error,
-    model::{Installation, json::map_at, keys},
+    model::{Installation, ProxyId, json::map_at},
     provision::Record,
 };
 
@@ -167,7 +167,7 @@ impl Watch {
         let Source { kind, role, .. } = self.source;
         let config = watcher::Config::default();
         let config = match role {
-            Role::Generated => config.labels(&format!("{}=envoy,{}=proxy", keys::APP_NAME, keys::COMPONENT)),
+            Role::Generated => config.labels(&ProxyId::selector_for_any()),
             Role::Records => config.labels(&Record::label_selector(&self.shared.installation)),
             Role::Authority => config.fields(&format!("metadata.name={}", certificates::secret_key(&self.shared.installation).name)),
             _ => config,

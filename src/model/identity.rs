@@ -92,6 +92,10 @@ impl ProxyId {
         fixed.into_iter().chain(owner).map(|(key, value)| (key.to_owned(), value)).collect()
     }
 
+    pub fn selector_for_any() -> String {
+        format!("{}=envoy,{}=proxy", keys::APP_NAME, keys::COMPONENT)
+    }
+
     pub fn label_selector(&self) -> String {
         self.labels().iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
     }

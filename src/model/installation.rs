@@ -1,5 +1,7 @@
 //! What the installer decides. `run`, `render` and `diff` share these flags.
 
+use std::net::IpAddr;
+
 use clap::{Args, Parser, ValueEnum};
 use ipnet::IpNet;
 
@@ -136,6 +138,10 @@ impl Installation {
     /// The name in the xDS server's certificate, and the audience of proxies' tokens.
     pub fn xds_name(&self) -> String {
         format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    pub fn allows_external(&self, ip: &IpAddr) -> bool {
+        self.external_ip_ranges.iter().any(|range| range.contains(ip))
     }
 
     pub fn watches(&self, namespace: &str) -> bool {

@@ -8,8 +8,8 @@ use super::{json, ports};
 use crate::api::{
     decode_noting_unknown,
     envoy_proxy::{
-        BootstrapType, Container, EnvoyProxySpec, Kubernetes, Location, LogScope, MatchType, Patch, Pod, ProviderType, ServiceType,
-        SinkType, TagType, TracerType,
+        BootstrapType, Container, EnvoyProxySpec, IpFamily, Kubernetes, Location, LogScope, MatchType, Patch, Pod, ProviderType,
+        ServiceType, SinkType, TagType, TracerType,
     },
     units::duration_in,
 };
@@ -137,6 +137,11 @@ impl Settings {
 
     pub fn routes_to_cluster_ip(&self) -> bool {
         self.spec.routing_type.as_deref() == Some("Service")
+    }
+
+    /// The address that stands for all of the pod's.
+    pub fn bind_address(&self) -> &'static str {
+        if self.spec.ip_family == IpFamily::IPv4 { "0.0.0.0" } else { "::" }
     }
 
     pub fn metrics_port(&self) -> u16 {

@@ -69,10 +69,6 @@ impl Pass<'_> {
         json!({ "apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": self.record.stored.as_ref().map(|(uid, _)| uid) })
     }
 
-    pub(super) fn is_anchor(&self, uid: &str) -> bool {
-        uid == self.record.owner || self.record.stored.as_ref().is_some_and(|(record, _)| record == uid)
-    }
-
     async fn list_children(&self, workload: Kind, namespace: &str, selector: &str, exact: bool) -> Result<Vec<(Kind, Value)>, Failure> {
         let mut children = Vec::new();
         for kind in kinds_under(workload) {
@@ -92,7 +88,7 @@ impl Pass<'_> {
     async fn orphans(&self, kind: Kind, key: &ObjectKey) -> Result<Vec<(Kind, Value)>, Failure> {
         let mut children = self.list_children(kind, &key.namespace, &self.record.proxy.label_selector(), false).await?;
         children.retain(|(_, child)| {
-            let is_anchored = items(&child["metadata"]["ownerReferences"]).iter().any(|owner| self.is_anchor(text(owner, &["uid"])));
+            let is_anchored = items(&child["metadata"]["ownerReferences"]).iter().any(|owner| self.record.is_anchor(text(owner, &["uid"])));
             let is_ours = is_anchored
                 || self.record.proves(self.installation, child)
                 || controller(child).is_some_and(|owner| self.record.holds(text(owner, &["uid"])));
@@ -223,7 +219,7 @@ impl Pass<'_> {
 
     /// Whether a child is anchored, and so would outlive its workload.
     pub(super) fn is_left_over(&self, child: &Observed) -> bool {
-        !Kind::GENERATED.contains(&child.kind) && !child.deleting && child.other_owners.iter().any(|owner| self.is_anchor(owner))
+        !Kind::GENERATED.contains(&child.kind) && !child.deleting && child.other_owners.iter().any(|owner| self.record.is_anchor(owner))
     }
 
     /// Takes the anchor off the children that `which` picks, so that they go with their workload.

@@ -200,6 +200,11 @@ impl Record {
         !uid.is_empty() && self.objects.iter().any(|entry| entry.uid == uid)
     }
 
+    /// Whether this is the second owner that we give a workload's children.
+    pub fn is_anchor(&self, uid: &str) -> bool {
+        uid == self.owner || self.stored.as_ref().is_some_and(|(own, _)| own == uid)
+    }
+
     /// A matching name proves nothing.
     pub fn proves(&self, installation: &Installation, object: &Value) -> bool {
         self.holds(uid(object))

@@ -61,8 +61,7 @@ pub fn adopt(installation: &Installation, blueprint: &Blueprint, objects: &[&Obs
                 blueprint.namespace
             ));
         }
-        let is_allowed =
-            |ip: &str| ip.parse::<IpAddr>().is_ok_and(|ip| installation.external_ip_ranges.iter().any(|range| range.contains(&ip)));
+        let is_allowed = |ip: &str| ip.parse::<IpAddr>().is_ok_and(|ip| installation.allows_external(&ip));
         if let Detail::Service { external_ips, .. } = &object.detail
             && let Some(ip) = external_ips.iter().find(|ip| !is_allowed(ip))
         {

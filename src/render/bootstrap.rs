@@ -198,8 +198,7 @@ fn metrics_listener(settings: &Settings) -> Value {
         "match": { "path": "/stats/prometheus", "headers": [{ "name": ":method", "string_match": { "exact": "GET" } }] },
         "route": { "cluster": METRICS_CLUSTER },
     });
-    let host = if settings.spec.ip_family == IpFamily::IPv4 { "0.0.0.0" } else { "::" };
-    helper_listener("gatewright-metrics", socket(host, settings.metrics_port()), route, compressor)
+    helper_listener("gatewright-metrics", socket(settings.bind_address(), settings.metrics_port()), route, compressor)
 }
 
 /// Envoy accepts on it only once its first configuration is complete. Envoy counts a rejected

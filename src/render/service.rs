@@ -24,8 +24,7 @@ pub fn build(inputs: &Inputs) -> Result<Desired, String> {
         let name = format!("{}-{}", protocol.name(), socket.port);
         json!({ "name": name, "port": socket.port, "protocol": if socket.udp { "UDP" } else { "TCP" }, "targetPort": targets.get(socket) })
     });
-    let may_be_external = |ip: &IpAddr| installation.external_ip_ranges.iter().any(|range| range.contains(ip));
-    let (external, requested): (Vec<IpAddr>, Vec<IpAddr>) = blueprint.addresses.iter().partition(|ip| may_be_external(ip));
+    let (external, requested): (Vec<IpAddr>, Vec<IpAddr>) = blueprint.addresses.iter().partition(|ip| installation.allows_external(ip));
     let requested = requested.first().map(IpAddr::to_string);
     let (balanced, internal) = (service.r#type == ServiceType::LoadBalancer, service.r#type == ServiceType::ClusterIP);
     let (families, family_policy) = match settings.spec.ip_family {
@@ -57,7 +56,7 @@ pub fn build(inputs: &Inputs) -> Result<Desired, String> {
         map_at(port, &[]).entry("protocol").or_insert("TCP".into());
     }
     // An external IP takes over that address for the whole cluster.
-    let is_allowed = |ip: &&Value| ip.as_str().and_then(|ip| ip.parse().ok()).is_some_and(|ip| may_be_external(&ip));
+    let is_allowed = |ip: &&Value| ip.as_str().and_then(|ip| ip.parse().ok()).is_some_and(|ip| installation.allows_external(&ip));
     match items(&desired.object["spec"]["externalIPs"]).iter().find(|ip| !is_allowed(ip)) {
         Some(ip) => {
             Err(format!("spec.provider.kubernetes.envoyService.patch: externalIPs: {ip} is outside the installation's externalIPRanges"))

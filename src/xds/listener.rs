@@ -24,7 +24,7 @@ use super::{
     tls,
 };
 use crate::{
-    api::{envoy_proxy::IpFamily, policy::ClientTraffic, units::quantity},
+    api::{policy::ClientTraffic, units::quantity},
     model::{
         ANY_HOST, Action, Binding, Listener, Proxy, Settings,
         ports::{self, Protocol},
@@ -51,7 +51,7 @@ fn build(context: &Context, port: u16, sharers: &[&Listener]) -> Option<pb::List
     // What applies to the whole port is set by its first listener.
     let shared = sharers[0].client.clone().unwrap_or_default();
     let udp = first.socket().udp;
-    let host = if context.settings.spec.ip_family == IpFamily::IPv4 { "0.0.0.0" } else { "::" };
+    let host = context.settings.bind_address();
     let protocol = if udp { core::socket_address::Protocol::Udp } else { core::socket_address::Protocol::Tcp };
     let mut listener = pb::Listener {
         // Envoy cannot move a listener, so its address is in its name.

@@ -1,7 +1,8 @@
-//! `make bench`. Arguments pick workloads (routes, fleet, heal, churn) and sizes (tenth, full); the default is all.
+//! `make bench`. Arguments pick workloads (churn, routes, heal, fleet) and sizes (tenth, full); the default is all.
 //!
 //! Machines are noisy, so a time is compared with a bare client's in the same run.
 
+mod churn;
 mod clients;
 mod fleet;
 mod heal;
@@ -47,7 +48,8 @@ fn main() {
         arguments.iter().any(|argument| argument == name) || !arguments.iter().any(|argument| group.contains(&argument.as_str()))
     };
     type Workload = fn(&mut Table, usize);
-    let workloads: [(&str, Workload); 4] = [("routes", routes::run), ("heal", heal::run), ("fleet", fleet::run), ("churn", fleet::churn)];
+    // Those that leave the most behind come last.
+    let workloads: [(&str, Workload); 4] = [("churn", churn::run), ("routes", routes::run), ("heal", heal::run), ("fleet", fleet::run)];
     let mut table = Table::default();
     for (name, workload) in workloads.into_iter().filter(|(name, _)| picks(name, &workloads.map(|(name, _)| name))) {
         for (size, divisor) in [("tenth", 10), ("full", 1)].into_iter().filter(|(size, _)| picks(size, &["tenth", "full"])) {
