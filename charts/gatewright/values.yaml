@@ -54,10 +54,11 @@ log:
   format: text
   level: info
 
+# The request covers 5,000 routes or 1,000 Gateways, and the limit three times that.
 resources:
   requests:
     cpu: 50m
-    memory: 64Mi
+    memory: 80Mi
   limits:
     memory: 256Mi
 
