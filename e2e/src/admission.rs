@@ -23,7 +23,7 @@ fn install(world: &World, kind: &'static str, name: &str, when: &str, spec: Valu
     let namespaces =
         json!({ "matchExpressions": [{ "key": "kubernetes.io/metadata.name", "operator": "In", "values": [world.ns, world.system] }] });
     let operations = if kind.starts_with("Mutating") { json!(["CREATE", "UPDATE"]) } else { json!(["*"]) };
-    let resources = json!(["services", "configmaps", "deployments", "replicasets", "gateways/status", "httproutes/status"]);
+    let resources = json!(["services", "configmaps", "deployments", "replicasets", "events", "gateways/status", "httproutes/status"]);
     let common = json!({
         "matchConstraints": { "namespaceSelector": namespaces, "resourceRules": [{ "apiGroups": ["*"], "apiVersions": ["*"], "operations": operations, "resources": resources }] },
         "matchConditions": [{ "name": "applies", "expression": format!("request.name == '{name}' || ({when})") }],

@@ -5,6 +5,7 @@
 mod authentication;
 mod authority;
 mod certificates;
+mod events;
 mod lease;
 mod materials;
 mod monitoring;

@@ -6,17 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::jiff::Timestamp;
-use serde_json::json;
-
 use super::{
-    moving,
+    events, moving,
     queue::{Lane, Outcome},
     state::{Shared, State},
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::Mode,
     model::{Frame, Problem, ProxyId},
     provision::{Action, Cause, Health, Job, Memo, Pass, Record, Report, Retirement, takeover},
 };
@@ -195,10 +191,7 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
         (false, false) => Outcome::Done,
     };
     let gateways = file(&shared, &id, Progress { memo, report, frame, ..Progress::default() }, &actions);
-    if !actions.is_empty() {
-        // Apart from the pass, so that the next heal does not wait for it.
-        tokio::spawn(announce(shared.clone(), gateways, actions));
-    }
+    actions.iter().for_each(|action| events::announce(&shared, &gateways, action));
     outcome
 }
 
@@ -223,38 +216,4 @@ fn file(shared: &Shared, id: &ProxyId, mut new: Progress, actions: &[Action]) ->
     shared.report_proxy(&state, id);
     let gateways = state.engine.proxy(id).into_iter().flat_map(|proxy| proxy.frame.gateways());
     gateways.take(10).map(|gateway| (gateway.meta.key.clone(), gateway.meta.uid.clone())).collect()
-}
-
-async fn announce(shared: Arc<Shared>, gateways: Vec<(ObjectKey, Box<str>)>, actions: Vec<Action>) {
-    for action in actions {
-        let (reason, counted) = match action.cause {
-            Cause::Deleted => ("Healed", Some((&shared.metrics.heals, "deleted"))),
-            Cause::Edited => ("Healed", Some((&shared.metrics.heals, "edited"))),
-            Cause::Immutable => ("Recreated", Some((&shared.metrics.recreates, "immutable_field"))),
-            Cause::Unwanted => ("Pruned", None),
-            Cause::Takeover => ("Adopted", None),
-        };
-        if let Some((counter, cause)) = counted {
-            counter.get_or_create(&vec![("kind", action.kind.name()), ("cause", cause)]).inc();
-        }
-        for (key, uid) in &gateways {
-            let now = Timestamp::now();
-            let event = json!({
-                "apiVersion": "v1",
-                "kind": "Event",
-                "metadata": { "namespace": key.namespace, "generateName": "gatewright-" },
-                "involvedObject": { "apiVersion": Kind::Gateway.api_version(), "kind": "Gateway", "namespace": key.namespace, "name": key.name, "uid": uid },
-                "type": "Normal",
-                "reason": reason,
-                "message": Problem::new(reason, &action.message).message,
-                "source": { "component": "gatewright" },
-                "count": 1,
-                "firstTimestamp": format!("{now:.0}"),
-                "lastTimestamp": format!("{now:.0}"),
-            });
-            if let Err(error) = shared.client.create(Kind::Event, &event, Mode::Write).await {
-                tracing::warn!("cannot write an Event for Gateway {key}: {error}");
-            }
-        }
-    }
 }

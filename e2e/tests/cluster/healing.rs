@@ -170,3 +170,14 @@ fn a_new_pod_is_not_ready_until_it_has_its_configuration() {
     gateway.wait_pods(2, |_| true);
     load.assert_no_failure();
 }
+
+#[test]
+fn an_event_that_cannot_be_written_at_first_is_not_lost() {
+    let world = World::new("event");
+    let gateway = world.serving(json!({}));
+    let refusal = admission::refuse(&world, "events", "request.resource.resource == 'events'");
+    world.delete("ConfigMap", &gateway.proxy);
+    wait_until("the refusal", || world.logs().contains("cannot write an Event"));
+    drop(refusal);
+    gateway.wait_event("Healed", "ConfigMap");
+}
