@@ -212,7 +212,7 @@ spec:
                     type: object
                 type: object
               ipFamily:
-                description: "The address families of listeners and of the Service. Default: IPv4."
+                description: "The address families of listeners and of the Service. Default: the cluster's primary one."
                 enum:
                 - IPv4
                 - IPv6
@@ -4163,7 +4163,7 @@ spec:
                     pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                     type: string
                   healthCheckFailureDelay:
-                    description: Not acted on.
+                    description: "How long it still passes a ClientTrafficPolicy's `healthCheck`. Default: 0s."
                     pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
                     type: string
                   minDrainDuration:

@@ -6,6 +6,11 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+crds:
+  # Creates the CRDs that are missing, and never changes or deletes one. Turn this off under Argo CD or
+  # Flux if Envoy Gateway, or anything else, installs them.
+  enabled: true
+
 # Every replica serves proxies; one holds the Lease and writes.
 replicas: 1
 
@@ -18,7 +23,7 @@ gatewayClass:
 
 proxy:
   # For proxies whose EnvoyProxy names no image. A change rolls those proxies.
-  image: envoyproxy/envoy:distroless-v1.39.3
+  image: docker.io/envoyproxy/envoy:distroless-v1.39.3
   # The pods' app.kubernetes.io/managed-by label. A change rolls every proxy.
   managedBy: gatewright
 
@@ -30,9 +35,10 @@ proxyNames: hashed
 # act as the controller.
 allowGatewayParameters: false
 
-# Defaults for the gatewright.dev/recreate and gatewright.dev/selector annotations.
+# Defaults for the gatewright.dev/recreate, gatewright.dev/selector and gatewright.dev/keep-address annotations.
 recreate: Always
 selector: PodLabels
+keepAddress: false
 
 # The ranges that a Service's externalIPs may come from.
 externalIPRanges: []

@@ -32,7 +32,7 @@ impl Connection {
     /// A client, and the context's namespace.
     pub async fn open(&self) -> anyhow::Result<(Client, String)> {
         let is_default = self.kubeconfig.is_none() && self.context.is_none();
-        let mut config = match self.file() {
+        let config = match self.file() {
             Ok(file) => {
                 let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
                 kube::Config::from_custom_kubeconfig(file, &options)
@@ -45,10 +45,8 @@ impl Connection {
                 anyhow!("no usable kubeconfig ({}); set KUBECONFIG or pass --kubeconfig", cause.lines().next().unwrap_or_default())
             })?,
         };
-        // A retry inside the client could start a write after the Lease is lost.
-        config.default_retry = false;
         let namespace = config.default_namespace.clone();
-        Ok((Client::new(kube::Client::try_from(config).context("cannot use the kubeconfig")?), namespace))
+        Ok((Client::connect(config.into()).context("cannot use the kubeconfig")?, namespace))
     }
 
     /// Offline output must not depend on who runs it, so the kubeconfig counts only when it is named.

@@ -23,7 +23,7 @@ use crate::{
         json::{annotation, get, map_at, set, text},
         keys, yaml,
     },
-    provision::{Context, Observed, Record, Step, plan, takeover},
+    provision::{Context, Observed, Record, Step, describe_clash, plan, takeover},
     render::Desired,
     resolve::{Engine, Ownership},
 };
@@ -138,6 +138,10 @@ pub async fn against_cluster(connection: &Connection, given_flags: &[String], fi
     let manifests = Manifests::read(&files.filename, files.namespace.as_ref().unwrap_or(&namespace))?;
     cluster::require_gateway_api(&client).await?;
     let installation = &cluster::installation(&client, given_flags).await?;
+    // A tenant may not be allowed to ask. That matters only to a Service that goes back to the cluster's family.
+    if let Ok(family) = client.primary_ip_family().await {
+        installation.ip_family.get_or_init(|| family);
+    }
     let mut objects = Objects::new();
     for kind in Kind::ALL.iter().copied().filter(|kind| kind.is_custom() || matches!(kind, Kind::Namespace | Kind::Service)) {
         objects.extend(
@@ -229,7 +233,7 @@ async fn compare_live(
     }
     let observed: Vec<_> =
         present.live.iter().map(|((kind, key), object)| Arc::new(Observed::of(*kind, key, object, &installation.id()))).collect();
-    present.record.recover(&observed);
+    present.record.reclaim(&blueprint.namespace, &observed);
     let legacy = takeover::legacy_objects(installation, &present.record, &observed);
     if !legacy.is_empty() {
         let outcome = takeover::adopt(installation, blueprint, &legacy, &mut present.record);
@@ -313,7 +317,11 @@ fn compare_object(installation: &Installation, present: &Present, preview: &Prev
             (Action::Recreate, changes.iter().map(ToString::to_string).collect(), Some(cost(*kind, &plan.object).into()))
         }
         Step::Wait(finalizers) => (Action::Blocked, Vec::new(), Some(format!("it is being deleted; waiting for: {finalizers}"))),
-        Step::Clash => (Action::Blocked, Vec::new(), Some("it exists and is not Gatewright's".into())),
+        Step::Clash => (
+            Action::Blocked,
+            Vec::new(),
+            live.map(|live| format!("it exists and {}", describe_clash(installation, &present.record.proxy, live))),
+        ),
     };
     let template_differs = live.is_some_and(|live| annotation(live, keys::TEMPLATE_HASH) != annotation(&plan.object, keys::TEMPLATE_HASH));
     let pods_roll = match action {

@@ -1,90 +1,40 @@
-//! Maps a ServiceAccount token to its pod, and the pod to its proxy.
-//!
-//! The signature is checked here, against the cluster's published keys. A TokenReview would refuse
-//! the running pods of a healed ServiceAccount, whose UID is new, and would need the API server to
-//! be up for every reconnect.
+//! What the xDS server asks of the cluster: whose proxy a token's pod is, and how that pod is doing.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{
+    queue::Lane,
+    refusals,
+    state::Shared,
+    tokens::{Claims, Verifier},
 };
-
-use jsonwebtoken::{Algorithm, DecodingKey, Validation, jwk::Jwk};
-use serde::Deserialize;
-use serde_json::Value;
-use tokio::sync::Mutex;
-
-use super::state::Shared;
 use crate::{
-    api::{Kind, ObjectKey},
-    model::{
-        ProxyId,
-        json::{items, text},
-    },
+    api::Kind,
+    model::ProxyId,
+    provision::Detail,
     xds::{Gatekeeper, Peer, PodState},
 };
 
-/// An unknown key ID makes us ask the API server no more often than this.
-const MIN_REFRESH: Duration = Duration::from_secs(2);
-/// After this long, a key that the cluster has withdrawn stops working.
-const MAX_AGE: Duration = Duration::from_secs(600);
-
 pub struct Authenticator {
     shared: Arc<Shared>,
-    keys: Mutex<(Vec<Jwk>, Option<Instant>)>,
+    verifier: Arc<Verifier>,
 }
 
 impl Authenticator {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, keys: Mutex::default() }
+        Self { verifier: Verifier::new(shared.clone()), shared }
     }
 
-    async fn key(&self, id: Option<&str>) -> Option<DecodingKey> {
-        let (keys, asked) = &mut *self.keys.lock().await;
-        let is_it = |key: &&Jwk| key.common.key_id.as_deref() == id;
-        let patience = if keys.iter().any(|key| is_it(&key)) { MAX_AGE } else { MIN_REFRESH };
-        if asked.is_none_or(|asked| asked.elapsed() > patience) {
-            match self.shared.client.read("/openid/v1/jwks").await {
-                Ok(set) => *keys = items(&set.unwrap_or_default()["keys"]).iter().filter_map(|key| Jwk::deserialize(key).ok()).collect(),
-                Err(error) => tracing::warn!("cannot read the cluster's token keys at /openid/v1/jwks: {error}"),
-            }
-            *asked = Some(Instant::now());
-        }
-        DecodingKey::from_jwk(keys.iter().find(is_it)?).ok()
-    }
-
-    async fn claims(&self, token: &str) -> Option<Value> {
-        let header = jsonwebtoken::decode_header(token)
-            .ok()
-            .filter(|header| matches!(header.alg, Algorithm::RS256 | Algorithm::ES256 | Algorithm::ES384))?;
-        let mut validation = Validation::new(header.alg);
-        validation.set_audience(&[self.shared.installation.xds_name()]);
-        validation.set_required_spec_claims(&["aud", "exp"]);
-        jsonwebtoken::decode(token, &self.key(header.kid.as_deref()).await?, &validation).ok().map(|token| token.claims)
-    }
-}
-
-#[tonic::async_trait]
-impl Gatekeeper for Authenticator {
-    async fn authenticate(&self, token: &str) -> Result<Peer, String> {
-        let claims = self.claims(token).await.ok_or("no valid ServiceAccount token for this audience")?;
-        let claim = |path: &[&str]| text(&claims["kubernetes.io"], path);
-        let namespace = claim(&["namespace"]);
-        let (key, account) =
-            (ObjectKey::new(namespace, claim(&["pod", "name"])), ObjectKey::new(namespace, claim(&["serviceaccount", "name"])));
-
+    /// The proxy whose pod the token claims to be from. This comes before the token is verified, so that
+    /// a stranger cannot make us call the API server.
+    fn identify(&self, claims: &Claims) -> Result<Peer, &'static str> {
         let state = self.shared.state();
         // A pod that the watch has yet to show just tries again.
-        let (id, pod) = state
-            .inventory
-            .find(Kind::Pod, &key)
-            .filter(|(_, pod)| *pod.uid == *claim(&["pod", "uid"]))
-            .ok_or("the token is not bound to a proxy's pod")?;
-        let record = state
-            .records
-            .get(id)
-            .filter(|record| record.service_accounts.contains(&account))
-            .ok_or("the pod does not run as its proxy's ServiceAccount")?;
+        let found = state.inventory.find(Kind::Pod, &claims.pod).filter(|(_, pod)| *pod.uid == claims.pod_uid);
+        let (id, pod) = found.ok_or("the token is not bound to a proxy's pod")?;
+        let record = state.records.get(id).ok_or("the pod's proxy is not one of this installation's")?;
         // Proxies may share an account, so the pod must also descend from this one's workload.
         let is_ours = |uid: &str| record.holds(uid) || record.is_anchor(uid);
         let parent = state.inventory.of(id).iter().find(|parent| pod.controller.as_ref() == Some(&parent.uid));
@@ -92,7 +42,40 @@ impl Gatekeeper for Authenticator {
             let is_marked = object.kind != Kind::Pod && object.marked_for.as_deref() == Some(&record.owner);
             is_marked || object.controller.iter().chain(&object.other_owners).any(|owner| is_ours(owner))
         });
-        if descends { Ok(Peer { proxy: id.clone(), pod: key }) } else { Err("the pod does not belong to its proxy's workload".into()) }
+        // Anyone can put the marks on a workload in a namespace of their own.
+        let is_at_home = record.service_accounts.iter().any(|account| account.namespace == pod.key.namespace);
+        if descends && is_at_home {
+            Ok(Peer { proxy: id.clone(), pod: pod.key.clone() })
+        } else {
+            Err("the pod does not belong to its proxy's workload")
+        }
+    }
+
+    async fn verify(&self, token: &str, claims: &Claims, peer: &Peer) -> Result<(), String> {
+        self.verifier.verify(token, claims).await?;
+        if self.shared.state().records.get(&peer.proxy).is_some_and(|record| record.service_accounts.contains(&claims.account)) {
+            Ok(())
+        } else {
+            Err(format!("it runs as ServiceAccount {}, which is not its proxy's", claims.account))
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl Gatekeeper for Authenticator {
+    async fn authenticate(&self, token: &str) -> Result<Peer, String> {
+        let refuse_stranger = |reason: &'static str| {
+            refusals::note_stranger(&self.shared, reason);
+            reason
+        };
+        let claims = Claims::read(token).ok_or_else(|| refuse_stranger("it has no ServiceAccount token that is bound to a pod"))?;
+        let peer = self.identify(&claims).map_err(refuse_stranger)?;
+        let verified = self.verify(token, &claims, &peer).await;
+        match &verified {
+            Ok(()) => refusals::clear(&self.shared, &peer),
+            Err(reason) => refusals::note(&self.shared, &peer, reason),
+        }
+        verified.map(|()| peer)
     }
 
     fn pod_state(&self, peer: &Peer) -> PodState {
@@ -103,8 +86,25 @@ impl Gatekeeper for Authenticator {
         }
     }
 
+    fn time_stopping(&self, peer: &Peer) -> Duration {
+        match self.shared.state().inventory.find(Kind::Pod, &peer.pod).map(|(_, pod)| &pod.detail) {
+            Some(Detail::Pod { stopping_since: Some(since), .. }) => Timestamp::now().duration_since(*since).try_into().unwrap_or_default(),
+            _ => Duration::ZERO,
+        }
+    }
+
     fn rejection_changed(&self, proxy: &ProxyId) {
         self.shared.report_proxy(&self.shared.state(), proxy);
+    }
+
+    fn answer_changed(&self, proxy: &ProxyId) {
+        if self.shared.state().records.get(proxy).is_some_and(|record| record.heeds_answers()) {
+            self.shared.provisioning.push(proxy.clone(), Lane::Urgent);
+        }
+    }
+
+    fn is_on_trial(&self, proxy: &ProxyId) -> bool {
+        self.shared.state().records.get(proxy).is_some_and(|record| record.is_on_trial())
     }
 
     fn is_leader(&self) -> bool {

@@ -14,7 +14,7 @@ use rustls::{
 };
 use serde_json::{Value, json};
 
-use super::{authority::Authorities, provisioning, state::Shared, watch::Complaint};
+use super::{authority::Authorities, backoff::Backoff, provisioning, state::Shared};
 use crate::{
     api::{Kind, ObjectKey},
     client::{self, Mode},
@@ -75,7 +75,7 @@ pub fn acceptor(resolver: Arc<Resolver>) -> Result<tokio_rustls::TlsAcceptor, ru
 
 pub async fn run(shared: Arc<Shared>, resolver: Arc<Resolver>) {
     let mut issued_by = None;
-    let mut complaint = Complaint::default();
+    let mut backoff = Backoff::default();
     loop {
         let now = Timestamp::now().as_second();
         let signer = shared.state().authorities.signer(now).cloned();
@@ -92,7 +92,7 @@ pub async fn run(shared: Arc<Shared>, resolver: Arc<Resolver>) {
         }
         match renew(&shared, now).await {
             // The watch has yet to show someone's write.
-            Err(error) if error.code() != 409 => complaint.make("write the CA Secret", &error).await,
+            Err(error) if error.code() != 409 => backoff.fail("write the CA Secret", &error).await,
             _ => drop(
                 tokio::time::timeout((shared.options.ca_lifetime / 50).min(Duration::from_secs(600)), shared.trust_changed.notified())
                     .await,

@@ -24,6 +24,7 @@ pub fn announce(shared: &Arc<Shared>, gateways: &[(ObjectKey, Box<str>)], action
         Cause::Immutable => ("Recreated", Some((&shared.metrics.recreates, "immutable_field"))),
         Cause::Unwanted => ("Pruned", None),
         Cause::Takeover => ("Adopted", None),
+        Cause::AddressLost => ("AddressChanged", None),
     };
     if let Some((counter, cause)) = counted {
         counter.get_or_create(&vec![("kind", action.kind.name()), ("cause", cause)]).inc();
@@ -37,7 +38,7 @@ pub fn announce(shared: &Arc<Shared>, gateways: &[(ObjectKey, Box<str>)], action
             "kind": "Event",
             "metadata": { "namespace": key.namespace, "name": name },
             "involvedObject": { "apiVersion": Kind::Gateway.api_version(), "kind": "Gateway", "namespace": key.namespace, "name": key.name, "uid": uid },
-            "type": "Normal",
+            "type": if action.cause == Cause::AddressLost { "Warning" } else { "Normal" },
             "reason": reason,
             "message": Problem::new(reason, &action.message).message,
             "source": { "component": "gatewright" },

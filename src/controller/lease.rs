@@ -9,15 +9,19 @@ use std::{
 use futures::StreamExt;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
 use serde_json::{Value, json};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
 use super::{
+    backoff::{Backoff, jittered},
     provisioning,
     state::Shared,
-    watch::{self, Complaint},
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{self, Mode},
+    client::{self, Client, Mode, Selection},
     model::json::{map_at, set, text},
 };
 
@@ -33,64 +37,81 @@ fn identity() -> String {
 
 struct Elector<'a> {
     shared: &'a Shared,
+    client: &'a Client,
     identity: String,
     /// The Lease's `spec`, and when it was first seen so.
     seen: (Value, Instant),
 }
 
-pub async fn run(shared: Arc<Shared>) {
-    let duration = shared.options.lease_duration;
-    let mut elector = Elector { shared: &shared, identity: identity(), seen: (Value::Null, Instant::now()) };
-    let only_ours = kube::runtime::watcher::Config::default().fields(&format!("metadata.name={}", shared.installation.name));
-    let mut changes = watch::events(&shared, Kind::Lease, Some(&shared.installation.namespace), only_ours, false);
-    let mut complaint = Complaint::default();
+/// `client` has a connection to itself, so that slow writes cannot cost the Lease.
+pub async fn run(shared: Arc<Shared>, client: Client) {
+    let changed = Notify::new();
+    let elector = Elector { shared: &shared, client: &client, identity: identity(), seen: (Value::Null, Instant::now()) };
+    tokio::join!(elector.run(&changed), announce_changes(&shared, &client, &changed));
+}
+
+/// Wakes a standby at each change, so that a released Lease is taken at once. It polls as well, so a
+/// failure here costs only that haste.
+async fn announce_changes(shared: &Shared, client: &Client, changed: &Notify) {
+    let key = key(shared);
+    let ours = Selection { name: Some(key.name.to_string()), ..Selection::all(Kind::Lease, Some(key.namespace.to_string())) };
     loop {
-        let started = Instant::now();
-        let attempt = tokio::time::timeout(duration / 3, elector.attempt())
-            .await
-            .unwrap_or(Err(client::Error::Transport("no answer in time".into())));
-        let was_leading = shared.client.is_leader();
-        match attempt {
-            Ok(true) => {
-                // Writes stop well before a rival may start.
-                shared.client.lead_until(Some(started + duration * 2 / 3));
-                if !was_leading {
-                    tracing::info!("leading");
-                    provisioning::start_term(&shared);
+        if let Ok(mut events) = client.watch(&ours, "0", Duration::from_secs(290)).await {
+            while let Some(Ok(_)) = events.next().await {
+                if !shared.client.is_leader() {
+                    changed.notify_one();
                 }
             }
-            Ok(false) if was_leading => {
-                shared.client.lead_until(None);
-                tracing::warn!("lost the Lease");
-            }
-            Ok(false) => {}
-            Err(error) => {
-                complaint.make("hold the Lease", &error).await;
-                continue;
-            }
         }
-        // A long pause after one more error could cost the Lease.
-        complaint = Complaint::default();
-        let pause = tokio::time::sleep(duration / 7);
-        tokio::pin!(pause);
-        // A standby wakes at each change, so that a released Lease is taken at once.
-        loop {
-            tokio::select! {
-                () = &mut pause => break,
-                Some(change) = changes.next() => match change {
-                    Ok(_) if shared.client.is_leader() => {}
-                    Ok(_) => break,
-                    Err(_) => break pause.await,
-                },
-            }
-        }
+        sleep(jittered(Duration::from_secs(2))).await;
     }
 }
 
 impl Elector<'_> {
+    async fn run(mut self, changed: &Notify) {
+        let shared = self.shared;
+        let interval = shared.options.lease_duration / 7;
+        let mut backoff = Backoff::default();
+        loop {
+            if shared.is_blind() {
+                if shared.client.is_leader() {
+                    tracing::warn!("giving up the Lease, because watches are stale");
+                    release(shared, self.client).await;
+                }
+                sleep(interval).await;
+            } else if let Err(error) = self.contend().await {
+                backoff.fail("hold the Lease", &error).await;
+            } else {
+                // A long pause after one more error could cost the Lease.
+                backoff = Backoff::default();
+                let _ = timeout(interval, changed.notified()).await;
+            }
+        }
+    }
+
+    /// Makes one attempt, and opens or closes the leadership gate.
+    async fn contend(&mut self) -> client::Result<()> {
+        let shared = self.shared;
+        let (started, duration) = (Instant::now(), shared.options.lease_duration);
+        let holds = timeout(duration / 3, self.attempt()).await.map_err(|_| client::Error::Transport("no answer in time".into()))??;
+        let was_leading = shared.client.is_leader();
+        if holds {
+            // Writes stop well before a rival may start.
+            shared.client.lead_until(Some(started + duration * 2 / 3));
+            if !was_leading {
+                tracing::info!("leading");
+                provisioning::start_term(shared);
+            }
+        } else if was_leading {
+            shared.client.lead_until(None);
+            tracing::warn!("lost the Lease");
+        }
+        Ok(())
+    }
+
     /// Takes or renews the Lease. Returns whether we hold it.
     async fn attempt(&mut self) -> client::Result<bool> {
-        let (client, key) = (&self.shared.client, key(self.shared));
+        let (client, key) = (self.client, key(self.shared));
         let live = client.get(Kind::Lease, &key).await?;
         let is_new = live.is_none();
         let mut lease = live.unwrap_or_else(|| json!({ "apiVersion": Kind::Lease.api_version(), "kind": "Lease", "metadata": key }));
@@ -122,20 +143,20 @@ impl Elector<'_> {
 }
 
 /// Hands over at once, instead of making the next leader wait the Lease out.
-pub async fn release(shared: &Shared) {
+pub async fn release(shared: &Shared, client: &Client) {
     if !shared.client.is_leader() {
         return;
     }
     shared.client.lead_until(None);
     let release = async {
-        let mut lease = shared.client.get(Kind::Lease, &key(shared)).await?.unwrap_or_default();
+        let mut lease = client.get(Kind::Lease, &key(shared)).await?.unwrap_or_default();
         if lease["spec"]["holderIdentity"] == identity() {
             set(&mut lease, &["spec", "holderIdentity"], "");
-            shared.client.replace(Kind::Lease, &lease).await?;
+            client.replace(Kind::Lease, &lease).await?;
         }
         client::Result::Ok(())
     };
-    if !matches!(tokio::time::timeout(Duration::from_secs(3), release).await, Ok(Ok(()))) {
+    if !matches!(timeout(Duration::from_secs(3), release).await, Ok(Ok(()))) {
         tracing::warn!("could not release the Lease; it will expire");
     }
 }

@@ -2,18 +2,24 @@
 //!
 //! Every replica watches, resolves and serves xDS. Only the Lease holder writes.
 
+mod acceptance;
 mod authentication;
 mod authority;
+mod backoff;
 mod certificates;
 mod events;
+mod finalizers;
+mod freshness;
 mod lease;
 mod materials;
 mod monitoring;
 mod moving;
 mod provisioning;
 mod queue;
+mod refusals;
 mod reporting;
 mod state;
+mod tokens;
 mod watch;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -24,9 +30,9 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use self::state::Shared;
+use self::{backoff::Backoff, state::Shared};
 use crate::{
-    api::{GATEWAY_GROUP, Kind},
+    api::{GATEWAY_GROUP, Kind, envoy_proxy::IpFamily},
     client::Client,
     model::{Installation, XDS_PORT},
     xds,
@@ -70,7 +76,7 @@ pub async fn run(client: Client, installation: Installation, options: Options) -
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
-    lease::release(&shared).await;
+    lease::release(&shared, &shared.client).await;
     result
 }
 
@@ -78,6 +84,8 @@ async fn work(shared: Arc<Shared>) -> anyhow::Result<()> {
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(monitoring::serve(listen(shared.options.http_port).await?, shared.clone()));
     require_kinds(&shared.client).await?;
+    let family = primary_ip_family(&shared.client).await;
+    shared.installation.ip_family.get_or_init(|| family);
     start(shared, &mut tasks).await?;
     // None of them ends, so one that does has panicked, and the state is not to be trusted.
     let ended = tasks.join_next().await;
@@ -85,10 +93,7 @@ async fn work(shared: Arc<Shared>) -> anyhow::Result<()> {
 }
 
 async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> anyhow::Result<()> {
-    for source in watch::sources(&shared.installation) {
-        shared.state().unsynced += 1;
-        tasks.spawn(watch::run(shared.clone(), source));
-    }
+    watch::start(&shared, tasks)?;
     shared.until(|state| state.unsynced == 0).await;
     tasks.spawn(materials::run(shared.clone()));
     tasks.spawn(shared.clone().keep_settled());
@@ -97,10 +102,15 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     tracing::info!("caches are synced");
 
     let resolver = Arc::new(certificates::Resolver::default());
-    tasks.spawn(lease::run(shared.clone()));
+    tasks.spawn(lease::run(shared.clone(), shared.client.with_own_connection()?));
     tasks.spawn(certificates::run(shared.clone(), resolver.clone()));
     tasks.spawn(provisioning::run(shared.clone()));
     tasks.spawn(reporting::run(shared.clone()));
+    tasks.spawn(refusals::expire(shared.clone()));
+    tasks.spawn(shed_streams_while_blind(shared.clone()));
+    if let Some(origin) = shared.installation.take_over_from.clone() {
+        tasks.spawn(finalizers::run(shared.clone(), origin));
+    }
     shared.until(|_| resolver.is_ready()).await;
 
     let gatekeeper = Arc::new(authentication::Authenticator::new(shared.clone()));
@@ -110,6 +120,31 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     Ok(())
 }
 
+/// A blind replica is not Ready, so its proxies reconnect to one that knows the current endpoints, if there is one.
+async fn shed_streams_while_blind(shared: Arc<Shared>) {
+    loop {
+        tokio::time::sleep(shared.options.lease_duration).await;
+        if shared.is_blind() {
+            shared.hub.end_streams();
+        }
+    }
+}
+
+async fn primary_ip_family(client: &Client) -> IpFamily {
+    let mut backoff = Backoff::default();
+    loop {
+        match client.primary_ip_family().await {
+            Ok(family) => return family,
+            // Roles that were written by hand for an earlier release lack this right.
+            Err(error) if error.code() == 403 => {
+                tracing::warn!("taking the cluster's primary IP family to be IPv4: {error}");
+                return IpFamily::IPv4;
+            }
+            Err(error) => backoff.fail("find the cluster's primary IP family", &error).await,
+        }
+    }
+}
+
 /// On both address families where there are two.
 async fn listen(port: u16) -> anyhow::Result<TcpListener> {
     let addresses = [SocketAddr::from(([0u16; 8], port)), SocketAddr::from(([0u8; 4], port))];
@@ -117,12 +152,12 @@ async fn listen(port: u16) -> anyhow::Result<TcpListener> {
 }
 
 async fn require_kinds(client: &Client) -> anyhow::Result<()> {
-    let mut complaint = watch::Complaint::default();
+    let mut backoff = Backoff::default();
     for kind in REQUIRED {
         let is_installed = loop {
             match client.discover(kind).await {
                 Ok(is_installed) => break is_installed,
-                Err(error) => complaint.make("discover the API", &error).await,
+                Err(error) => backoff.fail("discover the API", &error).await,
             }
         };
         if !is_installed {

@@ -1,6 +1,10 @@
 //! `/healthz`, `/readyz` and `/metrics`. No label holds a user's name, so their number is bounded.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use http_body_util::Full;
 use hyper::{Response, StatusCode, body::Bytes, server::conn::http1, service::service_fn};
@@ -28,6 +32,8 @@ pub struct Metrics {
     blocked_recreates: Gauge,
     queue_depth: Labelled<Gauge>,
     leader: Gauge,
+    watch_age: Labelled<Gauge>,
+    stale_watches: Gauge,
 }
 
 impl Metrics {
@@ -65,6 +71,8 @@ impl Metrics {
             blocked_recreates: metric!("blocked_recreates", "Recreates that are due but held back or given up", Gauge::default()),
             queue_depth: metric!("queue_depth", "Jobs waiting, by queue", Labelled::<Gauge>::default()),
             leader: metric!("leader", "1 if this replica holds the Lease", Gauge::default()),
+            watch_age: metric!("watch_age_seconds", "Time since a watch was last known to be current", Labelled::<Gauge>::default()),
+            stale_watches: metric!("stale_watches", "Watches that have failed and not yet caught up", Gauge::default()),
             registry,
         }
     }
@@ -81,6 +89,10 @@ fn scrape(shared: &Shared) -> String {
         .blocked_recreates
         .set(problems.filter(|problem| shared.client.is_leader() && problem.reason.starts_with("Recreate")).count() as i64);
     metrics.leader.set(shared.client.is_leader().into());
+    for ((kind, role), age) in state.freshness.ages(Instant::now()) {
+        metrics.watch_age.get_or_create(&vec![("kind", kind.name()), ("role", role.label())]).set(age.as_secs() as i64);
+    }
+    metrics.stale_watches.set(state.freshness.stale_count() as i64);
     let mut text = String::new();
     let _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
     text
@@ -90,6 +102,7 @@ fn answer(shared: &Shared, path: &str) -> Response<Full<Bytes>> {
     let (status, body) = match path {
         "/metrics" => (StatusCode::OK, scrape(shared)),
         "/readyz" if !shared.state().is_serving => (StatusCode::SERVICE_UNAVAILABLE, "waiting for caches and the CA\n".into()),
+        "/readyz" if shared.is_blind() => (StatusCode::SERVICE_UNAVAILABLE, "watches are stale\n".into()),
         "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
         _ => (StatusCode::NOT_FOUND, "not found\n".into()),
     };

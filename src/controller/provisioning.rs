@@ -7,25 +7,29 @@ use std::{
 };
 
 use super::{
-    events, moving,
+    acceptance, events, moving,
     queue::{Lane, Outcome},
     state::{Shared, State},
 };
 use crate::{
     api::{Kind, ObjectKey},
     model::{Frame, Problem, ProxyId},
-    provision::{Action, Cause, Health, Job, Memo, Pass, Record, Report, Retirement, takeover},
+    provision::{Acceptance, Action, Cause, Health, Job, Memo, Pass, Record, Report, Retirement, takeover},
 };
 
 /// Another controller that keeps undoing our writes gets this many answers in each window.
 const MAX_EDITS: u32 = 20;
 const EDIT_WINDOW: Duration = Duration::from_secs(10);
 
+/// For what no watch event will announce, and costs no request to check.
+const SOON: Outcome = Outcome::After(Duration::from_millis(500));
+
 #[derive(Default)]
 pub struct Progress {
     pub memo: Memo,
     pub report: Report,
-    /// What `report` is about.
+    pub acceptance: Acceptance,
+    /// What `report` and `acceptance` are about.
     frame: Option<Arc<Frame>>,
     /// When that frame was first tried.
     pub since: Option<Instant>,
@@ -90,14 +94,27 @@ enum Task {
     Retire(Retirement),
 }
 
+/// Whether a watch that this proxy's objects depend on has yet to catch up.
+fn is_in_doubt(shared: &Shared, state: &State, id: &ProxyId) -> bool {
+    let matters = |namespace: &str| match id {
+        _ if namespace == shared.installation.namespace => true,
+        ProxyId::Gateway(key) => *key.namespace == *namespace,
+        ProxyId::Fleet(class) => state.engine.gateways_of(class).any(|gateway| *gateway.namespace == *namespace),
+    };
+    state.freshness.stale_since(matters).is_some()
+}
+
 /// `Err` is the outcome when there is nothing to run.
 fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Record), Outcome> {
+    if shared.client.is_leader() && is_in_doubt(shared, state, id) {
+        return Err(SOON);
+    }
     let record = state.records.get(id).map(|record| Record::clone(record));
     let Some(proxy) = state.engine.proxy(id) else {
         if record.as_ref().is_none_or(|record| record.stored.is_none()) && !shared.client.is_leader() {
             shared.forget_proxy(state, id);
         }
-        state.progress.remove(id);
+        shared.forget_progress(state, id);
         let record = record
             .or_else(|| rebuilt_record(shared, state, id))
             .filter(|_| shared.client.is_leader() && !state.newer_records.contains(id))
@@ -117,6 +134,7 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
         let report = Report { problems: too_new.into_iter().collect(), ..Report::default() };
         state.progress.insert(id.clone(), Progress { report, frame: Some(frame), ..Progress::default() });
         shared.report_proxy(state, id);
+        acceptance::report(shared, state, id, &Acceptance::Pending);
         return Err(Outcome::Done);
     }
     if let Some((since, _)) = state
@@ -138,6 +156,7 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
         candidate: frame.candidate.clone(),
         ca_bundle: state.authorities.bundle().into(),
         gateways: moving::roster(shared, state, &frame),
+        answers: shared.hub.answers(id),
     };
     Ok((Task::Provision(Box::new(job), unacknowledged), record))
 }
@@ -165,11 +184,13 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
         let frame = state.engine.proxy(&id).map(|proxy| proxy.frame.clone());
         (task, frame, Pass::new(&shared.client, &shared.installation, record, state.inventory.of(&id).to_vec(), memo, &on_save))
     };
+    let mut acceptance = Acceptance::Pending;
     match task {
         Task::Provision(job, unacknowledged) => {
             if pass.take_over(&job.blueprint, unacknowledged).await {
                 pass.provision(&job).await;
             }
+            acceptance = pass.acceptance(&job);
         }
         Task::Retire(why) => {
             if pass.retire(why).await {
@@ -185,12 +206,17 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
     shared.metrics.reconcile_time.observe(started.elapsed().as_secs_f64());
     let Pass { report, actions, memo, .. } = pass;
     let is_waiting = frame.as_ref().is_some_and(|frame| moving::is_being_left(&shared.state(), frame));
-    let outcome = match (report.retry, is_waiting) {
-        (true, _) => Outcome::Failed,
-        (false, true) => moving::RECHECK,
-        (false, false) => Outcome::Done,
+    let outcome = if report.retry {
+        Outcome::Failed
+    } else if report.recheck {
+        SOON
+    } else if is_waiting {
+        moving::RECHECK
+    } else {
+        Outcome::Done
     };
-    let gateways = file(&shared, &id, Progress { memo, report, frame, ..Progress::default() }, &actions);
+    let frame = if report.is_postponed { None } else { frame };
+    let gateways = file(&shared, &id, Progress { memo, report, acceptance, frame, ..Progress::default() }, &actions);
     actions.iter().for_each(|action| events::announce(&shared, &gateways, action));
     outcome
 }
@@ -212,7 +238,11 @@ fn file(shared: &Shared, id: &ProxyId, mut new: Progress, actions: &[Action]) ->
     }
     new.edits = progress.edits;
     new.since = progress.since.filter(|_| progress.frame == new.frame).or(Some(Instant::now()));
-    *progress = new;
+    let has_news = progress.acceptance != new.acceptance || progress.frame != new.frame;
+    let old = std::mem::replace(progress, new);
+    if has_news {
+        acceptance::report(shared, &state, id, &old.acceptance);
+    }
     shared.report_proxy(&state, id);
     let gateways = state.engine.proxy(id).into_iter().flat_map(|proxy| proxy.frame.gateways());
     gateways.take(10).map(|gateway| (gateway.meta.key.clone(), gateway.meta.uid.clone())).collect()

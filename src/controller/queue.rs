@@ -12,10 +12,13 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
+use super::backoff::jittered;
+
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(20);
 
-/// A job that takes longer gives its slot up, so that a hanging webhook delays no other key.
+/// A job that takes longer gives its slot up, so that a hanging webhook delays no other key. A lane has
+/// only as many such jobs as it has slots, so that a slow API server is not sent ever more.
 const SLOT_TIME: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +46,8 @@ struct Inner<K> {
     /// With the lane to return to, if it was pushed meanwhile.
     running: HashMap<K, Option<Lane>>,
     slots: [usize; 3],
+    /// Jobs that have outlasted `SLOT_TIME`.
+    slow: [usize; 3],
     timers: BTreeSet<(Instant, K)>,
     due: HashMap<K, (Instant, Lane)>,
     failures: HashMap<K, u32>,
@@ -55,6 +60,7 @@ impl<K> Default for Queue<K> {
             waiting: HashMap::new(),
             running: HashMap::new(),
             slots: [0; 3],
+            slow: [0; 3],
             timers: BTreeSet::new(),
             due: HashMap::new(),
             failures: HashMap::new(),
@@ -82,7 +88,7 @@ impl<K: Clone + Ord + Hash> Inner<K> {
         for lane in [Lane::Urgent, Lane::Normal, Lane::Later] {
             // While urgent work runs the rest only trickles, which leaves the API server to it.
             let limit = if lane != Lane::Urgent && self.slots[0] > 0 { 1 } else { limits[lane as usize] };
-            while self.slots[lane as usize] < limit {
+            while self.slots[lane as usize] < limit && self.slots[lane as usize] + self.slow[lane as usize] < 2 * limits[lane as usize] {
                 let Some(key) = self.lanes[lane as usize].pop_front() else { break };
                 if self.waiting.get(&key) == Some(&lane) {
                     self.waiting.remove(&key);
@@ -98,6 +104,11 @@ impl<K: Clone + Ord + Hash> Inner<K> {
         None
     }
 
+    fn count_as_slow(&mut self, lane: Lane) {
+        self.slots[lane as usize] -= 1;
+        self.slow[lane as usize] += 1;
+    }
+
     fn finish(&mut self, key: K, lane: Lane, outcome: Outcome, now: Instant) {
         if let Some((time, _)) = self.due.remove(&key) {
             self.timers.remove(&(time, key.clone()));
@@ -108,7 +119,7 @@ impl<K: Clone + Ord + Hash> Inner<K> {
             Outcome::After(delay) => Some((now + delay, lane)),
             Outcome::Failed => {
                 self.failures.insert(key.clone(), failures.saturating_add(1));
-                Some((now + (FIRST_BACKOFF * (1 << failures.min(16))).min(MAX_BACKOFF), Lane::Later))
+                Some((now + jittered((FIRST_BACKOFF * (1 << failures.min(16))).min(MAX_BACKOFF)), Lane::Later))
             }
         };
         if let Some((time, lane)) = timer {
@@ -135,7 +146,7 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
         self.inner().waiting.len()
     }
 
-    /// Runs `work` for each key, never twice at once, with at most `limits` jobs in each lane.
+    /// Runs `work` for each key, never twice at once, with `limits` slots in each lane.
     pub async fn run<F: Future<Output = Outcome> + Send + 'static>(self: Arc<Self>, limits: [usize; 3], work: impl Fn(K) -> F) {
         loop {
             let started = self.inner().start(limits, Instant::now());
@@ -147,14 +158,21 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
                 }
                 continue;
             };
-            // A task of its own, so that a panic fails one key and not the queue.
+            // A task of its own, so that a panic fails one key and not the queue. But see `Shared::state`.
             let mut job = tokio::spawn(work(key.clone()));
             let queue = self.clone();
             tokio::spawn(async move {
                 let early = timeout(SLOT_TIME, &mut job).await;
-                queue.inner().slots[lane as usize] -= 1;
-                queue.changed.notify_one();
-                let outcome = if let Ok(outcome) = early { outcome } else { job.await };
+                let outcome = if let Ok(outcome) = early {
+                    queue.inner().slots[lane as usize] -= 1;
+                    outcome
+                } else {
+                    queue.inner().count_as_slow(lane);
+                    queue.changed.notify_one();
+                    let outcome = job.await;
+                    queue.inner().slow[lane as usize] -= 1;
+                    outcome
+                };
                 queue.inner().finish(key, lane, outcome.unwrap_or(Outcome::Failed), Instant::now());
                 queue.changed.notify_one();
             });
@@ -181,6 +199,28 @@ mod tests {
         assert_eq!(inner.start(LIMITS, now), None);
         inner.finish("b", Lane::Urgent, Outcome::Done, now);
         assert_eq!(inner.start(LIMITS, now), Some(("b", Lane::Urgent)));
+    }
+
+    #[test]
+    fn hanging_jobs_make_room_for_others_but_only_up_to_a_bound() {
+        let (queue, now) = (Queue::default(), Instant::now());
+        (0..100).for_each(|key| queue.push(key, Lane::Normal));
+        let mut inner = queue.inner();
+        while let Some((_, lane)) = inner.start(LIMITS, now) {
+            inner.count_as_slow(lane);
+        }
+        assert_eq!(inner.running.len(), 18);
+        inner.push(100, Lane::Urgent);
+        assert_eq!(inner.start(LIMITS, now), Some((100, Lane::Urgent)));
+    }
+
+    #[test]
+    fn keys_that_fail_together_are_not_retried_together() {
+        let (queue, now) = (Queue::default(), Instant::now());
+        let mut inner = queue.inner();
+        (0..20).for_each(|key| inner.finish(key, Lane::Normal, Outcome::Failed, now));
+        let times: BTreeSet<_> = inner.timers.iter().map(|(time, _)| *time).collect();
+        assert!(times.len() > 10 && times.iter().all(|time| (now + FIRST_BACKOFF / 2..=now + FIRST_BACKOFF).contains(time)));
     }
 
     #[test]

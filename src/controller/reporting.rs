@@ -1,6 +1,7 @@
 //! The status queue: works out an object's status from the model, and writes it if it differs.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
@@ -11,7 +12,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    moving, provisioning,
+    acceptance, moving, provisioning,
     queue::Outcome,
     state::{Shared, State, Subject},
 };
@@ -129,6 +130,7 @@ fn desired(shared: &Shared, state: &State, (kind, key): &Subject, reported: &Rep
     let now = format!("{:.0}", Timestamp::now());
     let mut stamp = Stamp { generation: reported.generation, now: &now };
     let engine = &state.engine;
+    let ancestors;
     let wanted = match kind {
         Kind::GatewayClass => return Some(status::class(engine.class(key)?, old, stamp)),
         Kind::Gateway if reported.withdraw && *engine.ownership(key) == Ownership::Theirs => return Some(status::withdrawn(old)),
@@ -146,7 +148,10 @@ fn desired(shared: &Shared, state: &State, (kind, key): &Subject, reported: &Rep
             stamp.generation = resolved.route.meta.generation;
             resolved.parents.iter().map(|(index, conditions)| (resolved.route.spec.parent_refs[*index].clone(), &**conditions)).collect()
         }),
-        _ => verdicts(state, *kind, key),
+        _ => {
+            ancestors = verdicts(state, *kind, key)?;
+            ancestors.iter().map(|(reference, conditions)| (reference.clone(), &**conditions)).collect()
+        }
     };
     let speaks_for = |parent, key: &ObjectKey| engine.speaks_for(parent, key);
     Some(
@@ -162,7 +167,8 @@ fn desired(shared: &Shared, state: &State, (kind, key): &Subject, reported: &Rep
 }
 
 /// One entry for each ancestor. A policy that is in force anywhere under it counts as accepted.
-fn verdicts<'a>(state: &'a State, kind: Kind, key: &ObjectKey) -> Vec<(Reference, &'a [Condition])> {
+/// `None` while that cannot be told.
+fn verdicts<'a>(state: &'a State, kind: Kind, key: &ObjectKey) -> Option<Vec<(Reference, Cow<'a, [Condition]>)>> {
     let mut best: BTreeMap<&Subject, &[Condition]> = BTreeMap::new();
     let failures = |conditions: &[Condition]| conditions.iter().filter(|condition| !condition.status).count();
     for verdict in state.engine.verdicts(kind, key) {
@@ -171,7 +177,17 @@ fn verdicts<'a>(state: &'a State, kind: Kind, key: &ObjectKey) -> Vec<(Reference
             *known = &verdict.conditions;
         }
     }
-    best.into_iter().map(|((kind, key), conditions)| (Reference::to(*kind, key), conditions)).collect()
+    let mut entries = Vec::new();
+    for (ancestor, conditions) in best {
+        let mut conditions = Cow::Borrowed(conditions);
+        if kind == Kind::EnvoyProxy
+            && let Some(valid) = conditions.iter().position(|condition| condition.r#type == "Accepted" && condition.status)
+        {
+            conditions.to_mut()[valid] = acceptance::condition(state, key, ancestor)?;
+        }
+        entries.push((Reference::to(ancestor.0, &ancestor.1), conditions));
+    }
+    Some(entries)
 }
 
 fn situation(shared: &Shared, state: &State, proxy: &Proxy) -> Option<Situation> {
@@ -181,7 +197,7 @@ fn situation(shared: &Shared, state: &State, proxy: &Proxy) -> Option<Situation>
     Some(Situation {
         ready_pods: health.ready_pods,
         addresses: health.addresses,
-        problems: report.problems.iter().cloned().chain(health.rollout).collect(),
+        problems: report.problems.iter().cloned().chain(state.refusals.problem(id)).chain(health.rollout).collect(),
         refusal: report.rejected.clone(),
         rejection: shared.hub.rejection(id).map(|message| message.to_string()),
     })

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -10,11 +10,14 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::{
-    Options,
+    Options, acceptance,
     authority::Authorities,
+    finalizers,
+    freshness::Freshness,
     monitoring::Metrics,
     provisioning::Progress,
     queue::{Lane, Queue},
+    refusals::Refusals,
     reporting::Reported,
 };
 use crate::{
@@ -54,9 +57,13 @@ pub struct State {
     record_owners: HashMap<Arc<str>, ProxyId>,
     pub progress: HashMap<ProxyId, Progress>,
     pub reported: HashMap<Subject, Reported>,
+    pub refusals: Refusals,
+    /// The classes that have Envoy Gateway's finalizer.
+    pub finalized_classes: HashSet<ObjectKey>,
     pub authorities: Authorities,
     /// The CA Secret's resourceVersion, and whether it holds `authorities`.
     pub ca_secret: Option<(String, bool)>,
+    pub freshness: Freshness,
     /// Watches that have not finished their first list.
     pub unsynced: usize,
     /// The model has been resolved from complete inputs, so it can be acted on.
@@ -76,8 +83,11 @@ impl Shared {
             record_owners: HashMap::new(),
             progress: HashMap::new(),
             reported: HashMap::new(),
+            refusals: Refusals::default(),
+            finalized_classes: HashSet::new(),
             authorities: Authorities::default(),
             ca_secret: None,
+            freshness: Freshness::default(),
             unsynced: 0,
             is_complete: false,
             is_serving: false,
@@ -97,8 +107,16 @@ impl Shared {
         }
     }
 
+    /// A panic under this lock may have left the model half updated, so nothing may use it again. The
+    /// next task that tries ends the process, even if the panic was a job's, which the queue survives.
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().expect("an earlier panic left the state in doubt")
+    }
+
+    /// Whether this replica has long been without a watch that every proxy depends on. Another may do better.
+    pub fn is_blind(&self) -> bool {
+        let since = self.state().freshness.stale_since(|namespace| namespace == self.installation.namespace);
+        since.is_some_and(|since| since.elapsed() > self.options.lease_duration)
     }
 
     /// The state, with the model brought up to date.
@@ -152,6 +170,13 @@ impl Shared {
     pub fn on_input(&self, kind: Kind, key: &ObjectKey, object: Option<&Value>) {
         let mut state = self.state();
         state.engine.put(kind, key, object);
+        if kind == Kind::GatewayClass {
+            if object.is_some_and(finalizers::is_on) {
+                state.finalized_classes.insert(key.clone());
+            } else {
+                state.finalized_classes.remove(key);
+            }
+        }
         if Reported::is_kept_for(kind) {
             let subject = (kind, key.clone());
             match object {
@@ -226,17 +251,47 @@ impl Shared {
             id,
             Some(Accepted { owner: record.owner.clone(), settings: record.settings.clone(), gateways: record.gateways.clone() }),
         );
+        state.engine.put_container_ports(id, &record.container_ports);
         state.record_owners.insert(Record::key(&self.installation, id).name, id.clone());
         state.records.insert(id.clone(), Arc::new(record.clone()));
         self.dirty.notify_one();
     }
 
+    pub fn forget_progress(&self, state: &mut State, id: &ProxyId) {
+        if let Some(progress) = state.progress.remove(id) {
+            acceptance::report(self, state, id, &progress.acceptance);
+        }
+    }
+
     pub fn forget_proxy(&self, state: &mut State, id: &ProxyId) {
-        state.progress.remove(id);
+        self.forget_progress(state, id);
         if state.records.remove(id).is_some() {
             state.record_owners.remove(&Record::key(&self.installation, id).name);
             state.engine.put_record(id, None);
+            state.engine.put_container_ports(id, &[]);
             self.dirty.notify_one();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_state_is_never_used_after_a_panic_under_its_lock() {
+        let unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        let options = Options { http_port: 0, lease_duration: Duration::MAX, resync: Duration::MAX, ca_lifetime: Duration::MAX };
+        let shared = Shared::new(Client::connect(unused.into()).unwrap(), Installation::from_flags(&[]).unwrap(), options);
+        assert!(!shared.is_blind());
+        let job = catch_unwind(AssertUnwindSafe(|| {
+            let _state = shared.settled();
+            panic!("the engine");
+        }));
+        assert!(job.is_err());
+        // The elector asks this at every turn.
+        assert!(catch_unwind(AssertUnwindSafe(|| shared.is_blind())).is_err());
     }
 }

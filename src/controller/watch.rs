@@ -1,53 +1,45 @@
-//! List and watch. Objects arrive as JSON, so one that does not decode cannot stop a watch, and each
-//! relist is compared with what was known, so a deletion that the watch missed is still announced.
+//! List and watch. Objects arrive as JSON, so one that does not decode cannot stop a watch. After any
+//! failure a watch lists again, since a resumed one would not say when it has caught up; each list is
+//! compared with what was known, so a deletion that the watch missed is still announced.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
+    convert::Infallible,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, stream::BoxStream};
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject},
-    core::PartialObjectMeta,
-    runtime::watcher::{self, Event},
-};
-use serde_json::{Value, json};
+use futures::StreamExt;
+use kube::api::WatchEvent;
+use serde_json::Value;
+use tokio::{task::JoinSet, time::sleep};
 
-use super::{certificates, queue::Lane, state::Shared};
+use super::{
+    backoff::{Backoff, jittered},
+    certificates,
+    freshness::{Role, Source, WatchId},
+    queue::Lane,
+    state::Shared,
+};
 use crate::{
     api::{Kind, ObjectKey},
-    client::Error,
-    model::{Installation, ProxyId, json::map_at},
+    client::{self, Client, Definition, Error, Selection},
+    model::{
+        Installation, ProxyId,
+        json::{remove, text},
+    },
     provision::Record,
 };
 
-/// A page is held as JSON, which is many times the size of what is kept of it.
-const PAGE: u32 = 50;
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Input,
-    /// By label.
-    Generated,
-    /// Services are backends and generated objects, and one watch serves for both.
-    InputAndGenerated,
-    /// Metadata only: the content of the few that are referenced is read by name.
-    Material,
-    Records,
-    Authority,
-}
+/// The server ends each watch within this time, so even a quiet one shows that it is alive.
+const LIFETIME: Duration = Duration::from_secs(90);
 
-pub struct Source {
-    kind: Kind,
-    role: Role,
-    namespace: Option<String>,
-}
+/// How long after its lifetime a watch that has not ended counts as stuck.
+const GRACE: Duration = Duration::from_secs(10);
 
-pub fn sources(installation: &Installation) -> Vec<Source> {
+fn sources(installation: &Installation) -> Vec<Source> {
     let own = Some(installation.namespace.clone());
     let mut sources = vec![
         Source { kind: Kind::ConfigMap, role: Role::Records, namespace: own.clone() },
@@ -70,170 +62,203 @@ pub fn sources(installation: &Installation) -> Vec<Source> {
     sources
 }
 
-/// Logs a failure once, however often it repeats, and paces the retries.
-#[derive(Default)]
-pub struct Complaint {
-    last: String,
-    repeats: u32,
-    made: Option<Instant>,
+fn selection(installation: &Installation, source: &Source) -> Selection {
+    let all = Selection::all(source.kind, source.namespace.clone());
+    match source.role {
+        Role::Input | Role::InputAndGenerated => all,
+        Role::Generated => Selection { labels: Some(ProxyId::selector_for_any()), ..all },
+        Role::Material => Selection { metadata_only: true, ..all },
+        Role::Records => Selection { labels: Some(Record::label_selector(installation)), ..all },
+        Role::Authority => Selection { name: Some(certificates::secret_key(installation).name.to_string()), ..all },
+    }
 }
 
-impl Complaint {
-    pub async fn make(&mut self, action: &str, error: &Error) {
-        // Not at the first success: a list that works before each watch that fails would make a tight loop.
-        if self.made.replace(Instant::now()).is_some_and(|made| made.elapsed() > Duration::from_secs(60)) {
-            (self.last, self.repeats) = Default::default();
+pub fn start(shared: &Arc<Shared>, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
+    let mut by_namespace: BTreeMap<Option<String>, Vec<Source>> = BTreeMap::new();
+    for source in sources(&shared.installation) {
+        by_namespace.entry(source.namespace.clone()).or_default().push(source);
+    }
+    for sources in by_namespace.into_values() {
+        // A connection may carry as few as 100 streams, and a watch holds one for good.
+        let client = Arc::new(shared.client.with_own_connection()?);
+        for source in sources {
+            let mut state = shared.state();
+            state.unsynced += 1;
+            let watch = Watch {
+                shared: shared.clone(),
+                client: client.clone(),
+                id: state.freshness.add(source.clone(), Instant::now()),
+                role: source.role,
+                selection: selection(&shared.installation, &source),
+                known: HashSet::new(),
+                is_synced: false,
+                backoff: Backoff::default(),
+            };
+            tasks.spawn(watch.run());
         }
-        let line = format!("cannot {action}: {error}");
-        if line != self.last {
-            tracing::warn!("{line}");
-            self.last = line;
-        }
-        self.repeats = (self.repeats + 1).min(6);
-        tokio::time::sleep(Duration::from_millis(50 << self.repeats)).await;
     }
-}
-
-type Events = BoxStream<'static, watcher::Result<Event<DynamicObject>>>;
-
-pub fn events(shared: &Shared, kind: Kind, namespace: Option<&str>, config: watcher::Config, metadata_only: bool) -> Events {
-    let version = shared.client.version(kind);
-    let resource = ApiResource {
-        group: kind.group().into(),
-        version: version.into(),
-        api_version: kind.api_version_at(version),
-        kind: kind.name().into(),
-        plural: kind.plural().into(),
-    };
-    macro_rules! watch {
-        ($type:ty) => {
-            watcher::watcher(
-                match namespace {
-                    Some(namespace) => Api::<$type>::namespaced_with(shared.client.kube(), namespace, &resource),
-                    None => Api::all_with(shared.client.kube(), &resource),
-                },
-                config.page_size(PAGE),
-            )
-        };
-    }
-    if !metadata_only {
-        return watch!(DynamicObject).boxed();
-    }
-    let bare = |object: PartialObjectMeta<DynamicObject>| DynamicObject { types: None, metadata: object.metadata, data: json!({}) };
-    let convert = move |event| match event {
-        Event::Apply(object) => Event::Apply(bare(object)),
-        Event::Delete(object) => Event::Delete(bare(object)),
-        Event::InitApply(object) => Event::InitApply(bare(object)),
-        Event::Init => Event::Init,
-        Event::InitDone => Event::InitDone,
-    };
-    watch!(PartialObjectMeta<DynamicObject>).map(move |event| event.map(convert)).boxed()
-}
-
-fn into_json(mut object: DynamicObject) -> Value {
-    object.metadata.managed_fields = None;
-    map_at(&mut object.data, &[]).insert("metadata".into(), json!(object.metadata));
-    object.data
+    Ok(())
 }
 
 struct Watch {
     shared: Arc<Shared>,
-    source: Source,
+    client: Arc<Client>,
+    id: WatchId,
+    role: Role,
+    selection: Selection,
     known: HashSet<ObjectKey>,
     is_synced: bool,
-    complaint: Complaint,
-}
-
-pub async fn run(shared: Arc<Shared>, source: Source) {
-    let mut watch = Watch { shared, source, known: HashSet::new(), is_synced: false, complaint: Complaint::default() };
-    let kind = watch.source.kind;
-    loop {
-        match if kind.is_custom() { watch.shared.client.discover(kind).await } else { Ok(true) } {
-            Ok(true) => watch.follow().await,
-            Ok(false) => {
-                // Without its CRD a Gateway is unknown rather than gone.
-                let gone = if super::REQUIRED.contains(&kind) { HashSet::new() } else { std::mem::take(&mut watch.known) };
-                watch.finish_list(gone);
-                tokio::time::sleep(DISCOVERY_INTERVAL).await;
-            }
-            Err(error) => watch.complaint.make("discover the API", &error).await,
-        }
-    }
+    backoff: Backoff,
 }
 
 impl Watch {
-    /// Returns when it has to start again from discovery and a list.
-    async fn follow(&mut self) {
-        let Source { kind, role, .. } = self.source;
-        let config = watcher::Config::default();
-        let config = match role {
-            Role::Generated => config.labels(&ProxyId::selector_for_any()),
-            Role::Records => config.labels(&Record::label_selector(&self.shared.installation)),
-            Role::Authority => config.fields(&format!("metadata.name={}", certificates::secret_key(&self.shared.installation).name)),
-            _ => config,
-        };
-        let mut events = events(&self.shared, kind, self.source.namespace.as_deref(), config, role == Role::Material);
-        let mut unseen = HashSet::new();
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) => unseen.clone_from(&self.known),
-                Ok(Event::InitApply(_)) if role == Role::Material => {}
-                Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                    let object = into_json(object);
-                    let key = ObjectKey::of(&object);
-                    let key = self.known.get(&key).cloned().unwrap_or(key);
-                    unseen.remove(&key);
-                    self.deliver(&key, Some(&object));
-                    self.known.extend((role != Role::Material).then_some(key));
+    async fn run(mut self) {
+        loop {
+            let Err(error) = self.follow().await;
+            self.shared.state().freshness.mark_stale(self.id, Instant::now());
+            match error.code() {
+                // An expired resourceVersion is routine.
+                410 => sleep(jittered(Duration::from_millis(200))).await,
+                403 if self.is_namespace_gone().await => {
+                    self.forget_all();
+                    sleep(DISCOVERY_INTERVAL * 5).await;
                 }
-                Ok(Event::Delete(object)) => {
-                    let key = ObjectKey::of(&into_json(object));
-                    self.known.remove(&key);
-                    self.deliver(&key, None);
-                }
-                Ok(Event::InitDone) => self.finish_list(std::mem::take(&mut unseen)),
-                // An old resourceVersion is routine: the watcher lists again.
-                Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
-                Err(error) => {
-                    let error = describe(error);
-                    if error.code() == 403 && self.is_namespace_gone().await {
-                        let gone = std::mem::take(&mut self.known);
-                        self.finish_list(gone);
-                        return tokio::time::sleep(DISCOVERY_INTERVAL * 5).await;
-                    }
-                    self.complaint.make(&format!("watch {}", kind.plural()), &error).await;
-                    // After other errors the watcher would keep trying the same resourceVersion.
-                    if !matches!(error.code(), 0 | 429) {
-                        return;
-                    }
-                }
+                _ => self.backoff.fail(&format!("watch {}", self.selection.kind.plural()), &error).await,
             }
+        }
+    }
+
+    async fn follow(&mut self) -> client::Result<Infallible> {
+        let kind = self.selection.kind;
+        while kind.is_custom() && !self.client.discover(kind).await? {
+            self.confirm_absence().await?;
+            sleep(DISCOVERY_INTERVAL).await;
+        }
+        let mut version = self.list().await?;
+        loop {
+            let lifetime = jittered(LIFETIME);
+            let watched = tokio::time::timeout(lifetime + GRACE, self.watch(&mut version, lifetime)).await;
+            watched.map_err(|_| Error::Transport("the watch went silent".into()))??;
+        }
+    }
+
+    /// An API server that is starting leaves kinds out of discovery. To take its word would empty the
+    /// cache, and open the routes that a policy had locked.
+    async fn confirm_absence(&mut self) -> client::Result<()> {
+        if !self.is_synced || !self.known.is_empty() {
+            match self.client.definition(self.selection.kind).await? {
+                Definition::Absent => {}
+                Definition::Unusable if self.known.is_empty() => {}
+                Definition::Unusable | Definition::Served => return Err(Error::Transport("its CRD exists, but is not served".into())),
+            }
+        }
+        self.forget_all();
+        Ok(())
+    }
+
+    /// Returns the resourceVersion to watch from.
+    async fn list(&mut self) -> client::Result<String> {
+        let mut unseen = self.known.clone();
+        let mut next = None;
+        loop {
+            let page = self.client.page(&self.selection, next).await?;
+            if self.role == Role::Material {
+                self.finish_list(unseen);
+                return Ok(page.version);
+            }
+            for object in page.objects {
+                unseen.remove(&self.put(object));
+            }
+            next = page.next;
+            if next.is_none() {
+                self.finish_list(unseen);
+                return Ok(page.version);
+            }
+        }
+    }
+
+    /// Delivers events, and moves `version` on, until the server ends the watch.
+    async fn watch(&mut self, version: &mut String, lifetime: Duration) -> client::Result<()> {
+        let mut events = self.client.watch(&self.selection, version, lifetime).await?;
+        let opened = Instant::now();
+        self.mark_current();
+        while let Some(event) = events.next().await {
+            let version_of = |object: &Value| text(object, &["metadata", "resourceVersion"]).to_owned();
+            match event? {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                    *version = version_of(&object);
+                    self.put(object);
+                }
+                WatchEvent::Deleted(object) => {
+                    *version = version_of(&object);
+                    self.remove(&ObjectKey::of(&object));
+                }
+                WatchEvent::Bookmark(bookmark) => *version = bookmark.metadata.resource_version,
+                WatchEvent::Error(status) => return Err(Error::Api(status)),
+            }
+            self.mark_current();
+        }
+        if opened.elapsed() < Duration::from_secs(1) {
+            return Err(Error::Transport("the watch was closed at once".into()));
+        }
+        Ok(())
+    }
+
+    fn mark_current(&mut self) {
+        self.shared.state().freshness.mark_current(self.id, Instant::now());
+        if self.backoff.recover() {
+            tracing::info!("watching {} again", self.selection.kind.plural());
         }
     }
 
     /// A watched namespace that is deleted takes our Role with it, and must not hold up the others.
     async fn is_namespace_gone(&self) -> bool {
-        let Some(namespace) = &self.source.namespace else { return false };
-        let found = self.shared.client.list(Kind::Namespace, "", Some(("fieldSelector", &format!("metadata.name={namespace}")))).await;
-        found.is_ok_and(|found| found.is_empty())
+        let Some(namespace) = &self.selection.namespace else { return false };
+        let by_name = Selection { name: Some(namespace.clone()), ..Selection::all(Kind::Namespace, None) };
+        self.client.page(&by_name, None).await.is_ok_and(|page| page.objects.is_empty())
+    }
+
+    /// For when it is certain that there are no such objects.
+    fn forget_all(&mut self) {
+        self.finish_list(self.known.clone());
+        self.mark_current();
     }
 
     fn finish_list(&mut self, gone: HashSet<ObjectKey>) {
         for key in gone {
-            self.known.remove(&key);
-            self.deliver(&key, None);
+            self.remove(&key);
         }
         let mut state = self.shared.state();
-        if self.source.role == Role::Material {
-            let referenced = state.engine.materials().filter(|((kind, _), _)| *kind == self.source.kind);
+        if self.role == Role::Material {
+            let referenced = state.engine.materials().filter(|((kind, _), _)| *kind == self.selection.kind);
             referenced.for_each(|(subject, _)| self.shared.fetching.push(subject.clone(), Lane::Normal));
         }
-        state.unsynced -= usize::from(!std::mem::replace(&mut self.is_synced, true));
+        if !self.is_synced {
+            self.is_synced = true;
+            state.unsynced -= 1;
+        }
+    }
+
+    fn put(&mut self, mut object: Value) -> ObjectKey {
+        remove(&mut object, &["metadata", "managedFields"]);
+        let key = ObjectKey::of(&object);
+        // The known key's strings are shared with the caches.
+        let key = self.known.get(&key).cloned().unwrap_or(key);
+        self.deliver(&key, Some(&object));
+        if self.role != Role::Material {
+            self.known.insert(key.clone());
+        }
+        key
+    }
+
+    fn remove(&mut self, key: &ObjectKey) {
+        self.known.remove(key);
+        self.deliver(key, None);
     }
 
     fn deliver(&self, key: &ObjectKey, object: Option<&Value>) {
-        let (shared, kind) = (&self.shared, self.source.kind);
-        match self.source.role {
+        let (shared, kind) = (&self.shared, self.selection.kind);
+        match self.role {
             Role::Input => shared.on_input(kind, key, object),
             Role::Generated => shared.on_generated(kind, key, object),
             Role::InputAndGenerated => {
@@ -245,15 +270,5 @@ impl Watch {
             Role::Records => shared.on_record(key, object),
             Role::Authority => certificates::on_secret(shared, object),
         }
-    }
-}
-
-fn describe(error: watcher::Error) -> Error {
-    match error {
-        watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => {
-            error.into()
-        }
-        watcher::Error::WatchError(status) => Error::Api(status),
-        other => Error::Transport(other.to_string()),
     }
 }

@@ -37,6 +37,9 @@ impl Condition {
     pub const LOCKED: &str = "gatewright.dev/Locked";
     pub const CONTROLLER: &str = "gatewright.dev/Controller";
 
+    /// An Accepted condition with this reason is written as Unknown.
+    pub(crate) const PENDING: &str = "Pending";
+
     pub fn new(r#type: &'static str, status: bool, problem: Problem) -> Self {
         Self { r#type, status, reason: problem.reason, message: problem.message.into() }
     }

@@ -32,12 +32,14 @@ pub mod keys {
     pub const BOOTSTRAP: &str = "gatewright.dev/bootstrap";
     pub const CARRIED: &str = "gatewright.dev/carried";
     pub const ADOPTED_AS: &str = "gatewright.dev/adopted-as";
+    pub(crate) const KEPT_ADDRESS: &str = "gatewright.dev/kept-address";
     pub const RECORD: &str = "gatewright.dev/record-of";
 
     // Written by a Gateway's author.
     pub const PAUSED: &str = "gatewright.dev/paused";
     pub const RECREATE: &str = "gatewright.dev/recreate";
     pub const SELECTOR: &str = "gatewright.dev/selector";
+    pub(crate) const KEEP_ADDRESS: &str = "gatewright.dev/keep-address";
     pub const WAIVE: &str = "gatewright.dev/waive-policies";
     pub const ACKNOWLEDGE: &str = "gatewright.dev/acknowledge";
 }

@@ -1,11 +1,11 @@
 //! What the installer decides. `run`, `render` and `diff` share these flags.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::OnceLock};
 
 use clap::{Args, Parser, ValueEnum};
 use ipnet::IpNet;
 
-use crate::api::{Kind, ObjectKey};
+use crate::api::{Kind, ObjectKey, envoy_proxy::IpFamily};
 
 pub const XDS_PORT: u16 = 18000;
 
@@ -28,7 +28,7 @@ pub struct Installation {
     pub controller_name: String,
 
     /// Envoy image for proxies whose EnvoyProxy names none
-    #[arg(long, default_value = "envoyproxy/envoy:distroless-v1.39.3", value_name = "IMAGE")]
+    #[arg(long, default_value = "docker.io/envoyproxy/envoy:distroless-v1.39.3", value_name = "IMAGE")]
     pub proxy_image: String,
 
     /// Where proxies run
@@ -46,6 +46,10 @@ pub struct Installation {
     /// What workloads select on, for Gateways without the gatewright.dev/selector annotation
     #[arg(long, value_enum, default_value = "PodLabels")]
     pub selector: SelectorMode,
+
+    /// Make a new LoadBalancer Service ask for its predecessor's address, for Gateways without the gatewright.dev/keep-address annotation
+    #[arg(long)]
+    pub keep_address: bool,
 
     /// A range that Services' externalIPs may come from (repeatable)
     #[arg(long = "external-ip-range", value_name = "CIDR")]
@@ -74,6 +78,10 @@ pub struct Installation {
     /// Value of the pods' app.kubernetes.io/managed-by label
     #[arg(long, default_value = "gatewright", value_name = "VALUE")]
     pub pods_managed_by: String,
+
+    /// The cluster's primary IP family, once it has been asked.
+    #[arg(skip)]
+    pub ip_family: OnceLock<IpFamily>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -138,6 +146,10 @@ impl Installation {
     /// The name in the xDS server's certificate, and the audience of proxies' tokens.
     pub fn xds_name(&self) -> String {
         format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    pub(crate) fn is_ipv6_first(&self) -> bool {
+        self.ip_family.get() == Some(&IpFamily::IPv6)
     }
 
     pub fn allows_external(&self, ip: &IpAddr) -> bool {

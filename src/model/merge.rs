@@ -1,6 +1,7 @@
 //! Kubernetes' strategic merge patch, for the kinds that we generate.
 //!
-//! No crate has it with directives and null deletion. An e2e test checks it against kubectl.
+//! No crate has it with directives and null deletion. An e2e test checks it against kubectl. It differs
+//! in one way: kubectl knows a port by its number alone, and so cannot patch one for both TCP and UDP.
 
 use serde_json::{Map, Value};
 
@@ -65,7 +66,7 @@ fn merge_maps(mut target: Map<String, Value>, patch: &Map<String, Value>, parent
             (Value::Object(change), _) => Value::Object(merge_maps(into_map(old), change, field).map_err(within)?),
             (Value::Array(changes), Some(key)) => Value::Array(merge_lists(items(&old), changes, field, key).map_err(within)?),
             (Value::Array(changes), None) if (parent, field.as_str()) == ("metadata", "finalizers") => {
-                Value::Array(interleave(items(&old), changes.clone(), |item| item))
+                Value::Array(interleave(items(&old), changes.clone(), |one, other| one == other))
             }
             _ => change.clone(),
         };
@@ -73,8 +74,10 @@ fn merge_maps(mut target: Map<String, Value>, patch: &Map<String, Value>, parent
     }
     for (field, order) in patch.iter().filter_map(|(field, order)| Some((field.strip_prefix("$setElementOrder/")?, items(order)))) {
         if let (Some(key), Some(Value::Array(list))) = (merge_key(parent, field), target.get_mut(field)) {
-            let ordered = order.iter().filter_map(|entry| list.iter().find(|item| item[key] == entry[key]).cloned()).collect();
-            *list = interleave(list, ordered, |item| &item[key]);
+            let mut unordered = list.clone();
+            let take = |entry| Some(unordered.remove(unordered.iter().position(|item| selects(entry, item, key))?));
+            let ordered = order.iter().filter_map(take).collect();
+            *list = interleave(list, ordered, |one, other| is_same(one, other, key));
         }
     }
     Ok(target)
@@ -86,28 +89,37 @@ fn merge_lists(old: &[Value], changes: &[Value], field: &str, key: &str) -> Resu
     for directive in directives {
         match directive[DIRECTIVE].as_str() {
             Some("replace") => old.clear(),
-            Some("delete") if !directive[key].is_null() => old.retain(|item| item[key] != directive[key]),
+            Some("delete") if !directive[key].is_null() => old.retain(|item| !selects(directive, item, key)),
             _ => return Err(format!("{DIRECTIVE}: must be replace, or delete with a {key}")),
         }
     }
     let mut merged: Vec<Value> = Vec::new();
     for change in changes {
         let fields = change.as_object().filter(|_| !change[key].is_null()).ok_or_else(|| format!("{key}: every item needs one"))?;
-        let same = |item: &Value| item[key] == change[key];
+        let same = |item: &Value| selects(change, item, key);
         let index = merged.iter().position(same).unwrap_or_else(|| {
             merged.push(old.iter().find(|item| same(item)).cloned().unwrap_or_default());
             merged.len() - 1
         });
         merged[index] = Value::Object(merge_maps(into_map(merged[index].take()), fields, field)?);
     }
-    Ok(interleave(&old, merged, |item| &item[key]))
+    Ok(interleave(&old, merged, |one, other| is_same(one, other, key)))
+}
+
+/// Whether an entry of a patch is about `item`. One that names no protocol is about a port of any.
+fn selects(entry: &Value, item: &Value, key: &str) -> bool {
+    if entry["protocol"].is_null() { entry[key] == item[key] } else { is_same(entry, item, key) }
+}
+
+fn is_same(one: &Value, other: &Value, key: &str) -> bool {
+    let [protocol, other_protocol] = [one, other].map(|item| item["protocol"].as_str().unwrap_or("TCP"));
+    one[key] == other[key] && protocol == other_protocol
 }
 
 /// Kubernetes' order: patched items as the patch has them, and each untouched item before the
 /// first patched one that it used to precede.
-fn interleave(old: &[Value], patched: Vec<Value>, id: impl Fn(&Value) -> &Value) -> Vec<Value> {
-    let position = |item: &Value| old.iter().position(|candidate| id(candidate) == id(item));
-    // Only the first item with a key is patched: a Service may have one port for TCP and for UDP.
+fn interleave(old: &[Value], patched: Vec<Value>, is_same: impl Fn(&Value, &Value) -> bool) -> Vec<Value> {
+    let position = |item: &Value| old.iter().position(|candidate| is_same(candidate, item));
     let touched: Vec<usize> = patched.iter().filter_map(position).collect();
     let mut untouched = old.iter().enumerate().filter(|(index, _)| !touched.contains(index)).peekable();
     let mut result = Vec::new();

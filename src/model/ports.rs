@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::Settings;
 
 pub const ADMIN: u16 = 19000;
@@ -38,22 +40,39 @@ impl Protocol {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Socket {
     pub port: u16,
     pub udp: bool,
 }
 
+/// A socket, and the container port that it is bound on. Part of the stored record.
+pub(crate) type Bound = (Socket, u16);
+
 /// The container port of each socket: Envoy Gateway's, unless that is taken.
 pub fn assign(sockets: impl Iterator<Item = Socket>, settings: &Settings) -> BTreeMap<Socket, u16> {
+    reassign(sockets, settings, &[])
+}
+
+/// As [`assign`], but a socket stays where it was bound `earlier`. The Service and Envoy do not change at
+/// the same moment, so the clients of a socket that moved would reach whichever took its place.
+pub(crate) fn reassign(sockets: impl Iterator<Item = Socket>, settings: &Settings, earlier: &[Bound]) -> BTreeMap<Socket, u16> {
     let shift = !settings.kubernetes().use_listener_port_as_container_port;
+    let usual = |socket: Socket| if shift && socket.port < 1024 { socket.port + 10000 } else { socket.port };
     let mut taken: BTreeSet<Socket> = settings.reserved_ports().into_iter().map(|port| Socket { port, udp: false }).collect();
+    let mut waiting: BTreeSet<_> = sockets.collect();
     let mut assigned = BTreeMap::new();
-    let mut displaced = Vec::new();
-    for socket in sockets.collect::<BTreeSet<_>>() {
-        let port = if shift && socket.port < 1024 { socket.port + 10000 } else { socket.port };
-        if taken.insert(Socket { port, ..socket }) {
+    for &(socket, port) in earlier {
+        // A port below 1024 is left over from `useListenerPortAsContainerPort`.
+        if shift && port >= 1024 && waiting.contains(&socket) && taken.insert(Socket { port, ..socket }) {
+            waiting.remove(&socket);
             assigned.insert(socket, port);
+        }
+    }
+    let mut displaced = Vec::new();
+    for socket in waiting {
+        if taken.insert(Socket { port: usual(socket), ..socket }) {
+            assigned.insert(socket, usual(socket));
         } else {
             displaced.push(socket);
         }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ANY_HOST, Binding, Cluster, Condition, Endpoints, Problem, ProxyId, Recreate, SelectorMode, Settings,
-    ports::{Protocol, Socket},
+    ports::{self, Bound, Protocol, Socket},
 };
 use crate::api::{Kind, Labels, Meta, ObjectKey, gateway, policy::ClientTraffic};
 
@@ -33,7 +33,10 @@ pub struct Blueprint {
     pub labels: Labels,
     pub annotations: Labels,
     pub ports: Vec<(Socket, Protocol)>,
+    /// Where the ports were bound before. Empty if a new proxy would bind them the same way.
+    pub earlier_ports: Vec<Bound>,
     pub addresses: Vec<IpAddr>,
+    pub keep_address: bool,
     pub selector: SelectorMode,
     /// `None` leaves it to the installation.
     pub recreate: Option<Recreate>,
@@ -43,6 +46,10 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
+    pub(crate) fn container_ports(&self, settings: &Settings) -> BTreeMap<Socket, u16> {
+        ports::reassign(self.ports.iter().map(|(socket, _)| *socket), settings, &self.earlier_ports)
+    }
+
     /// The Gateway as an owner. Without `blockOwnerDeletion`, we need no right to its finalizers.
     pub fn gateway_reference(&self) -> serde_json::Value {
         serde_json::json!({ "apiVersion": Kind::Gateway.api_version(), "kind": "Gateway", "name": self.id.name(), "uid": self.owner })

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{json, ports};
+use super::{Installation, json, ports};
 use crate::api::{
     decode_noting_unknown,
     envoy_proxy::{
@@ -26,7 +26,6 @@ const UNUSED: &[&str] = &[
     "dynamicModules",
     "geoIP",
     "mergeBackends",
-    "shutdown.healthCheckFailureDelay",
     "telemetry.requestID",
     "telemetry.healthCheckLog",
     "telemetry.metrics.clusterStatName",
@@ -49,6 +48,12 @@ pub struct Settings {
     pub ignored: Vec<String>,
     /// How long a stopping pod keeps serving.
     pub drain: Duration,
+    /// How long a stopping pod still passes a ClientTrafficPolicy's health check.
+    pub health_check_failure_delay: Duration,
+    /// Whether the spec sets `ipFamily`.
+    pub has_ip_family: bool,
+    /// It sets none, and the cluster's primary family is IPv6.
+    pub inherits_ipv6: bool,
 }
 
 impl PartialEq for Settings {
@@ -99,7 +104,16 @@ impl Settings {
         let timeout = duration_in("spec.shutdown.drainTimeout", spec.shutdown.drain_timeout.as_deref())?;
         let minimum = duration_in("spec.shutdown.minDrainDuration", spec.shutdown.min_drain_duration.as_deref())?;
         let drain = timeout.unwrap_or(Duration::from_secs(60)).max(minimum.unwrap_or_default());
-        let mut settings = Self { source: source.to_string(), spec, ignored: Vec::new(), drain };
+        let delay = duration_in("spec.shutdown.healthCheckFailureDelay", spec.shutdown.health_check_failure_delay.as_deref())?;
+        let mut settings = Self {
+            source: source.to_string(),
+            spec,
+            ignored: Vec::new(),
+            drain,
+            health_check_failure_delay: delay.unwrap_or_default(),
+            has_ip_family: !source["ipFamily"].is_null(),
+            inherits_ipv6: false,
+        };
         settings.check()?;
         settings.check_kubernetes().map_err(|error| format!("{KUBERNETES}.{error}"))?;
         settings.check_telemetry(&mut ignored).map_err(|error| format!("spec.telemetry.{error}"))?;
@@ -108,6 +122,11 @@ impl Settings {
         }
         settings.ignored = ignored;
         Ok(settings)
+    }
+
+    pub(crate) fn for_installation(source: &Value, installation: &Installation) -> Result<Self, String> {
+        let settings = Self::new(source)?;
+        Ok(Self { inherits_ipv6: !settings.has_ip_family && installation.is_ipv6_first(), ..settings })
     }
 
     pub fn kubernetes(&self) -> &Kubernetes {
@@ -139,9 +158,19 @@ impl Settings {
         self.spec.routing_type.as_deref() == Some("Service")
     }
 
-    /// The address that stands for all of the pod's.
+    /// The address that stands for all of the pod's, by the spec alone. The bootstrap uses this, so that
+    /// the pod template is the same on every cluster.
     pub fn bind_address(&self) -> &'static str {
         if self.spec.ip_family == IpFamily::IPv4 { "0.0.0.0" } else { "::" }
+    }
+
+    /// The address of the Gateway's listeners.
+    pub(crate) fn listener_address(&self) -> &'static str {
+        if self.inherits_ipv6 { "::" } else { self.bind_address() }
+    }
+
+    pub(crate) fn prefers_ipv6(&self) -> bool {
+        self.inherits_ipv6 || self.spec.ip_family == IpFamily::IPv6
     }
 
     pub fn metrics_port(&self) -> u16 {

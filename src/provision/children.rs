@@ -199,7 +199,7 @@ impl Pass<'_> {
 
     /// Anchors new children, and hands any orphan to the workload.
     pub(super) async fn tend_children(&mut self, blueprint: &Blueprint, rendered: &Rendered) -> Result<(), Failure> {
-        let Some(workload) = rendered.objects.iter().find(|desired| desired.kind.is_workload()) else { return Ok(()) };
+        let Some(workload) = rendered.workload() else { return Ok(()) };
         let Some(workload_uid) = self.record.entry(workload.kind, &workload.key).map(|entry| entry.uid.clone()) else { return Ok(()) };
         let anchor = self.anchor(blueprint);
         let is_exposed = |child: &Observed| {

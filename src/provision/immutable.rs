@@ -8,7 +8,10 @@ use super::{drift, fields::we_own};
 use crate::{
     api::Kind,
     client::Error,
-    model::json::{digest, get, map_at, remove, set},
+    model::{
+        Installation,
+        json::{digest, get, items_mut, map_at, remove, set},
+    },
 };
 
 /// An immutable field whose live value is not the wanted one.
@@ -81,6 +84,10 @@ fn is_binding(path: &[&str], desired: &Value, live: &Value) -> bool {
         ["spec", "loadBalancerClass"] => (we_set || we_own(live, path)) && both(|service| service["spec"]["type"] == "LoadBalancer"),
         ["spec", "healthCheckNodePort"] => we_set && both(needs_health_check_port),
         ["immutable"] => live["immutable"] == true && !drift::between(&desired["data"], &live["data"]).is_empty(),
+        // Being headless is a choice and not an allocation, but the server keeps it just the same.
+        ["spec", "clusterIP"] if live["spec"]["clusterIP"] == "None" => {
+            desired["spec"]["clusterIPs"].is_null() && desired["spec"]["type"] != "ExternalName"
+        }
         // The server keeps an allocation that an apply drops.
         _ => we_set && !get(live, path).is_null(),
     }
@@ -110,16 +117,31 @@ pub fn hold(desired: &mut Value, live: &Value, changes: &[Change]) {
             ["spec", "selector"] => map_at(desired, &["spec", "template", "metadata", "labels"])
                 .extend(from["matchLabels"].as_object().cloned().unwrap_or_default()),
             ["spec", "ipFamilies"] => drop(remove(desired, &["spec", "ipFamilyPolicy"])),
+            ["spec", "clusterIP"] if from == "None" => keep_headless(desired),
             ["immutable"] => set(desired, &["data"], live["data"].clone()),
             _ => {}
         }
     }
 }
 
-/// Going back from IPv6 has to be spelled out, since the server keeps a family that an apply drops.
-pub fn spell_out_family(desired: &mut Value, live: &Value) {
-    if desired["spec"]["ipFamilies"].is_null() && live["spec"]["ipFamilies"][0] == "IPv6" && we_own(live, &["spec", "ipFamilies"]) {
-        set(desired, &["spec", "ipFamilies"], json!(["IPv4"]));
+/// Only a Service of type ClusterIP can be headless.
+fn keep_headless(service: &mut Value) {
+    let spec = map_at(service, &["spec"]);
+    spec.insert("type".into(), "ClusterIP".into());
+    spec.retain(|field, _| {
+        !field.starts_with("loadBalancer")
+            && !matches!(field.as_str(), "externalTrafficPolicy" | "allocateLoadBalancerNodePorts" | "healthCheckNodePort")
+    });
+    for port in items_mut(service, "/spec/ports") {
+        remove(port, &["nodePort"]);
+    }
+}
+
+/// Going back to the cluster's family has to be spelled out, since the server keeps one that an apply drops.
+pub fn spell_out_family(desired: &mut Value, live: &Value, installation: &Installation) {
+    let (primary, other) = if installation.is_ipv6_first() { ("IPv6", "IPv4") } else { ("IPv4", "IPv6") };
+    if desired["spec"]["ipFamilies"].is_null() && live["spec"]["ipFamilies"][0] == other && we_own(live, &["spec", "ipFamilies"]) {
+        set(desired, &["spec", "ipFamilies"], json!([primary]));
     }
 }
 

@@ -6,8 +6,10 @@ use std::{
     sync::Arc,
 };
 
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use super::address::Request;
 use crate::{
     api::{Kind, ObjectKey},
     model::{
@@ -34,15 +36,34 @@ pub struct Observed {
     pub other_owners: Box<[Box<str>]>,
     /// The bootstrap that it runs, or would start pods with.
     pub bootstrap: Option<Box<str>>,
+    /// Equal in a workload and in those of its children that have its current template.
+    pub revision: Option<Box<str>>,
     pub detail: Detail,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Detail {
     None,
-    Workload { replicas: Option<i64>, rolled_out: bool, trouble: Option<Box<str>> },
-    Service { addresses: Box<[Box<str>]>, external_ips: Box<[Box<str>]>, on_nodes: bool },
-    Pod { ready: bool, node_address: Box<str>, service_account: Box<str>, trouble: Option<Box<str>> },
+    Workload {
+        replicas: Option<i64>,
+        rolled_out: bool,
+        trouble: Option<Box<str>>,
+    },
+    Service {
+        addresses: Box<[Box<str>]>,
+        external_ips: Box<[Box<str>]>,
+        on_nodes: bool,
+        request: Option<Box<Request>>,
+    },
+    Pod {
+        ready: bool,
+        node_address: Box<str>,
+        service_account: Box<str>,
+        trouble: Option<Box<str>>,
+        /// Envoy has exited as it does when it refuses to start.
+        envoy_failed: bool,
+        stopping_since: Option<Timestamp>,
+    },
 }
 
 pub fn fingerprint(object: &Value) -> u64 {
@@ -73,6 +94,11 @@ impl Observed {
         let is_marked = annotation(object, keys::INSTALLATION) == installation_id;
         let template = if kind == Kind::Pod { object } else { &object["spec"]["template"] };
         let is_idle = kind == Kind::ReplicaSet && object["spec"]["replicas"] == 0;
+        let revision = match kind {
+            Kind::Deployment | Kind::ReplicaSet => annotation(object, keys::TEMPLATE_HASH),
+            Kind::DaemonSet => annotation(object, "deprecated.daemonset.template.generation"),
+            _ => text(object, &["metadata", "labels", "pod-template-generation"]),
+        };
         Self {
             kind,
             key: key.clone(),
@@ -85,6 +111,7 @@ impl Observed {
             controller: controllers.first().map(|owner| text(owner, &["uid"]).into()),
             other_owners: others.iter().map(|owner| text(owner, &["uid"]).into()).collect(),
             bootstrap: Some(annotation(template, keys::BOOTSTRAP)).filter(|key| !key.is_empty() && !is_idle).map(Into::into),
+            revision: (!revision.is_empty()).then(|| revision.into()),
             detail: match kind {
                 Kind::Deployment | Kind::DaemonSet => workload(kind, object),
                 Kind::Service => service(object),
@@ -92,6 +119,19 @@ impl Observed {
                 _ => Detail::None,
             },
         }
+    }
+
+    /// Whether this installation made it for an earlier Gateway of the same name, and nothing owns it now.
+    /// That is how a restore leaves it: UIDs are new, and owner references gone.
+    pub(super) fn is_restored(&self, owner: &str) -> bool {
+        Kind::GENERATED.contains(&self.kind)
+            && self.marked_for.as_deref().is_some_and(|earlier| !earlier.is_empty() && earlier != owner)
+            && self.controller.is_none()
+            && self.other_owners.is_empty()
+    }
+
+    pub(super) fn is_ready_pod(&self) -> bool {
+        matches!(self.detail, Detail::Pod { ready: true, .. }) && !self.deleting
     }
 }
 
@@ -125,7 +165,12 @@ fn service(object: &Value) -> Detail {
         "ClusterIP" => strings(&spec["clusterIPs"]),
         _ => Box::default(),
     };
-    Detail::Service { addresses, external_ips: strings(&spec["externalIPs"]), on_nodes: spec["type"] == "NodePort" }
+    Detail::Service {
+        addresses,
+        external_ips: strings(&spec["externalIPs"]),
+        on_nodes: spec["type"] == "NodePort",
+        request: Request::of(object).map(Box::new),
+    }
 }
 
 /// The wording stays the same through back-off cycles, so that status is not rewritten for each.
@@ -143,12 +188,24 @@ fn pod(object: &Value) -> Detail {
         }
     });
     let unplaced = condition(object, "PodScheduled", "False").map(|condition| text(condition, &["message"]).to_owned());
+    let envoy_failed = items(&status["containerStatuses"]).iter().any(|container| {
+        let has_exited = ["state", "lastState"].iter().any(|state| container[state]["terminated"]["exitCode"] == 1);
+        container["name"] == "envoy" && container["ready"] == false && has_exited
+    });
     Detail::Pod {
+        envoy_failed,
+        stopping_since: stopping_since(object),
         ready: condition(object, "Ready", "True").is_some(),
         node_address: text(status, &["hostIP"]).into(),
         service_account: text(object, &["spec", "serviceAccountName"]).into(),
         trouble: stuck.or(unplaced).map(Into::into),
     }
+}
+
+/// A deletion's timestamp is the end of the grace period.
+fn stopping_since(pod: &Value) -> Option<Timestamp> {
+    let deadline: Timestamp = text(pod, &["metadata", "deletionTimestamp"]).parse().ok()?;
+    deadline.checked_sub(SignedDuration::from_secs(pod["metadata"]["deletionGracePeriodSeconds"].as_i64()?)).ok()
 }
 
 #[derive(Default)]
@@ -220,7 +277,7 @@ impl Health {
                     unfinished = Some(format!("{} {}", object.kind, object.key));
                     troubles.extend(trouble);
                 }
-                Detail::Service { addresses, external_ips, on_nodes } if is_ours(object) => {
+                Detail::Service { addresses, external_ips, on_nodes, .. } if is_ours(object) => {
                     health.addresses.extend(addresses.iter().chain(external_ips).map(ToString::to_string));
                     on_any_node |= on_nodes;
                 }

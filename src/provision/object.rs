@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{
+    address,
     allocations::Allocations,
     fields, immutable,
     pass::{Cause, Failure, Job, Pass},
@@ -14,10 +15,10 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{self, Error, Mode},
+    client::{self, Error, Mode, Selection},
     model::{
         Blueprint, Problem, Settings,
-        json::{annotation, set, text, uid},
+        json::{annotation, items, set, text, uid},
         keys,
     },
     render::Desired,
@@ -41,10 +42,7 @@ impl Pass<'_> {
         desired: &Desired,
     ) -> Result<(Option<Value>, Option<Problem>), Failure> {
         let Desired { kind, key, .. } = desired;
-        let is_new = self.record.entry(*kind, key).is_none() && self.watched(*kind, key).is_none();
-        // A create cannot overwrite, so a first one needs no read; a clash is not probed with writes again.
-        let mut live =
-            if is_new && self.record.stored.is_none() && !desired.may_borrow { None } else { self.client.get(*kind, key).await? };
+        let mut live = self.read(blueprint, desired).await?;
         let mut has_claimed = false;
         for _ in 0..MAX_STEPS {
             let plan = plan(&self.context(blueprint), desired, live.as_ref());
@@ -52,10 +50,8 @@ impl Pass<'_> {
             let result = match &plan.step {
                 Step::Borrow => return Ok((None, None)),
                 Step::Clash => {
-                    return Err(Failure::Blocked(Problem::new(
-                        "NameClash",
-                        format!("{kind} {key} exists and is not Gatewright's; rename or remove it"),
-                    )));
+                    let whose = plan::describe_clash(self.installation, &blueprint.id, &old);
+                    return Err(Failure::Blocked(Problem::new("NameClash", format!("{kind} {key} exists and {whose}"))));
                 }
                 Step::Wait(finalizers) => {
                     return Err(Failure::Blocked(Problem::new(
@@ -102,6 +98,22 @@ impl Pass<'_> {
         Err(Failure::Blocked(Problem::new("WriteFailed", format!("{kind} {key} keeps changing under us"))))
     }
 
+    async fn read(&mut self, blueprint: &Blueprint, desired: &Desired) -> Result<Option<Value>, Failure> {
+        let Desired { kind, key, .. } = desired;
+        let looks_absent = self.watched(*kind, key).is_none() && !desired.may_borrow;
+        // A create cannot overwrite, so a first one needs no read; a clash is not probed with writes again.
+        if looks_absent && self.record.entry(*kind, key).is_none() && self.record.stored.is_none() {
+            return Ok(None);
+        }
+        if !looks_absent || self.is_wanted {
+            return Ok(self.client.get(*kind, key).await?);
+        }
+        // A create will need both, and a heal should not wait for one after the other.
+        let (live, gateway) = tokio::join!(self.client.get(*kind, key), self.confirm_gateway(blueprint));
+        self.is_wanted = gateway.is_ok();
+        Ok(live?)
+    }
+
     fn remember(&mut self, desired: &Desired, plan: &Plan, live: &Value) {
         let entry = self.record.claim(desired.kind, &desired.key, uid(live));
         entry.declared_replicas = desired.object["spec"]["replicas"].as_i64();
@@ -134,13 +146,17 @@ impl Pass<'_> {
 
     async fn create(&mut self, blueprint: &Blueprint, desired: &Desired, plan: &Plan) -> Result<Value, Failure> {
         let Desired { kind, key, .. } = desired;
+        if !self.is_wanted {
+            self.confirm_gateway(blueprint).await?;
+            self.is_wanted = true;
+        }
         let entry = self.record.entry(*kind, key).cloned();
         let replacing = entry.as_ref().and_then(|entry| entry.replacing.clone());
         let mut object = plan.object.clone();
         plan::carry(&mut object, replacing.iter().flat_map(|replacing| replacing.carried.clone()));
         let (stored, note) = match kind {
             Kind::Deployment | Kind::DaemonSet => self.create_workload(blueprint, *kind, object, entry.is_some()).await?,
-            Kind::Service => self.create_service(object, replacing.is_some()).await?,
+            Kind::Service => self.create_service(blueprint, object, replacing.is_some()).await?,
             _ => (self.create_only(*kind, object).await?, ""),
         };
         self.remember(desired, plan, &stored);
@@ -165,8 +181,18 @@ impl Pass<'_> {
         self.client.apply(kind, &object, Mode::Write).await
     }
 
-    async fn create_service(&self, mut service: Value, is_replacement: bool) -> Result<(Value, &'static str), Failure> {
-        let mut note = if service["spec"]["type"] == "LoadBalancer" { "; its load balancer's address may change" } else { "" };
+    async fn create_service(
+        &self,
+        blueprint: &Blueprint,
+        mut service: Value,
+        is_replacement: bool,
+    ) -> Result<(Value, &'static str), Failure> {
+        self.ask_for_last_address(blueprint, &mut service);
+        let mut note = match text(&service, &["spec", "type"]) {
+            "LoadBalancer" if address::is_asking(&service) => "; it asks for the address that it had",
+            "LoadBalancer" => "; its load balancer's address may change",
+            _ => "",
+        };
         let Some(allocations) = &self.record.allocations else { return Ok((self.create_only(Kind::Service, service).await?, note)) };
         allocations.carry_into(&mut service);
         let started = tokio::time::Instant::now();
@@ -186,6 +212,8 @@ impl Pass<'_> {
                 if !is_carried {
                     allocations.carry_into(&mut service);
                 }
+            } else if error.is_refusal() && address::withdraw(&mut service) {
+                note = "; it may not ask for the address that it had, so that may change";
             } else {
                 return Err(error.into());
             }
@@ -238,21 +266,34 @@ impl Pass<'_> {
             Allocations::unpin(&mut probe, |value| own.includes(value));
             // A dry run does not try to allocate an address.
             let ip = text(&probe, &["spec", "clusterIP"]);
-            if ip.parse::<std::net::IpAddr>().is_ok() {
-                let holders =
-                    self.client.list_watched(self.installation, kind, Some(("fieldSelector", &format!("spec.clusterIP={ip}")))).await?;
-                if !holders.is_empty() {
-                    return Err(Failure::Blocked(Problem::new(
-                        "WriteFailed",
-                        format!("Service {}: spec.clusterIP: another Service has {ip}", ObjectKey::of(live)),
-                    )));
-                }
+            if ip.parse::<std::net::IpAddr>().is_ok() && self.is_cluster_ip_taken(ip).await? {
+                let message = format!("Service {}: spec.clusterIP: another Service has {ip}", ObjectKey::of(live));
+                return Err(Failure::Blocked(Problem::new("WriteFailed", message)));
             }
         }
         match self.client.create(kind, &probe, Mode::DryRun).await {
             Err(error) if error.code() == 409 || (error.code() == 403 && quota::fits_without(live, &error.to_string())) => Ok(()),
             result => Ok(result.map(drop)?),
         }
+    }
+
+    /// Page by page, because the field selector for this needs Kubernetes 1.31.
+    async fn is_cluster_ip_taken(&self, ip: &str) -> client::Result<bool> {
+        for namespace in self.installation.scopes(Kind::Service) {
+            let services = Selection::all(Kind::Service, namespace);
+            let mut next = None;
+            loop {
+                let page = self.client.page(&services, next).await?;
+                if page.objects.iter().flat_map(|service| items(&service["spec"]["clusterIPs"])).any(|held| held == ip) {
+                    return Ok(true);
+                }
+                next = page.next;
+                if next.is_none() {
+                    break;
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Asks the API server whether it would take new settings, before they replace the accepted ones.

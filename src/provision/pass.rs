@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{
     inventory::{Detail, Observed, fingerprint},
@@ -12,7 +13,7 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     client::{self, Client, Mode},
-    model::{Blueprint, Installation, Problem, Roster, Settings, json::digest},
+    model::{Answers, Blueprint, Installation, Problem, Roster, Settings, json::digest},
     render::{self, Desired, Inputs, Rendered},
 };
 
@@ -21,6 +22,7 @@ pub struct Job {
     pub candidate: Option<Arc<Settings>>,
     pub ca_bundle: Arc<str>,
     pub gateways: Roster,
+    pub answers: Answers,
 }
 
 /// What a pass remembers for the next, to save reads. Losing it costs only those reads.
@@ -29,6 +31,13 @@ pub struct Memo {
     pub(super) settled: Vec<Settled>,
     /// Fingerprints of children that have been patched, while the watch has yet to show it.
     pub(super) patched: Vec<u64>,
+    pub(super) trial_started: Option<Instant>,
+}
+
+impl Memo {
+    pub(super) fn forget(&mut self, kind: Kind) {
+        self.settled.retain(|settled| settled.kind != kind);
+    }
 }
 
 /// An object that was as wanted, and how the watch shows it while it stays so.
@@ -47,6 +56,7 @@ pub enum Cause {
     Immutable,
     Unwanted,
     Takeover,
+    AddressLost,
 }
 
 /// Something done that deserves an Event.
@@ -64,6 +74,12 @@ pub struct Report {
     pub rejected: Option<Problem>,
     /// No watch event will say when to try again.
     pub retry: bool,
+    /// It waits for a time to pass.
+    pub recheck: bool,
+    /// The objects have not been looked at, because Envoy has yet to answer to new parameters.
+    pub is_postponed: bool,
+    /// What Envoy has against parameters that stay on trial.
+    pub objection: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -84,6 +100,8 @@ pub struct Pass<'a> {
     saved: Record,
     /// Makes a changed record known at once, since pods authenticate against it.
     on_save: &'a (dyn Fn(&Record) + Sync),
+    /// A live read has shown that the Gateway exists.
+    pub(super) is_wanted: bool,
     pub report: Report,
     pub actions: Vec<Action>,
 }
@@ -105,6 +123,7 @@ impl<'a> Pass<'a> {
             saved: record.clone(),
             record,
             on_save,
+            is_wanted: false,
             report: Report::default(),
             actions: Vec::new(),
         }
@@ -114,48 +133,48 @@ impl<'a> Pass<'a> {
         if job.blueprint.ending {
             return;
         }
-        self.record.recover(&self.observed);
+        self.record.pass_to(&job.blueprint.owner);
+        self.record.reclaim(&job.blueprint.namespace, &self.observed);
         let blueprint = self.record.adapt(&job.blueprint);
-        if self.record.owner != blueprint.owner {
-            // A new Gateway under an old name inherits the objects, but not the parameters.
-            self.record.owner.clone_from(&blueprint.owner);
-            self.record.settings = None;
-        }
         self.record.gateways = job.gateways.clone();
         let result = if blueprint.paused {
             self.report.problems.push(Problem::new("Paused", "the gatewright.dev/paused annotation stops all provisioning"));
-            self.rest().await
+            self.rest(job, &blueprint).await
         } else {
             self.converge(job, &blueprint).await
         };
         self.note("", result);
+        self.report_rejection(job);
         if self.record != self.saved {
             // What was learnt did not reach the record, so it has to be read again.
             self.memo = Memo::default();
         }
     }
 
-    async fn rest(&mut self) -> Result<(), Failure> {
+    async fn rest(&mut self, job: &Job, blueprint: &Blueprint) -> Result<(), Failure> {
         self.release_children(|_| true).await?;
+        // After a restore, pods are there before the record that lets them in.
+        let has_pods = self.observed.iter().any(|pod| pod.kind == Kind::Pod && *pod.key.namespace == *blueprint.namespace);
+        if let Some(candidate) = &job.candidate
+            && has_pods
+            && self.record.service_accounts.is_empty()
+        {
+            self.record.service_accounts.push(self.render(job, blueprint, candidate)?.service_account);
+        }
         // Gateways still join and leave a paused fleet.
-        if self.record.stored.is_some() { self.save().await } else { Ok(()) }
+        if self.record.stored.is_some() || !self.record.service_accounts.is_empty() { self.save().await } else { Ok(()) }
     }
 
     async fn converge(&mut self, job: &Job, blueprint: &Blueprint) -> Result<(), Failure> {
         let previous = self.record.settings.clone();
-        if let Some(candidate) = job.candidate.as_ref().filter(|candidate| Some(*candidate) != previous.as_ref()) {
-            match self.vet(job, blueprint, candidate).await {
-                Ok(()) => self.record.settings = Some(candidate.clone()),
-                Err(failure) => {
-                    self.report.retry = true;
-                    match failure {
-                        Failure::Blocked(problem) => self.report.rejected = Some(problem),
-                        Failure::Api(error) => self.note("checking new parameters", Err(error.into())),
-                    }
-                }
-            }
-        }
+        self.choose_settings(job, blueprint).await;
         let Some(settings) = self.record.settings.clone() else { return self.save().await };
+        if self.awaits_answer(job, blueprint, &settings) {
+            self.report.is_postponed = true;
+            self.report.recheck = true;
+            return self.save().await;
+        }
+        self.record.container_ports = blueprint.container_ports(&settings).into_iter().collect();
         let mut rendered = self.render(job, blueprint, &settings)?;
         if self.track_template(&rendered).await? {
             rendered = self.render(job, blueprint, &settings)?;
@@ -186,6 +205,10 @@ impl<'a> Pass<'a> {
         }
         let result = self.tend_children(blueprint, &rendered).await;
         self.note("protecting pods", result);
+        let result = self.tend_address(blueprint, &rendered).await;
+        self.note("keeping the address", result);
+        let result = self.conclude_trial(job, blueprint, &rendered).await;
+        self.note("reading why Envoy does not start", result);
         if complete {
             let result = self.prune(blueprint, &rendered).await;
             self.note("removing what is no longer wanted", result);
@@ -263,9 +286,8 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn is_rolled_out(&self, rendered: &Rendered) -> bool {
-        let mut workloads = rendered.objects.iter().filter(|desired| desired.kind.is_workload());
-        workloads
-            .any(|desired| self.current(desired).is_some_and(|object| matches!(object.detail, Detail::Workload { rolled_out: true, .. })))
+        let workload = rendered.workload().and_then(|desired| self.current(desired));
+        workload.is_some_and(|object| matches!(object.detail, Detail::Workload { rolled_out: true, .. }))
     }
 
     /// Reads the object only if the watch or the inputs say that something may have changed.
@@ -306,7 +328,11 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn announce(&mut self, kind: Kind, cause: Cause, message: String) {
-        tracing::info!(proxy = %self.record.proxy, "{message}");
+        if cause == Cause::AddressLost {
+            tracing::warn!(proxy = %self.record.proxy, "{message}");
+        } else {
+            tracing::info!(proxy = %self.record.proxy, "{message}");
+        }
         self.actions.push(Action { kind, cause, message });
     }
 }

@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{
-    drift, fields,
+    address, drift, fields,
     immutable::{self, Change},
     record::Record,
 };
 use crate::{
     api::{Kind, ObjectKey},
     model::{
-        Blueprint, Installation, Problem, Recreate,
+        Blueprint, Installation, Problem, ProxyId, Recreate,
         json::{annotation, digest, get, items, remove, set},
         keys,
     },
@@ -92,7 +92,7 @@ pub fn plan(context: &Context, desired: &Desired, live: Option<&Value>) -> Plan 
         return finish(if desired.may_borrow { Step::Borrow } else { Step::Clash }, object, None);
     }
 
-    immutable::spell_out_family(&mut object, live);
+    immutable::spell_out_family(&mut object, live, context.installation);
     let changes = immutable::changes(kind, &object, live);
     let mut held = None;
     if !changes.is_empty() {
@@ -114,12 +114,29 @@ pub fn plan(context: &Context, desired: &Desired, live: Option<&Value>) -> Plan 
 
     let mut plan = finish(Step::Keep, object, held);
     keep_carried(&mut plan.object, live);
+    address::keep_asking(&mut plan.object, live);
     let drift = drift::between(&plan.object, live);
     let is_admitted = || entry.is_some_and(|entry| entry.admitted == admitted(&plan.object, live));
     if fields::is_inherited(live) || (!drift.is_empty() && !is_admitted()) {
         plan.step = Step::Apply(drift.into_iter().map(|(path, _)| path).filter(|path| !path.contains(keys::PREFIX)).collect());
     }
     plan
+}
+
+/// Whose the object in a proxy's way is, going by its marks, and what to do about it.
+pub fn describe_clash(installation: &Installation, id: &ProxyId, live: &Value) -> String {
+    const RENAME: &str = "give this one another name in its EnvoyProxy";
+    let made_by = annotation(live, keys::INSTALLATION);
+    match ProxyId::of(live) {
+        Some(other) if other != *id && made_by == installation.id() => format!("belongs to proxy {other}; {RENAME}"),
+        Some(_) if !made_by.is_empty() && made_by != installation.id() => {
+            format!("belongs to the Gatewright installation {made_by}; install under that namespace and name, or {RENAME}")
+        }
+        Some(_) if live["metadata"]["labels"][keys::MANAGED_BY] == "envoy-gateway" && made_by.is_empty() => {
+            "is Envoy Gateway's; the installer can adopt it with takeOverFrom".into()
+        }
+        _ => "is not Gatewright's; rename or remove it".into(),
+    }
 }
 
 pub fn describe(changes: &[Change]) -> String {

@@ -8,13 +8,19 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{allocations::Allocations, inventory::Observed};
+use super::{
+    address::Granted,
+    allocations::Allocations,
+    inventory::Observed,
+    trial::{Rejected, Trial},
+};
 use crate::{
     api::{Kind, ObjectKey},
     model::{
         Blueprint, Installation, ProxyId, Recreate, Roster, Settings,
         json::{annotation, digest, text, uid},
         keys,
+        ports::Bound,
     },
 };
 
@@ -30,15 +36,26 @@ pub struct Record {
     version: u64,
     pub proxy: ProxyId,
     pub owner: String,
-    /// The last accepted parameters. They are stored under a key of their own.
+    /// The parameters in force. They are stored under a key of their own.
     #[serde(skip)]
     pub settings: Option<Arc<Settings>>,
+    /// Set until Envoy has taken those parameters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) trial: Option<Box<Trial>>,
+    /// The parameters that are asked for, if Envoy has rejected them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) rejected: Option<Box<Rejected>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub gateways: Roster,
     #[serde(default)]
     pub objects: Vec<Entry>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub allocations: Option<Box<Allocations>>,
+    /// The load balancer's address, under `keepAddress`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) address: Option<Box<Granted>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) container_ports: Vec<Bound>,
     #[serde(default)]
     pub bootstrap: String,
     /// By key, while pods still start from them, so that a healed ConfigMap has them too.
@@ -109,9 +126,13 @@ impl Record {
             proxy,
             owner,
             settings: None,
+            trial: None,
+            rejected: None,
             gateways: Roster::default(),
             objects: Vec::new(),
             allocations: None,
+            address: None,
+            container_ports: Vec::new(),
             bootstrap: String::new(),
             older_bootstraps: BTreeMap::new(),
             service_accounts: Vec::new(),
@@ -157,11 +178,12 @@ impl Record {
         })
     }
 
-    /// The blueprint under the name that the objects were adopted with, if they were.
+    /// The blueprint with the ports as they are bound, and under the name that the objects were adopted with.
     pub fn adapt(&self, blueprint: &Blueprint) -> Blueprint {
         Blueprint {
             name: self.adopted_as.clone().unwrap_or(blueprint.name.clone()),
             adopted: self.adopted_as.is_some(),
+            earlier_ports: self.container_ports.clone(),
             ..blueprint.clone()
         }
     }
@@ -171,6 +193,31 @@ impl Record {
         // A taken-over load balancer's address is in DNS already.
         let ceiling = if self.adopted_as.is_some() { Recreate::Workloads } else { Recreate::Always };
         asked.unwrap_or(installation.recreate.min(ceiling))
+    }
+
+    /// A new Gateway under an old name inherits the objects, but not the parameters.
+    pub(crate) fn pass_to(&mut self, owner: &str) {
+        if self.owner != owner {
+            owner.clone_into(&mut self.owner);
+            self.settings = None;
+            self.trial = None;
+            self.rejected = None;
+        }
+    }
+
+    /// Enters the objects that a backup has brought back, and what they know that a lost record does not.
+    /// Only those in the proxy's own `namespace` count: anyone can put the marks on an object elsewhere.
+    pub(crate) fn reclaim(&mut self, namespace: &str, observed: &[Arc<Observed>]) {
+        let at_home: Vec<_> = observed.iter().filter(|object| *object.key.namespace == *namespace).cloned().collect();
+        self.recover(&at_home);
+        for object in at_home {
+            if object.is_restored(&self.owner) && !self.holds(&object.uid) {
+                self.claim(object.kind, &object.key, &object.uid);
+                if self.adopted_as.is_none() {
+                    self.adopted_as = object.adopted_as.as_deref().map(str::to_owned);
+                }
+            }
+        }
     }
 
     /// Takes from the live objects what a lost record knew and nothing else can tell.

@@ -42,9 +42,19 @@ impl Pass<'_> {
             .collect()
     }
 
+    /// The Gateway that the proxy is made for, read live: the watch may be stale without our knowing yet.
+    pub(super) async fn confirm_gateway(&self, blueprint: &Blueprint) -> Result<Value, Failure> {
+        let is_the_one = |gateway: &Value| match blueprint.id {
+            ProxyId::Gateway(_) => uid(gateway) == blueprint.owner && gateway["metadata"]["deletionTimestamp"].is_null(),
+            ProxyId::Fleet(_) => true,
+        };
+        let gateway = self.client.get(Kind::Gateway, &blueprint.steward).await?.filter(is_the_one);
+        gateway.ok_or_else(|| Failure::Blocked(Problem::new("Terminating", format!("Gateway {} has been deleted", blueprint.steward))))
+    }
+
     /// An annotation that holds us back may be on its way, behind the edit that it was applied with.
     pub(super) async fn confirm_permission(&self, blueprint: &Blueprint) -> Result<(), Failure> {
-        let gateway = self.client.get(Kind::Gateway, &blueprint.steward).await?.unwrap_or_default();
+        let gateway = self.confirm_gateway(blueprint).await?;
         let asked = gateway["metadata"]["annotations"][keys::RECREATE].as_str().map(Recreate::read);
         if self.record.policy(self.installation, asked) < self.context(blueprint).policy() || annotation(&gateway, keys::PAUSED) == "true" {
             let message = format!("the annotations of Gateway {} have just changed", blueprint.steward);
@@ -107,7 +117,7 @@ impl Pass<'_> {
                 self.remove(kind, &key).await?;
             }
         }
-        let workload = rendered.objects.iter().find(|desired| desired.kind.is_workload());
+        let workload = rendered.workload();
         let adoptable = |kind, key: &ObjectKey| {
             workload.is_some_and(|workload| kinds_under(workload.kind).contains(&kind) && workload.key.namespace == key.namespace)
         };

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     api::{Kind, Meta, ObjectKey},
+    client::{self, Client},
     model::{
         Blueprint, Installation, Problem, ProxyId,
         json::{digest, text},
@@ -86,6 +87,23 @@ pub fn adopt(installation: &Installation, blueprint: &Blueprint, objects: &[&Obs
     Ok(())
 }
 
+/// Whether nothing of a proxy is left as Envoy Gateway wrote it.
+pub(crate) fn is_complete(installation: &Installation, id: &ProxyId, record: Option<&Record>, observed: &[Arc<Observed>]) -> bool {
+    let blank = Record::new(id.clone(), String::new());
+    let record = record.unwrap_or(&blank);
+    legacy_objects(installation, record, observed).is_empty()
+        && !observed.iter().any(|object| object.is_legacy && record.holds(&object.uid))
+}
+
+/// Whether the Lease of the Envoy Gateway in the namespace `origin` is live.
+pub(crate) async fn is_running(client: &Client, origin: &str) -> client::Result<bool> {
+    let lease = client.get(Kind::Lease, &ObjectKey::new(origin, LEASE)).await?.unwrap_or_default();
+    let duration = SignedDuration::from_secs(lease["spec"]["leaseDurationSeconds"].as_i64().unwrap_or(15));
+    let renewed = text(&lease, &["spec", "renewTime"]).parse::<Timestamp>();
+    Ok(!text(&lease, &["spec", "holderIdentity"]).is_empty()
+        && renewed.is_ok_and(|renewed| Timestamp::now().duration_since(renewed) < duration))
+}
+
 impl Pass<'_> {
     /// Adopts the proxy if there is one to adopt. Returns false if provisioning must not go on.
     pub async fn take_over(&mut self, blueprint: &Blueprint, unacknowledged: Option<Problem>) -> bool {
@@ -101,12 +119,7 @@ impl Pass<'_> {
         let concerned = (!objects.is_empty() || self.record.adopted_as.is_some()) && !blueprint.paused;
         let Some(origin) = self.installation.take_over_from.as_deref().filter(|_| concerned) else { return Ok(()) };
         // Also after adoption: the two controllers would undo each other's writes.
-        let lease = self.client.get(Kind::Lease, &ObjectKey::new(origin, LEASE)).await?.unwrap_or_default();
-        let duration = SignedDuration::from_secs(lease["spec"]["leaseDurationSeconds"].as_i64().unwrap_or(15));
-        let renewed = text(&lease, &["spec", "renewTime"]).parse::<Timestamp>();
-        if !text(&lease, &["spec", "holderIdentity"]).is_empty()
-            && renewed.is_ok_and(|renewed| Timestamp::now().duration_since(renewed) < duration)
-        {
+        if is_running(self.client, origin).await? {
             return Err(Failure::Blocked(Problem::new(
                 "TakeoverBlocked",
                 format!("Envoy Gateway is running: Lease {origin}/{LEASE} is live"),

@@ -207,17 +207,20 @@ fn metrics_listener(settings: &Settings) -> Value {
 pub fn readiness_listener(installation: &Installation, settings: &Settings, bootstrap: &Value) -> Value {
     let route = json!({ "match": { "path": "/ready" }, "direct_response": { "status": 200 } });
     let mut listener = helper_listener("gatewright-readiness", socket("$(ENVOY_POD_IP)", settings.readiness_port()), route, None);
-    let dynamic = &bootstrap["dynamic_resources"];
-    let server = &dynamic["ads_config"]["grpc_services"][0]["envoy_grpc"]["cluster_name"];
-    let is_ours = |cluster: &Value| cluster["name"] == *server && overrides::host_of(cluster).starts_with(&installation.xds_name());
-    if items(&bootstrap["static_resources"]["clusters"]).iter().any(is_ours)
-        && ["lds_config", "cds_config"].iter().all(|source| dynamic[source]["ads"].is_object())
-    {
+    if uses_our_xds(installation, bootstrap) {
         let manager = &mut listener["filter_chains"][0]["filters"][0]["typed_config"];
         manager["route_config"] = Value::Null;
         manager["rds"] = json!({ "route_config_name": READY_TABLE, "config_source": from_ads() });
     }
     without_nulls(listener)
+}
+
+pub fn uses_our_xds(installation: &Installation, bootstrap: &Value) -> bool {
+    let dynamic = &bootstrap["dynamic_resources"];
+    let server = &dynamic["ads_config"]["grpc_services"][0]["envoy_grpc"]["cluster_name"];
+    let is_ours = |cluster: &Value| cluster["name"] == *server && overrides::host_of(cluster).starts_with(&installation.xds_name());
+    items(&bootstrap["static_resources"]["clusters"]).iter().any(is_ours)
+        && ["lds_config", "cds_config"].iter().all(|source| dynamic[source]["ads"].is_object())
 }
 
 fn overload_manager(settings: &Settings) -> Value {

@@ -45,6 +45,14 @@ pub struct Rendered {
     pub bootstrap_key: String,
     /// The account that the pods run as.
     pub service_account: ObjectKey,
+    /// False if the user's bootstrap names an xDS server of their own.
+    pub uses_our_xds: bool,
+}
+
+impl Rendered {
+    pub(crate) fn workload(&self) -> Option<&Desired> {
+        self.objects.iter().find(|desired| desired.kind.is_workload())
+    }
 }
 
 pub fn bootstrap_key(content: &str) -> String {
@@ -80,7 +88,7 @@ pub fn proxy(inputs: &Inputs) -> Result<Rendered, String> {
     // A Service must have a port. With no usable listener the live one is left as it is.
     let service = (!blueprint.ports.is_empty()).then(|| service::build(inputs)).transpose()?;
     let objects = [account, config, workload].into_iter().chain(service).chain(scaling).collect();
-    Ok(Rendered { objects, bootstrap_key, service_account })
+    Ok(Rendered { objects, bootstrap_key, service_account, uses_our_xds: bootstrap::uses_our_xds(inputs.installation, &bootstrap) })
 }
 
 /// Whether these settings can be rendered at all, tried on a stand-in Gateway.
@@ -97,7 +105,9 @@ pub fn check(installation: &Installation, settings: &Settings) -> Result<(), Str
         labels: BTreeMap::new(),
         annotations: BTreeMap::new(),
         ports: vec![(Socket { port: 80, udp: false }, Protocol::Http)],
+        earlier_ports: Vec::new(),
         addresses: Vec::new(),
+        keep_address: false,
         selector: SelectorMode::PodLabels,
         recreate: None,
         paused: false,

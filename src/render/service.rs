@@ -10,16 +10,13 @@ use crate::{
         Kind,
         envoy_proxy::{IpFamily, ServiceType},
     },
-    model::{
-        json::{items, items_mut, map_at, set},
-        ports,
-    },
+    model::json::{items, items_mut, map_at, set},
 };
 
 pub fn build(inputs: &Inputs) -> Result<Desired, String> {
     let Inputs { blueprint, settings, installation, .. } = inputs;
     let service = &settings.kubernetes().envoy_service;
-    let targets = ports::assign(blueprint.ports.iter().map(|(socket, _)| *socket), settings);
+    let targets = blueprint.container_ports(settings);
     let ports = blueprint.ports.iter().map(|(socket, protocol)| {
         let name = format!("{}-{}", protocol.name(), socket.port);
         json!({ "name": name, "port": socket.port, "protocol": if socket.udp { "UDP" } else { "TCP" }, "targetPort": targets.get(socket) })
@@ -28,6 +25,7 @@ pub fn build(inputs: &Inputs) -> Result<Desired, String> {
     let requested = requested.first().map(IpAddr::to_string);
     let (balanced, internal) = (service.r#type == ServiceType::LoadBalancer, service.r#type == ServiceType::ClusterIP);
     let (families, family_policy) = match settings.spec.ip_family {
+        IpFamily::IPv4 if settings.has_ip_family => (json!(["IPv4"]), None),
         IpFamily::IPv4 => (Value::Null, None),
         IpFamily::IPv6 => (json!(["IPv6"]), Some("SingleStack")),
         IpFamily::DualStack => (json!(["IPv4", "IPv6"]), Some("RequireDualStack")),

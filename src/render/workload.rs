@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::{Desired, Inputs, bootstrap, overrides, seal};
 use crate::{
-    api::{Kind, envoy_proxy::Container},
+    api::{Kind, LabelSelector, Labels, decode, envoy_proxy::Container},
     model::{
         SelectorMode, Settings,
-        json::{get, items, items_mut, map_at, set},
+        json::{get, items, items_mut, map_at, remove, set},
         keys,
     },
 };
@@ -32,7 +32,7 @@ pub fn build(inputs: &Inputs, service_account: &str, bootstrap_key: &str, bootst
         .into_iter()
         .filter(|_| !settings.spec.telemetry.metrics.prometheus.disable)
         .map(|(key, value)| (format!("prometheus.io/{key}"), value));
-    let annotations: crate::api::Labels = scraped.chain(blueprint.annotations.clone()).chain(pod.annotations.clone()).collect();
+    let annotations: Labels = scraped.chain(blueprint.annotations.clone()).chain(pod.annotations.clone()).collect();
 
     let body = json!({ "spec": {
         "replicas": deployment.and_then(|deployment| deployment.replicas).filter(|_| kubernetes.envoy_hpa.is_none()),
@@ -66,7 +66,9 @@ pub fn build(inputs: &Inputs, service_account: &str, bootstrap_key: &str, bootst
     let template = spec.entry("template").or_insert(Value::Null);
     seal::metadata(template, &blueprint.id).map_err(in_field)?;
     set(template, &["metadata", "annotations", keys::BOOTSTRAP], bootstrap_key);
-    let on_host_ports = finish_pod(template).map_err(in_field)?;
+    finish_pod(template).map_err(in_field)?;
+    fit_drain_into_grace_period(template, drain_seconds(settings));
+    let needs_own_node = binds_host_ports(template) || repels_its_like(template);
 
     let mut selector = blueprint.id.labels();
     if blueprint.selector == SelectorMode::PodLabels {
@@ -75,7 +77,9 @@ pub fn build(inputs: &Inputs, service_account: &str, bootstrap_key: &str, bootst
         selector.extend(patched);
     }
     spec.insert("selector".into(), json!({ "matchLabels": selector }));
-    finish_strategy(spec.entry(strategy_field).or_insert(Value::Null), kind, on_host_ports);
+    let autoscaled_minimum = kubernetes.envoy_hpa.as_ref().and_then(|hpa| hpa.min_replicas).map(i64::from);
+    let least_replicas = spec.get("replicas").and_then(Value::as_i64).or(autoscaled_minimum).unwrap_or(1);
+    finish_strategy(spec.entry(strategy_field).or_insert(Value::Null), kind, needs_own_node, least_replicas);
     Ok(desired)
 }
 
@@ -83,8 +87,7 @@ fn drain_seconds(settings: &Settings) -> u64 {
     (settings.drain.as_secs_f64().ceil() as u64).max(1)
 }
 
-/// Returns whether the pod binds ports of its node.
-fn finish_pod(template: &mut Value) -> Result<bool, String> {
+fn finish_pod(template: &mut Value) -> Result<(), String> {
     if let Some(containers) = template.pointer_mut("/spec/containers").and_then(Value::as_array_mut) {
         containers.retain(|container| container["name"] != Settings::SIDECAR);
     }
@@ -92,21 +95,51 @@ fn finish_pod(template: &mut Value) -> Result<bool, String> {
     if !containers.iter().any(|container| container["name"] == "envoy" && container["image"].is_string() && container["args"].is_array()) {
         return Err("patch: must leave a container named envoy, with its image and args; JSONMerge replaces a list whole".into());
     }
-    let mut on_host_ports = false;
     for port in containers.iter_mut().flat_map(|container| items_mut(container, "/ports")) {
-        on_host_ports |= !port["hostPort"].is_null();
         map_at(port, &[]).entry("protocol").or_insert("TCP".into());
     }
     if template["spec"]["hostNetwork"] == true {
         // Otherwise the controller's name would not resolve.
         map_at(template, &["spec"]).entry("dnsPolicy").or_insert("ClusterFirstWithHostNet".into());
-        on_host_ports = true;
     }
-    Ok(on_host_ports)
+    Ok(())
+}
+
+/// The API server refuses a sleep that outlasts the grace period, which a patch may have shortened.
+fn fit_drain_into_grace_period(template: &mut Value, drain: u64) {
+    const KUBERNETES_DEFAULT: u64 = 30;
+    let grace = template["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(KUBERNETES_DEFAULT);
+    let sleep = ["lifecycle", "preStop", "sleep", "seconds"];
+    for container in items_mut(template, "/spec/containers") {
+        if container["name"] != "envoy" || *get(container, &sleep) != drain || grace >= drain {
+            continue;
+        }
+        if grace == 0 {
+            remove(container, &["lifecycle", "preStop"]);
+        } else {
+            set(container, &sleep, grace);
+        }
+    }
+}
+
+fn binds_host_ports(template: &Value) -> bool {
+    let mut ports = items(&template["spec"]["containers"]).iter().flat_map(|container| items(&container["ports"]));
+    template["spec"]["hostNetwork"] == true || ports.any(|port| !port["hostPort"].is_null())
+}
+
+/// Whether required anti-affinity keeps a new pod away from an old one.
+fn repels_its_like(template: &Value) -> bool {
+    let labels: Labels = decode(&template["metadata"]["labels"], "").unwrap_or_default();
+    let terms = get(template, &["spec", "affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution"]);
+    items(terms).iter().any(|term| {
+        let spares_other_revisions =
+            items(&term["matchLabelKeys"]).iter().any(|key| key == "pod-template-hash" || key == "controller-revision-hash");
+        !spares_other_revisions && decode::<LabelSelector>(&term["labelSelector"], "").is_ok_and(|selector| selector.matches(&labels))
+    })
 }
 
 /// Spells out both limits: a default that the server filled in would block a later switch of type.
-fn finish_strategy(strategy: &mut Value, kind: Kind, on_host_ports: bool) {
+fn finish_strategy(strategy: &mut Value, kind: Kind, needs_own_node: bool, least_replicas: i64) {
     if *map_at(strategy, &[]).entry("type").or_insert("RollingUpdate".into()) != "RollingUpdate" {
         return;
     }
@@ -115,11 +148,18 @@ fn finish_strategy(strategy: &mut Value, kind: Kind, on_host_ports: bool) {
     let surge = match kind {
         Kind::Deployment => json!("25%"),
         // A DaemonSet may have only one of the two above zero.
-        _ if on_host_ports || limits.get("maxUnavailable").is_some_and(|limit| !is_zero(limit)) => json!(0),
+        _ if needs_own_node || limits.get("maxUnavailable").is_some_and(|limit| !is_zero(limit)) => json!(0),
         _ => json!(1),
     };
     let surges = !is_zero(limits.entry("maxSurge").or_insert(surge));
-    limits.entry("maxUnavailable").or_insert(json!(if surges { 0 } else { 1 }));
+    let unavailable = match kind {
+        _ if !surges => json!(1),
+        // With no spare node an old pod has to go first. A quarter rounds down, so the last one never does.
+        Kind::Deployment if needs_own_node && (2..4).contains(&least_replicas) => json!(1),
+        Kind::Deployment if needs_own_node => json!("25%"),
+        _ => json!(0),
+    };
+    limits.entry("maxUnavailable").or_insert(unavailable);
 }
 
 /// The user's entries replace ours that have the same `key`, and the rest are appended.

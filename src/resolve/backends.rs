@@ -15,7 +15,6 @@ use crate::{
     api::{
         Kind, ObjectKey, Reference,
         backend::Port,
-        envoy_proxy::IpFamily,
         policy::{BackendValidation, Body},
     },
     model::{Cluster, Condition, Endpoints, Member, Parent, Problem, Settings, Upstream, UpstreamTls, json::digest},
@@ -144,7 +143,7 @@ fn addresses(reader: &mut Reader, key: &ObjectKey, number: u16, udp: bool, setti
         return Some(Box::new([SocketAddr::new(ip, number)]));
     }
     reader.note(Input::SlicesOf(key));
-    let prefers_v6 = settings.is_some_and(|settings| settings.spec.ip_family == IpFamily::IPv6);
+    let prefers_v6 = settings.is_some_and(Settings::prefers_ipv6);
     let mut all = BTreeSet::new();
     for slice in reader.store.slices.members(key) {
         let Some(target) = slice.ports.iter().find(|target| target.name == port.name && target.port != 0) else { continue };

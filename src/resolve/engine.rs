@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    model::{Changes, Condition, Frame, Installation, Proxy, ProxyId, Settings},
+    model::{Changes, Condition, Frame, Installation, Proxy, ProxyId, Settings, ports::Bound},
 };
 
 type Subject = (Kind, ObjectKey);
@@ -42,6 +42,7 @@ pub struct Engine {
     store: Store,
     interner: Interner,
     records: BTreeMap<ProxyId, Accepted>,
+    container_ports: HashMap<ProxyId, Vec<Bound>>,
     dependencies: Dependencies,
     dirty: BTreeSet<Unit>,
     outcome: Outcome,
@@ -63,6 +64,7 @@ impl Engine {
             store: Store::default(),
             interner: Interner::new(check),
             records: BTreeMap::new(),
+            container_ports: HashMap::new(),
             dependencies: Dependencies::default(),
             dirty: BTreeSet::new(),
             outcome: Outcome::default(),
@@ -122,10 +124,18 @@ impl Engine {
         }
     }
 
+    /// Takes in where a proxy's record says that its ports are bound.
+    pub(crate) fn put_container_ports(&mut self, id: &ProxyId, ports: &[Bound]) {
+        let old = if ports.is_empty() { self.container_ports.remove(id) } else { self.container_ports.insert(id.clone(), ports.to_vec()) };
+        if old.unwrap_or_default() != ports {
+            self.touch(Input::Record(id).token());
+        }
+    }
+
     /// Settings from a record, shared with the Gateways that ask for the same.
     pub fn settings(&mut self, spec: &Value) -> Result<Arc<Settings>, String> {
         // What an earlier release accepted stays in force even if this one is stricter.
-        self.interner.settings(&self.installation, spec).or_else(|_| Settings::new(spec).map(Arc::new))
+        self.interner.settings(&self.installation, spec).or_else(|_| Settings::for_installation(spec, &self.installation).map(Arc::new))
     }
 
     pub fn is_dirty(&self) -> bool {
@@ -175,7 +185,8 @@ impl Engine {
                 let keys = self.members.range((id.clone(), ObjectKey::default())..).take_while(|(proxy, _)| proxy == id);
                 let mut members: Vec<_> = keys.filter_map(|(_, key)| self.member(key)).collect();
                 members.sort_by_key(|member| member.gateway.meta.seniority());
-                let frame = (!members.is_empty()).then(|| frame::resolve(&mut reader, id, &members, self.records.get(id)));
+                let earlier_ports = self.container_ports.get(id).map(Vec::as_slice).unwrap_or_default();
+                let frame = (!members.is_empty()).then(|| frame::resolve(&mut reader, id, &members, self.records.get(id), earlier_ports));
                 if self.keep(unit, reader.notes) {
                     self.set_frame(id, frame);
                 }

@@ -19,11 +19,12 @@ use crate::{
     model::{
         Blueprint, Condition, Frame, Installation, Listener, Naming, Parent, Placement, Problem, ProxyId, Recreate, SelectorMode, Settings,
         keys,
+        ports::{self, Bound},
     },
 };
 
 /// `members` is not empty, and is sorted by seniority.
-pub fn resolve(reader: &mut Reader, id: &ProxyId, members: &[&Member], record: Option<&Accepted>) -> Frame {
+pub fn resolve(reader: &mut Reader, id: &ProxyId, members: &[&Member], record: Option<&Accepted>, earlier_ports: &[Bound]) -> Frame {
     reader.note(Input::Record(id));
     let mut blueprint = blueprint(reader.installation, id, &members[0].gateway);
     let accepted = record.filter(|record| record.owner == blueprint.owner).and_then(|record| record.settings.clone());
@@ -65,6 +66,13 @@ pub fn resolve(reader: &mut Reader, id: &ProxyId, members: &[&Member], record: O
         *named = protocol.min(*named);
     }
     blueprint.ports = ports.into_iter().collect();
+    // Only where it matters, or the record of each new port would change the frame once more.
+    if let Some(settings) = &settings
+        && ports::reassign(blueprint.ports.iter().map(|(socket, _)| *socket), settings, earlier_ports)
+            != blueprint.container_ports(settings)
+    {
+        blueprint.earlier_ports = earlier_ports.to_vec();
+    }
     parents.shrink_to_fit();
     listeners.shrink_to_fit();
     // A Gateway that was never accepted gets no objects, unless all that it lacks is certificates.
@@ -95,7 +103,9 @@ fn blueprint(installation: &Installation, id: &ProxyId, gateway: &Gateway) -> Bl
         labels: BTreeMap::new(),
         annotations: BTreeMap::new(),
         ports: Vec::new(),
+        earlier_ports: Vec::new(),
         addresses: Vec::new(),
+        keep_address: installation.keep_address,
         selector: installation.selector,
         recreate: None,
         paused: false,
@@ -122,10 +132,12 @@ fn read_annotations(meta: &Meta, blueprint: &mut Blueprint) -> Result<(), Proble
         Some(Err(_)) => recreate = refuse(keys::SELECTOR, "PodLabels or Identity"),
         None => {}
     }
-    match meta.annotations.get(keys::PAUSED).map(String::as_str) {
-        Some("true") => blueprint.paused = true,
-        None | Some("false") => {}
-        Some(_) => recreate = refuse(keys::PAUSED, "\"true\" or \"false\""),
+    for (key, switch) in [(keys::PAUSED, &mut blueprint.paused), (keys::KEEP_ADDRESS, &mut blueprint.keep_address)] {
+        match meta.annotations.get(key).map(|value| value.parse()) {
+            Some(Ok(value)) => *switch = value,
+            Some(Err(_)) => recreate = refuse(key, "\"true\" or \"false\""),
+            None => {}
+        }
     }
     blueprint.recreate = blueprint.recreate.into_iter().chain(recreate).min();
     result

@@ -35,7 +35,7 @@ impl Interner {
         if let Some(settings) = self.known.get(&source).and_then(Weak::upgrade) {
             return Ok(settings);
         }
-        let settings = Arc::new(Settings::new(spec)?);
+        let settings = Arc::new(Settings::for_installation(spec, installation)?);
         (self.check)(installation, &settings)?;
         self.known.retain(|_, settings| settings.strong_count() > 0);
         self.known.insert(source, Arc::downgrade(&settings));

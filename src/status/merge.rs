@@ -23,7 +23,11 @@ pub struct Stamp<'a> {
 
 pub fn conditions(old: &Value, new: &[Condition], stamp: Stamp) -> Vec<Value> {
     let written = |condition: &Condition| {
-        let status = if condition.status { "True" } else { "False" };
+        let status = match (condition.status, condition.r#type, condition.reason) {
+            (true, ..) => "True",
+            (false, "Accepted", Condition::PENDING) => "Unknown",
+            (false, ..) => "False",
+        };
         let same = items(old).iter().find(|old| old["type"] == condition.r#type && old["status"] == status);
         json!({
             "type": condition.r#type,

@@ -9,7 +9,7 @@ use std::{
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 use prost::Message;
 
-use super::{cluster, hosts, listener, telemetry::Telemetry, tls};
+use super::{cluster, hosts, listener, metrics_relay, telemetry::Telemetry, tls};
 use crate::model::{Changes, Listener, Proxy, Settings, covers, ports::Protocol};
 
 /// In the order of delivery.
@@ -33,6 +33,23 @@ impl Type {
             Type::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
             Type::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
         }
+    }
+}
+
+/// How far a pod has come in stopping. Each phase has listeners of its own.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub enum Phase {
+    #[default]
+    Serving,
+    /// Each connection ends after its next request, so that clients move to other pods.
+    Draining,
+    /// Health checks fail as well, so that load balancers move too.
+    Unhealthy,
+}
+
+impl Phase {
+    fn of(draining: bool) -> Self {
+        if draining { Self::Draining } else { Self::Serving }
     }
 }
 
@@ -61,6 +78,8 @@ pub struct Config {
     /// Counts changes by type, so that a stream can skip the types that have none.
     revisions: [u64; 5],
     draining_listeners: Resources,
+    /// `None` if no listener has a health check.
+    unhealthy_listeners: Option<Resources>,
     /// Each virtual host as a route table of its own: concatenated, they are the whole table.
     virtual_hosts: BTreeMap<Arc<str>, Resources>,
 }
@@ -70,20 +89,36 @@ impl Config {
         self.revisions[r#type as usize]
     }
 
-    fn of_type(&self, r#type: Type, draining: bool) -> &Resources {
-        if draining && r#type == Type::Listener { &self.draining_listeners } else { &self.resources[r#type as usize] }
+    fn of_type(&self, r#type: Type, phase: Phase) -> &Resources {
+        match (r#type, phase) {
+            (Type::Listener, Phase::Draining) => &self.draining_listeners,
+            (Type::Listener, Phase::Unhealthy) => self.unhealthy_listeners.as_ref().unwrap_or(&self.draining_listeners),
+            _ => &self.resources[r#type as usize],
+        }
     }
 
     pub fn versions(&self, r#type: Type, draining: bool) -> impl Iterator<Item = (&Arc<str>, u64)> {
-        self.of_type(r#type, draining).iter().map(|(name, resource)| (name, resource.version))
+        self.versions_in(r#type, Phase::of(draining))
     }
 
     pub fn version(&self, r#type: Type, draining: bool, name: &str) -> Option<u64> {
-        self.of_type(r#type, draining).get(name).map(|resource| resource.version)
+        self.version_in(r#type, Phase::of(draining), name)
     }
 
     pub fn bytes(&self, r#type: Type, draining: bool, name: &str) -> Option<Vec<u8>> {
-        let head = self.of_type(r#type, draining).get(name)?;
+        self.bytes_in(r#type, Phase::of(draining), name)
+    }
+
+    pub(super) fn versions_in(&self, r#type: Type, phase: Phase) -> impl Iterator<Item = (&Arc<str>, u64)> {
+        self.of_type(r#type, phase).iter().map(|(name, resource)| (name, resource.version))
+    }
+
+    pub(super) fn version_in(&self, r#type: Type, phase: Phase, name: &str) -> Option<u64> {
+        self.of_type(r#type, phase).get(name).map(|resource| resource.version)
+    }
+
+    pub(super) fn bytes_in(&self, r#type: Type, phase: Phase, name: &str) -> Option<Vec<u8>> {
+        let head = self.of_type(r#type, phase).get(name)?;
         let parts = self.virtual_hosts.get(name).filter(|_| r#type == Type::Routes).into_iter().flat_map(BTreeMap::values);
         Some([head].into_iter().chain(parts).map(|part| &*part.bytes).collect::<Vec<_>>().concat())
     }
@@ -138,21 +173,28 @@ impl Config {
     }
 
     fn set_listeners(&mut self, proxy: &Proxy, settings: &Settings, telemetry: &Telemetry) {
-        let build = |draining| {
-            let listeners = listener::all(&listener::Context { proxy, settings, telemetry, draining });
-            listeners.iter().map(|listener| (listener.name.as_str().into(), Resource::of(listener))).collect()
+        let build = |phase| {
+            let listeners = listener::all(&listener::Context { proxy, settings, telemetry, phase });
+            listeners
+                .into_iter()
+                .chain(metrics_relay::listener(settings))
+                .map(|listener| (listener.name.as_str().into(), Resource::of(&listener)))
+                .collect()
         };
-        self.replace(Type::Listener, build(false));
-        self.draining_listeners = build(true);
+        self.replace(Type::Listener, build(Phase::Serving));
+        self.draining_listeners = build(Phase::Draining);
+        let has_health_check = |listener: &Listener| listener.client.as_ref().is_some_and(|client| client.health_check.is_some());
+        self.unhealthy_listeners = proxy.frame.listeners.iter().any(has_health_check).then(|| build(Phase::Unhealthy));
     }
 
     fn set_everything_else(&mut self, proxy: &Proxy, settings: &Settings, telemetry: &Telemetry) {
         let frame = &proxy.frame;
         let backends = proxy.clusters.iter().map(|(name, used)| (name.clone(), Resource::of(&cluster::backend(&used.cluster, settings))));
         let collectors = telemetry.collectors.iter().map(|(collector, grpc)| cluster::collector(collector, *grpc));
+        let helpers = collectors.chain(metrics_relay::cluster(settings));
         self.replace(
             Type::Cluster,
-            backends.chain(collectors.map(|cluster| (cluster.name.as_str().into(), Resource::of(&cluster)))).collect(),
+            backends.chain(helpers.map(|cluster| (cluster.name.as_str().into(), Resource::of(&cluster)))).collect(),
         );
         self.replace(
             Type::Endpoints,

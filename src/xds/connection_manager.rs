@@ -21,6 +21,7 @@ use envoy_types::pb::envoy::{
 };
 
 use super::{
+    config::Phase,
     hosts::header_matcher,
     proto::{ads, any, exactly, extension, flag, literal_header, matching, number, regex, written_duration},
     telemetry::Telemetry,
@@ -32,15 +33,17 @@ use crate::api::{
 
 pub const CORS_FILTER: &str = "envoy.filters.http.cors";
 
-/// With `draining`, each connection ends after its next request, so that clients move to other pods.
-pub fn build(stat_prefix: String, table: &str, client: &ClientTraffic, telemetry: &Telemetry, draining: bool) -> pb::HttpConnectionManager {
+pub fn build(stat_prefix: String, table: &str, client: &ClientTraffic, telemetry: &Telemetry, phase: Phase) -> pb::HttpConnectionManager {
     let filter = |name: &str, config| pb::HttpFilter {
         name: name.into(),
         config_type: Some(pb::http_filter::ConfigType::TypedConfig(config)),
         ..Default::default()
     };
     let health_check = client.health_check.as_ref().map(|check| {
+        // The filter answers 503 if it depends on a cluster that does not exist.
+        let absent_cluster = (phase == Phase::Unhealthy).then(|| ("gatewright-stopping".to_owned(), types::Percent { value: 100.0 }));
         let config = HealthCheck {
+            cluster_min_healthy_percentages: absent_cluster.into_iter().collect(),
             pass_through_mode: flag(false),
             headers: vec![header_matcher(":path", exactly(&check.path))],
             ..Default::default()
@@ -74,7 +77,7 @@ pub fn build(stat_prefix: String, table: &str, client: &ClientTraffic, telemetry
             }
             .into(),
             idle_timeout: written_duration(&timeouts.idle_timeout),
-            max_requests_per_connection: number(1).filter(|_| draining),
+            max_requests_per_connection: if phase == Phase::Serving { None } else { number(1) },
             ..Default::default()
         }),
         http2_protocol_options: Some(core::Http2ProtocolOptions {

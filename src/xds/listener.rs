@@ -17,6 +17,7 @@ use envoy_types::pb::{
 
 use super::{
     actions::NO_CLUSTER,
+    config::Phase,
     connection_manager,
     hosts::{owner, table_name},
     proto::{address, any, number, socket_address, written_duration},
@@ -25,22 +26,19 @@ use super::{
 };
 use crate::{
     api::{policy::ClientTraffic, units::quantity},
-    model::{
-        ANY_HOST, Action, Binding, Listener, Proxy, Settings,
-        ports::{self, Protocol},
-    },
+    model::{ANY_HOST, Action, Binding, Listener, Proxy, Settings, ports::Protocol},
 };
 
 pub struct Context<'a> {
     pub proxy: &'a Proxy,
     pub settings: &'a Settings,
     pub telemetry: &'a Telemetry,
-    pub draining: bool,
+    pub phase: Phase,
 }
 
 pub fn all(context: &Context) -> Vec<pb::Listener> {
     let frame = &context.proxy.frame;
-    let assigned = ports::assign(frame.blueprint.ports.iter().map(|(socket, _)| *socket), context.settings);
+    let assigned = frame.blueprint.container_ports(context.settings);
     let on_socket =
         |socket| frame.listeners.iter().filter(|listener| listener.holds_port() && listener.socket() == socket).collect::<Vec<_>>();
     assigned.into_iter().filter_map(|(socket, port)| build(context, port, &on_socket(socket))).collect()
@@ -51,7 +49,7 @@ fn build(context: &Context, port: u16, sharers: &[&Listener]) -> Option<pb::List
     // What applies to the whole port is set by its first listener.
     let shared = sharers[0].client.clone().unwrap_or_default();
     let udp = first.socket().udp;
-    let host = context.settings.bind_address();
+    let host = context.settings.listener_address();
     let protocol = if udp { core::socket_address::Protocol::Udp } else { core::socket_address::Protocol::Tcp };
     let mut listener = pb::Listener {
         // Envoy cannot move a listener, so its address is in its name.
@@ -86,7 +84,7 @@ fn listener_filter(name: &str, config: Any) -> pb::ListenerFilter {
     pb::ListenerFilter { name: name.into(), config_type: Some(pb::listener_filter::ConfigType::TypedConfig(config)), ..Default::default() }
 }
 
-fn filter(name: &str, config: Any) -> Option<pb::Filter> {
+pub fn filter(name: &str, config: Any) -> Option<pb::Filter> {
     Some(pb::Filter { name: name.into(), config_type: Some(pb::filter::ConfigType::TypedConfig(config)) })
 }
 
@@ -95,7 +93,7 @@ fn stat_prefix(listener: &Listener) -> String {
 }
 
 fn http(context: &Context, listener: &Listener, client: &ClientTraffic) -> Option<pb::Filter> {
-    let manager = connection_manager::build(stat_prefix(listener), &table_name(listener), client, context.telemetry, context.draining);
+    let manager = connection_manager::build(stat_prefix(listener), &table_name(listener), client, context.telemetry, context.phase);
     filter("envoy.filters.network.http_connection_manager", any(manager))
 }
 

@@ -6,6 +6,7 @@ mod config;
 mod connection_manager;
 mod hosts;
 mod listener;
+mod metrics_relay;
 mod proto;
 mod server;
 mod stream;

@@ -20,11 +20,17 @@ use tokio::{
 };
 use tonic::{Status, Streaming};
 
-use super::{config::Config, stream::Stream};
+use super::{
+    config::{Config, Phase},
+    stream::Stream,
+};
 use crate::{
     api::ObjectKey,
-    model::{Changes, Proxy, ProxyId},
+    model::{Answer, Answers, Changes, Proxy, ProxyId, Settings, envoy_error},
 };
+
+/// How long a standby keeps a stream that the leader needs to hear from. A new pod gets ready meanwhile.
+const HAND_OVER_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub struct Peer {
@@ -47,6 +53,16 @@ pub trait Gatekeeper: Send + Sync + 'static {
     /// Called when [`Hub::rejection`] may have changed.
     fn rejection_changed(&self, proxy: &ProxyId);
     fn is_leader(&self) -> bool;
+    /// How long ago a stopping pod was told to stop.
+    fn time_stopping(&self, _: &Peer) -> Duration {
+        Duration::ZERO
+    }
+    /// Whether the proxy's parameters wait for Envoy to take them.
+    fn is_on_trial(&self, _: &ProxyId) -> bool {
+        false
+    }
+    /// Called when a pod has answered to the proxy's settings, or has changed its answer.
+    fn answer_changed(&self, _: &ProxyId) {}
 }
 
 pub struct Meters {
@@ -88,6 +104,8 @@ struct Published {
     config: Config,
     changed: watch::Sender<()>,
     rejections: BTreeMap<ObjectKey, Arc<str>>,
+    /// What `config` was made with, and what the connected pods have said to that.
+    answers: Answers,
 }
 
 impl Hub {
@@ -98,14 +116,29 @@ impl Hub {
     /// A proxy that is withdrawn, or has no settings, keeps what it has: it is never sent an empty configuration.
     pub fn publish(&self, id: &ProxyId, update: Option<(&Proxy, Changes)>, cluster_domain: &str) {
         let mut proxies = self.proxies();
-        let Some((proxy, changes, settings)) = update.and_then(|(proxy, changes)| Some((proxy, changes, proxy.frame.settings.as_deref()?)))
+        let Some((proxy, changes, settings)) = update.and_then(|(proxy, changes)| Some((proxy, changes, proxy.frame.settings.as_ref()?)))
         else {
             proxies.remove(id);
             return;
         };
         let published = proxies.entry(id.clone()).or_default();
-        if published.config.update(proxy, settings, &changes, cluster_domain) {
+        let has_new_settings = published.answers.settings.as_ref().is_none_or(|old| !Arc::ptr_eq(old, settings));
+        if has_new_settings {
+            published.answers = Answers { settings: Some(settings.clone()), pods: Vec::new() };
+        }
+        if published.config.update(proxy, settings, &changes, cluster_domain) || has_new_settings {
             published.changed.send_replace(());
+        }
+    }
+
+    pub(crate) fn answers(&self, id: &ProxyId) -> Answers {
+        self.proxies().get(id).map(|published| published.answers.clone()).unwrap_or_default()
+    }
+
+    /// Envoy keeps its configuration, and reconnects.
+    pub(crate) fn end_streams(&self) {
+        for published in self.proxies().values_mut() {
+            published.changed = watch::Sender::default();
         }
     }
 
@@ -143,6 +176,38 @@ impl Service {
         }
     }
 
+    /// Returns whether the pod has answered to the current configuration.
+    fn note_answer(&self, peer: &Peer, stream: &Stream) -> bool {
+        let mut proxies = self.hub.proxies();
+        let Some(published) = proxies.get_mut(&peer.proxy) else { return false };
+        let Some(answer) = stream.answer(&published.config) else { return false };
+        let answer = Answer { pod: peer.pod.clone(), rejection: answer.err().map(|message| envoy_error::concise(message).into()) };
+        if !published.answers.pods.contains(&answer) {
+            published.answers.pods.retain(|earlier| earlier.pod != peer.pod);
+            published.answers.pods.push(answer);
+            // The gatekeeper may lock the hub.
+            drop(proxies);
+            self.gatekeeper.answer_changed(&peer.proxy);
+        }
+        true
+    }
+
+    fn forget(&self, peer: &Peer) {
+        self.note_rejection(peer, None);
+        if let Some(published) = self.hub.proxies().get_mut(&peer.proxy) {
+            published.answers.pods.retain(|answer| answer.pod != peer.pod);
+            // The pod may have a newer stream already, which has to say its part again.
+            published.changed.send_replace(());
+        }
+    }
+
+    /// How long a stopping pod is still to pass health checks.
+    fn time_left_healthy(&self, peer: &Peer) -> Duration {
+        let delay = |settings: &Arc<Settings>| settings.health_check_failure_delay;
+        let delay = self.hub.proxies().get(&peer.proxy).and_then(|published| published.answers.settings.as_ref().map(delay));
+        delay.unwrap_or_default().saturating_sub(self.gatekeeper.time_stopping(peer))
+    }
+
     async fn converse(
         &self,
         peer: &Peer,
@@ -152,11 +217,19 @@ impl Service {
         let withdrawn = || Status::unavailable("this proxy has no configuration here");
         let mut changed = self.hub.proxies().get(&peer.proxy).ok_or_else(withdrawn)?.changed.subscribe();
         let mut stream = Stream::default();
+        let mut has_answered = false;
         let mut hand_over = None;
         loop {
+            let mut turns_unhealthy = None;
             match self.gatekeeper.pod_state(peer) {
                 PodState::Gone => return Err(Status::unauthenticated("the pod is gone")),
-                PodState::Stopping => stream.start_draining(),
+                PodState::Stopping => match self.time_left_healthy(peer) {
+                    Duration::ZERO => stream.enter(Phase::Unhealthy),
+                    left => {
+                        stream.enter(Phase::Draining);
+                        turns_unhealthy = Some(Instant::now() + left);
+                    }
+                },
                 PodState::Running => {}
             }
             let started = Instant::now();
@@ -169,9 +242,11 @@ impl Service {
                 outbox.send(Ok(response)).await.map_err(|_| Status::cancelled("closed"))?;
             }
             self.note_rejection(peer, stream.rejection());
-            // Only the leader can put a rejection in status, so a standby sends the proxy to look for it.
-            let is_misplaced = stream.rejection().is_some() && !self.gatekeeper.is_leader();
-            hand_over = is_misplaced.then(|| hand_over.unwrap_or(Instant::now() + Duration::from_secs(2)));
+            has_answered |= self.note_answer(peer, &stream);
+            // Only the leader can act on what Envoy says, so a standby sends the proxy to look for it.
+            let has_news = stream.rejection().is_some() || (has_answered && self.gatekeeper.is_on_trial(&peer.proxy));
+            let is_misplaced = has_news && !self.gatekeeper.is_leader();
+            hand_over = is_misplaced.then(|| hand_over.unwrap_or(Instant::now() + HAND_OVER_TIME));
             tokio::select! {
                 request = requests.message() => {
                     let Some(request) = request? else { return Ok(()) };
@@ -181,6 +256,7 @@ impl Service {
                     }
                 }
                 result = changed.changed() => result.map_err(|_| withdrawn())?,
+                () = sleep_until(turns_unhealthy.unwrap_or_else(Instant::now)), if turns_unhealthy.is_some() => {}
                 () = sleep_until(hand_over.unwrap_or_else(Instant::now)), if hand_over.is_some() => return Err(Status::unavailable("try the leader")),
             }
         }
@@ -199,7 +275,7 @@ impl Service {
             self.hub.meters.connected.inc();
             let result = self.converse(&peer, &mut requests, &mut outbox).await;
             self.hub.meters.connected.dec();
-            self.note_rejection(&peer, None);
+            self.forget(&peer);
             let _ = outbox.send(Err(result.err().unwrap_or_else(|| Status::ok("")))).await;
         });
         Ok(responses)

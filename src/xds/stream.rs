@@ -18,7 +18,7 @@ use envoy_types::pb::{
 use prost::Message;
 
 use super::{
-    config::{Config, Type},
+    config::{Config, Phase, Type},
     hosts,
 };
 use crate::model::READY_TABLE;
@@ -33,7 +33,7 @@ const ABSENT: u64 = 0;
 pub struct Stream {
     subscriptions: [Subscription; 5],
     nonce: u64,
-    draining: bool,
+    phase: Phase,
 }
 
 #[derive(Default)]
@@ -90,9 +90,24 @@ impl Stream {
     }
 
     pub fn start_draining(&mut self) {
-        if !std::mem::replace(&mut self.draining, true) {
+        self.enter(Phase::Draining);
+    }
+
+    /// A pod never goes back to an earlier phase.
+    pub(super) fn enter(&mut self, phase: Phase) {
+        if phase > self.phase {
+            self.phase = phase;
             self.subscriptions[Type::Listener as usize].level_with = None;
         }
+    }
+
+    /// What Envoy has said to the current clusters and listeners, once it has answered to both.
+    pub(super) fn answer(&self, config: &Config) -> Option<Result<(), &Arc<str>>> {
+        let types = [Type::Cluster, Type::Listener];
+        if !types.iter().all(|r#type| self.is_settled(*r#type, config)) {
+            return None;
+        }
+        Some(types.iter().find_map(|r#type| self.subscriptions[*r#type as usize].rejected.values().next()).map_or(Ok(()), Err))
     }
 
     /// Why Envoy refuses part of what it was last sent.
@@ -143,14 +158,14 @@ impl Stream {
     }
 
     fn bring_level(&mut self, r#type: Type, config: &Config, responses: &mut Vec<DeltaDiscoveryResponse>) {
-        let draining = self.draining;
+        let phase = self.phase;
         let subscription = &mut self.subscriptions[r#type as usize];
         subscription.level_with = Some(config.revision(r#type));
         let (mut changed, mut gone) = (BTreeSet::new(), Vec::new());
         // Both sides are sorted by name, so one pass compares them.
         let mut known = subscription.known.iter().peekable();
         let mut extra = Vec::new();
-        for (name, version) in config.versions(r#type, draining) {
+        for (name, version) in config.versions_in(r#type, phase) {
             extra.extend(std::iter::from_fn(|| known.next_if(|(known, _)| *known < name)));
             match known.next_if(|(known, _)| *known == name) {
                 Some((_, sent)) if *sent == Some(version) => {}
@@ -167,11 +182,16 @@ impl Stream {
                 _ => drop(changed.insert(name.clone())),
             }
         }
+        // A rejection falls on all of a response. If one of those is no longer wanted, the rest may be innocent.
+        let mut retries_suspects = false;
         if r#type == Type::Cluster {
+            for name in &gone {
+                retries_suspects |= subscription.rejected.remove(name).is_some();
+            }
             subscription.retired = std::mem::take(&mut gone);
         }
         let greets = is_wildcard(r#type) && !std::mem::replace(&mut subscription.greeted, true);
-        if changed.is_empty() && gone.is_empty() && !greets {
+        if changed.is_empty() && gone.is_empty() && !greets && !retries_suspects {
             return;
         }
         if matches!(r#type, Type::Routes | Type::Secret) {
@@ -180,7 +200,7 @@ impl Stream {
             responses.extend((!gone.is_empty()).then(|| self.respond(r#type, config, Vec::new(), gone)));
         } else {
             // Sending the suspects again makes an acknowledgement mean that all is well.
-            changed.extend(subscription.rejected.keys().filter(|name| config.version(r#type, draining, name).is_some()).cloned());
+            changed.extend(subscription.rejected.keys().filter(|name| config.version_in(r#type, phase, name).is_some()).cloned());
             responses.push(self.respond(r#type, config, changed.into_iter().collect(), gone));
         }
     }
@@ -199,8 +219,8 @@ impl Stream {
         let subscription = &mut self.subscriptions[r#type as usize];
         let mut resources = Vec::new();
         for name in &changed {
-            let version = config.version(r#type, self.draining, name).unwrap_or(ABSENT);
-            let value = config.bytes(r#type, self.draining, name).unwrap_or_else(|| stand_in(r#type, name));
+            let version = config.version_in(r#type, self.phase, name).unwrap_or(ABSENT);
+            let value = config.bytes_in(r#type, self.phase, name).unwrap_or_else(|| stand_in(r#type, name));
             subscription.known.insert(name.clone(), Some(version));
             let resource = Some(Any { type_url: r#type.url().into(), value });
             resources.push(Resource { name: name.to_string(), version: format!("{version:x}"), resource, ..Default::default() });

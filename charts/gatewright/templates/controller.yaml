@@ -63,6 +63,9 @@ spec:
             {{- if .Values.allowGatewayParameters }}
             - --allow-gateway-parameters
             {{- end }}
+            {{- if .Values.keepAddress }}
+            - --keep-address
+            {{- end }}
           ports:
             - {name: xds, containerPort: 18000}
             - {name: metrics, containerPort: 8080}

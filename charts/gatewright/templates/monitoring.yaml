@@ -32,6 +32,12 @@ spec:
           for: 5m
           labels: {severity: critical}
           annotations: {summary: "No replica holds the Lease, so nothing is healed."}
+        - alert: GatewrightWatchIsStale
+          # A healthy watch is never older than 100 s.
+          expr: max by (pod, kind) (gatewright_watch_age_seconds{{ $here }}) > 120
+          for: 1m
+          labels: {severity: critical}
+          annotations: {summary: "A replica no longer hears of changes from the API server. Its log says why."}
         - alert: GatewrightWritesFail
           expr: sum(rate(gatewright_reconcile_errors_total{{ $here }}[5m])) > 0
           for: 15m

@@ -3,7 +3,13 @@
 - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [get, list, watch]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses/status], verbs: [patch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+- {apiGroups: [""], resources: [services], resourceNames: [kubernetes], verbs: [get]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
 - {nonResourceURLs: [/openid/v1/jwks], verbs: [get]}
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+{{- if .Values.takeOverFrom }}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [patch]}
+{{- end }}
 {{- end }}
 
 {{- define "gatewright.rules.watched" -}}
@@ -26,6 +32,7 @@
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [get, list, watch, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- end }}
 

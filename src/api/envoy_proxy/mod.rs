@@ -30,7 +30,7 @@ section! {
         merge_gateways: bool,
         /// On a Gateway's EnvoyProxy: how it combines with the class's. Default: Replace.
         merge_type: MergeType,
-        /// The address families of listeners and of the Service. Default: IPv4.
+        /// The address families of listeners and of the Service. Default: the cluster's primary one.
         ip_family: IpFamily,
         /// Endpoint (default) sends to pods; Service sends to the cluster IP.
         routing_type: Option<String>,
@@ -126,7 +126,7 @@ section! {
         /// Default: 10s, or `drainTimeout` if that is shorter.
         #[schemars(regex(pattern = DURATION_PATTERN))]
         min_drain_duration: Option<String>,
-        /// Not acted on.
+        /// How long it still passes a ClientTrafficPolicy's `healthCheck`. Default: 0s.
         #[schemars(regex(pattern = DURATION_PATTERN))]
         health_check_failure_delay: Option<String>,
     }

@@ -1,9 +1,12 @@
 //! The API server, as JSON. Every write passes the leadership gate.
 
+mod connection;
+mod watching;
+
 use std::{
     collections::HashMap,
     fmt,
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -11,8 +14,10 @@ use http::Method;
 use kube::core::Status;
 use serde_json::{Value, json};
 
+use self::connection::Throttle;
+pub(crate) use self::watching::{Definition, Selection};
 use crate::{
-    api::{Kind, ObjectKey},
+    api::{Kind, ObjectKey, envoy_proxy::IpFamily},
     model::{
         Installation,
         json::{items, text},
@@ -84,14 +89,32 @@ impl fmt::Display for Mode {
 
 pub struct Client {
     kube: kube::Client,
-    versions: Mutex<HashMap<Kind, &'static str>>,
+    /// What further connections are made from.
+    config: Option<Arc<kube::Config>>,
+    throttle: Arc<Throttle>,
+    versions: Arc<Mutex<HashMap<Kind, &'static str>>>,
     /// Checked as each write starts, so that a leader that was frozen starts none when it wakes.
     leads_until: Mutex<Option<Instant>>,
 }
 
 impl Client {
     pub fn new(kube: kube::Client) -> Self {
-        Self { kube, versions: Mutex::default(), leads_until: Mutex::default() }
+        Self { kube, config: None, throttle: Arc::default(), versions: Arc::default(), leads_until: Mutex::default() }
+    }
+
+    pub(crate) fn connect(config: Arc<kube::Config>) -> anyhow::Result<Self> {
+        let throttle = Arc::<Throttle>::default();
+        let kube = connection::open(&config, throttle.clone())?;
+        Ok(Self { config: Some(config), throttle, ..Self::new(kube) })
+    }
+
+    /// A client whose requests never queue behind this one's. It is never the leader.
+    pub(crate) fn with_own_connection(&self) -> anyhow::Result<Self> {
+        let client = match &self.config {
+            Some(config) => Self::connect(config.clone())?,
+            None => Self::new(self.kube()),
+        };
+        Ok(Self { versions: self.versions.clone(), ..client })
     }
 
     pub fn kube(&self) -> kube::Client {
@@ -133,18 +156,38 @@ impl Client {
     }
 
     async fn send(&self, method: Method, url: &str, content_type: &str, body: Option<&Value>) -> Result<Value> {
-        let request = http::Request::builder().method(method).uri(url).header("content-type", content_type);
-        let request = request
-            .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default())
-            .map_err(|error| Error::Transport(error.to_string()))?;
-        Ok(tokio::time::timeout(TIMEOUT, self.kube.request(request)).await.map_err(|_| Error::Transport("no answer in time".into()))??)
+        self.throttle.wait().await;
+        in_time(self.kube.request(request(method, url, content_type, body)?)).await
     }
 
     async fn write(&self, kind: Kind, method: Method, url: &str, content_type: &str, body: &Value) -> Result<Value> {
+        // Before the gate: the Lease may run out meanwhile.
+        self.throttle.wait().await;
         if kind != Kind::Lease && !self.is_leader() {
             return Err(Error::NotLeader);
         }
-        self.send(method, url, content_type, Some(body)).await
+        in_time(self.kube.request(request(method, url, content_type, Some(body))?)).await
+    }
+
+    /// The last lines that a container wrote.
+    pub(crate) async fn log(&self, pod: &ObjectKey, container: &str) -> Result<String> {
+        let url = format!("{}/log?container={container}&tailLines=2000&limitBytes=262144", self.path(Kind::Pod, pod));
+        self.throttle.wait().await;
+        in_time(self.kube.request_text(request(Method::GET, &url, "application/json", None)?)).await
+    }
+
+    /// The family that a Service gets if it asks for none, which the API server's own Service has.
+    pub(crate) async fn primary_ip_family(&self) -> Result<IpFamily> {
+        let service =
+            self.send(Method::GET, &self.path(Kind::Service, &ObjectKey::new("default", "kubernetes")), "application/json", None).await?;
+        Ok(if service["spec"]["ipFamilies"][0] == "IPv6" { IpFamily::IPv6 } else { IpFamily::IPv4 })
+    }
+
+    /// The status of a TokenReview. It stores nothing, so any replica may ask.
+    pub(crate) async fn review_token(&self, token: &str, audience: &str) -> Result<Value> {
+        let review = json!({ "spec": { "token": token, "audiences": [audience] } });
+        let answer = self.send(Method::POST, "/apis/authentication.k8s.io/v1/tokenreviews", "application/json", Some(&review)).await?;
+        Ok(answer["status"].clone())
     }
 
     /// `None` only on the server's own word that it does not exist.
@@ -209,6 +252,11 @@ impl Client {
         self.write(kind, Method::PATCH, &format!("{}?{mode}", self.path(kind, key)), "application/strategic-merge-patch+json", patch).await
     }
 
+    /// A JSON merge patch, for custom kinds, which take no strategic one.
+    pub(crate) async fn merge(&self, kind: Kind, key: &ObjectKey, patch: &Value) -> Result<Value> {
+        self.write(kind, Method::PATCH, &format!("{}?{}", self.path(kind, key), Mode::Write), "application/merge-patch+json", patch).await
+    }
+
     pub async fn patch_status(&self, kind: Kind, key: &ObjectKey, resource_version: &str, status: Value) -> Result<Value> {
         let patch = json!({ "metadata": { "resourceVersion": resource_version }, "status": status });
         self.write(kind, Method::PATCH, &format!("{}/status?{}", self.path(kind, key), Mode::Write), "application/merge-patch+json", &patch)
@@ -223,6 +271,16 @@ impl Client {
             _ => Ok(()),
         }
     }
+}
+
+fn request(method: Method, url: &str, content_type: &str, body: Option<&Value>) -> Result<http::Request<Vec<u8>>> {
+    let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+    let request = http::Request::builder().method(method).uri(url).header("content-type", content_type).body(body);
+    request.map_err(|error| Error::Transport(error.to_string()))
+}
+
+async fn in_time<T>(answer: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    Ok(tokio::time::timeout(TIMEOUT, answer).await.map_err(|_| Error::Transport("no answer in time".into()))??)
 }
 
 /// Names come from users' references, and must stay one path segment.
