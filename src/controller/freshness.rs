@@ -59,6 +59,8 @@ struct Watch {
     source: Source,
     heard: Instant,
     stale_since: Option<Instant>,
+    /// Its last failure was no answer from the API server, but the lack of one.
+    is_unreachable: bool,
 }
 
 #[derive(Default)]
@@ -66,7 +68,7 @@ pub struct Freshness(Vec<Watch>);
 
 impl Freshness {
     pub fn add(&mut self, source: Source, now: Instant) -> WatchId {
-        self.0.push(Watch { source, heard: now, stale_since: Some(now) });
+        self.0.push(Watch { source, heard: now, stale_since: Some(now), is_unreachable: false });
         WatchId(self.0.len() - 1)
     }
 
@@ -76,14 +78,21 @@ impl Freshness {
         watch.stale_since = None;
     }
 
-    pub fn mark_stale(&mut self, id: WatchId, now: Instant) {
-        self.0[id.0].stale_since.get_or_insert(now);
+    pub fn mark_stale(&mut self, id: WatchId, now: Instant, is_unreachable: bool) {
+        let watch = &mut self.0[id.0];
+        watch.stale_since.get_or_insert(now);
+        watch.is_unreachable = is_unreachable;
     }
 
     /// Since when a watch that shapes objects in these namespaces has been stale.
     pub fn stale_since(&self, matters: impl Fn(&str) -> bool) -> Option<Instant> {
         let stale = self.0.iter().filter(|watch| watch.stale_since.is_some() && watch.source.shapes_objects());
         stale.filter(|watch| watch.source.namespace.as_deref().is_none_or(&matters)).filter_map(|watch| watch.stale_since).min()
+    }
+
+    /// Since when the API server has been out of some watch's reach.
+    pub fn unreachable_since(&self) -> Option<Instant> {
+        self.0.iter().filter(|watch| watch.is_unreachable).filter_map(|watch| watch.stale_since).min()
     }
 
     pub fn stale_count(&self) -> usize {
@@ -119,11 +128,11 @@ mod tests {
         let classes = current(&mut freshness, Kind::GatewayClass, None, now);
         let held = |freshness: &Freshness| ["a", "b"].map(|asked| freshness.stale_since(|namespace| namespace == asked).is_some());
 
-        freshness.mark_stale(routes, now);
+        freshness.mark_stale(routes, now, false);
         assert_eq!(held(&freshness), [false, false]);
-        freshness.mark_stale(tenant, now);
+        freshness.mark_stale(tenant, now, false);
         assert_eq!(held(&freshness), [true, false]);
-        freshness.mark_stale(classes, now);
+        freshness.mark_stale(classes, now, false);
         assert_eq!((held(&freshness), freshness.stale_count()), ([true, true], 3));
     }
 
@@ -133,9 +142,10 @@ mod tests {
         let later = start + Duration::from_secs(9);
         let failing = current(&mut freshness, Kind::Gateway, Some("a"), start);
         current(&mut freshness, Kind::Gateway, Some("b"), later);
-        freshness.mark_stale(failing, start);
-        freshness.mark_stale(failing, later);
-        assert_eq!(freshness.stale_since(|_| true), Some(start));
+        freshness.mark_stale(failing, start, false);
+        assert_eq!(freshness.unreachable_since(), None);
+        freshness.mark_stale(failing, later, true);
+        assert_eq!((freshness.stale_since(|_| true), freshness.unreachable_since()), (Some(start), Some(start)));
         assert_eq!(freshness.ages(later)[&(Kind::Gateway, Role::Input)], Duration::from_secs(9));
     }
 }

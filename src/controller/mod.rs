@@ -107,7 +107,7 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     tasks.spawn(provisioning::run(shared.clone()));
     tasks.spawn(reporting::run(shared.clone()));
     tasks.spawn(refusals::expire(shared.clone()));
-    tasks.spawn(shed_streams_while_blind(shared.clone()));
+    tasks.spawn(shed_streams_while_cut_off(shared.clone()));
     if let Some(origin) = shared.installation.take_over_from.clone() {
         tasks.spawn(finalizers::run(shared.clone(), origin));
     }
@@ -120,11 +120,11 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     Ok(())
 }
 
-/// A blind replica is not Ready, so its proxies reconnect to one that knows the current endpoints, if there is one.
-async fn shed_streams_while_blind(shared: Arc<Shared>) {
+/// Such a replica is not Ready, so its proxies reconnect to one that knows the current endpoints, if there is one.
+async fn shed_streams_while_cut_off(shared: Arc<Shared>) {
     loop {
         tokio::time::sleep(shared.options.lease_duration).await;
-        if shared.is_blind() {
+        if shared.is_cut_off() {
             shared.hub.end_streams();
         }
     }

@@ -102,7 +102,7 @@ fn answer(shared: &Shared, path: &str) -> Response<Full<Bytes>> {
     let (status, body) = match path {
         "/metrics" => (StatusCode::OK, scrape(shared)),
         "/readyz" if !shared.state().is_serving => (StatusCode::SERVICE_UNAVAILABLE, "waiting for caches and the CA\n".into()),
-        "/readyz" if shared.is_blind() => (StatusCode::SERVICE_UNAVAILABLE, "watches are stale\n".into()),
+        "/readyz" if shared.is_cut_off() => (StatusCode::SERVICE_UNAVAILABLE, "cannot reach the API server\n".into()),
         "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
         _ => (StatusCode::NOT_FOUND, "not found\n".into()),
     };

@@ -94,14 +94,11 @@ enum Task {
     Retire(Retirement),
 }
 
-/// Whether a watch that this proxy's objects depend on has yet to catch up.
+/// Whether a watch that this proxy's objects depend on has yet to catch up. A fleet's do not wait for one
+/// member's namespace, whose tenant could then stop all healing.
 fn is_in_doubt(shared: &Shared, state: &State, id: &ProxyId) -> bool {
-    let matters = |namespace: &str| match id {
-        _ if namespace == shared.installation.namespace => true,
-        ProxyId::Gateway(key) => *key.namespace == *namespace,
-        ProxyId::Fleet(class) => state.engine.gateways_of(class).any(|gateway| *gateway.namespace == *namespace),
-    };
-    state.freshness.stale_since(matters).is_some()
+    let is_its_gateways = |namespace: &str| matches!(id, ProxyId::Gateway(key) if *key.namespace == *namespace);
+    state.freshness.stale_since(|namespace| namespace == shared.installation.namespace || is_its_gateways(namespace)).is_some()
 }
 
 /// `Err` is the outcome when there is nothing to run.

@@ -119,6 +119,12 @@ impl Shared {
         since.is_some_and(|since| since.elapsed() > self.options.lease_duration)
     }
 
+    /// Whether this replica has long been unable to reach the API server. A refusal does not count: every
+    /// replica would get it, and they must not all send their proxies away.
+    pub fn is_cut_off(&self) -> bool {
+        self.state().freshness.unreachable_since().is_some_and(|since| since.elapsed() > self.options.lease_duration)
+    }
+
     /// The state, with the model brought up to date.
     pub fn settled(&self) -> MutexGuard<'_, State> {
         let mut state = self.state();

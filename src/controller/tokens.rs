@@ -6,7 +6,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
     time::{Duration, Instant},
 };
 
@@ -76,6 +76,8 @@ struct Known {
     keys_asked: Option<Instant>,
     /// The expiry of each token that has passed a review, by digest.
     reviewed: HashMap<String, i64>,
+    /// By pod UID, while that pod has a review under way.
+    turns: HashMap<String, Weak<tokio::sync::Mutex<()>>>,
     has_logged_fallback: bool,
 }
 
@@ -139,8 +141,19 @@ impl Verifier {
         }
     }
 
+    /// Each pod has one place in the line for reviews, however many tokens are sent in its name.
+    fn turn_of(&self, pod_uid: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let turns = &mut self.known().turns;
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(pod_uid).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(pod_uid.into(), Arc::downgrade(&turn));
+        turn
+    }
+
     async fn review(&self, token: &str, claims: &Claims, audience: &str) -> Result<(), String> {
-        let _turn = self.reviews.acquire().await;
+        let turn = self.turn_of(&claims.pod_uid);
+        let _turn = turn.lock().await;
+        let _slot = self.reviews.acquire().await;
         let review = self.shared.client.review_token(token, audience).await;
         let review = review.map_err(|error| format!("its token's key is not at /openid/v1/jwks, and a TokenReview failed: {error}"))?;
         claims.confirm(&review, audience)?;

@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures::StreamExt;
-use kube::api::WatchEvent;
+use kube::{api::WatchEvent, core::Status};
 use serde_json::Value;
 use tokio::{task::JoinSet, time::sleep};
 
@@ -115,7 +115,7 @@ impl Watch {
     async fn run(mut self) {
         loop {
             let Err(error) = self.follow().await;
-            self.shared.state().freshness.mark_stale(self.id, Instant::now());
+            self.shared.state().freshness.mark_stale(self.id, Instant::now(), matches!(error, Error::Transport(_)));
             match error.code() {
                 // An expired resourceVersion is routine.
                 410 => sleep(jittered(Duration::from_millis(200))).await,
@@ -149,7 +149,9 @@ impl Watch {
             match self.client.definition(self.selection.kind).await? {
                 Definition::Absent => {}
                 Definition::Unusable if self.known.is_empty() => {}
-                Definition::Unusable | Definition::Served => return Err(Error::Transport("its CRD exists, but is not served".into())),
+                Definition::Unusable | Definition::Served => {
+                    return Err(Error::Api(Status::failure("its CRD exists, but is not served", "NotFound").with_code(404).boxed()));
+                }
             }
         }
         self.forget_all();

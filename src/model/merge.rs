@@ -96,7 +96,8 @@ fn merge_lists(old: &[Value], changes: &[Value], field: &str, key: &str) -> Resu
     let mut merged: Vec<Value> = Vec::new();
     for change in changes {
         let fields = change.as_object().filter(|_| !change[key].is_null()).ok_or_else(|| format!("{key}: every item needs one"))?;
-        let same = |item: &Value| selects(change, item, key);
+        let has_exact_match = old.iter().chain(&merged).any(|item| is_same(change, item, key));
+        let same = |item: &Value| if has_exact_match { is_same(change, item, key) } else { selects(change, item, key) };
         let index = merged.iter().position(same).unwrap_or_else(|| {
             merged.push(old.iter().find(|item| same(item)).cloned().unwrap_or_default());
             merged.len() - 1

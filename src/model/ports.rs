@@ -84,3 +84,32 @@ pub(crate) fn reassign(sockets: impl Iterator<Item = Socket>, settings: &Setting
     }
     assigned
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn sockets() -> impl Strategy<Value = BTreeSet<Socket>> {
+        let port = prop::sample::select(&[80, 443, 10080, 10443, 19001, 20080, 20081, 29001][..]);
+        prop::collection::btree_set((port, any::<bool>()).prop_map(|(port, udp)| Socket { port, udp }), 1..8)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_socket_moves_or_shares_a_port_as_others_come_and_go(history in prop::collection::vec(sockets(), 1..8)) {
+            let settings = Settings::new(&serde_json::json!({})).unwrap();
+            let mut earlier: Vec<Bound> = Vec::new();
+            for sockets in history {
+                let now = reassign(sockets.iter().copied(), &settings, &earlier);
+                let bound: BTreeSet<_> = now.iter().map(|(socket, port)| (socket.udp, *port)).collect();
+                prop_assert_eq!(bound.len(), sockets.len());
+                prop_assert!(earlier.iter().all(|(socket, port)| now.get(socket).is_none_or(|now| now == port)));
+                earlier = now.into_iter().collect();
+            }
+        }
+    }
+}

@@ -5,7 +5,7 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -24,7 +24,7 @@ use crate::{
     render::Rendered,
 };
 
-const GRANT_TIME: SignedDuration = SignedDuration::from_mins(2);
+const GRANT_SECONDS: i64 = 120;
 
 const FIELD: &[&str] = &["spec", "loadBalancerIP"];
 const MARK: &[&str] = &["metadata", "annotations", keys::KEPT_ADDRESS];
@@ -35,10 +35,13 @@ pub struct Granted {
     service: ObjectKey,
     uid: String,
     ip: IpAddr,
+    /// When the provider took it back, in Unix time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lost: Option<i64>,
 }
 
 /// What a live Service asks for on our behalf.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Request {
     ip: IpAddr,
     since: Timestamp,
@@ -107,26 +110,31 @@ impl Pass<'_> {
         let Detail::Service { addresses, request, .. } = &live.detail else { return Ok(()) };
         let ips: Vec<IpAddr> = addresses.iter().filter_map(|address| address.parse().ok()).collect();
         let uid = live.uid.to_string();
-        let was_granted = self.record.address.as_ref().is_some_and(|granted| granted.uid == uid);
-        match request.as_deref() {
-            Some(&Request { ip, since }) if !was_granted && !ips.contains(&ip) => {
-                return self.await_grant(&desired.key, &uid, &Request { ip, since }).await;
-            }
-            // Even with the setting turned off since, so that a request is known to have been granted.
-            Some(&Request { ip, .. }) if ips.contains(&ip) => self.note_address(&desired.key, uid, ip),
+        match request.as_deref().copied() {
+            // Even with the setting turned off since, so that the request is known to have been granted.
+            Some(request) if ips.contains(&request.ip) => self.note_address(&desired.key, uid, request.ip),
+            Some(request) => return self.await_grant(&desired.key, &uid, request).await,
             None if !blueprint.keep_address => self.record.address = None,
-            _ => ips.first().into_iter().for_each(|ip| self.note_address(&desired.key, uid.clone(), *ip)),
+            None => {
+                if let Some(ip) = ips.first() {
+                    self.note_address(&desired.key, uid, *ip);
+                }
+            }
         }
         Ok(())
     }
 
     fn note_address(&mut self, service: &ObjectKey, uid: String, ip: IpAddr) {
-        self.record.address = Some(Box::new(Granted { service: service.clone(), uid, ip }));
+        self.record.address = Some(Box::new(Granted { service: service.clone(), uid, ip, lost: None }));
     }
 
-    async fn await_grant(&mut self, service: &ObjectKey, uid: &str, request: &Request) -> Result<(), Failure> {
-        let ip = request.ip;
-        if Timestamp::now().duration_since(request.since) < GRANT_TIME {
+    async fn await_grant(&mut self, service: &ObjectKey, uid: &str, request: Request) -> Result<(), Failure> {
+        let (ip, now) = (request.ip, Timestamp::now().as_second());
+        let since = match &mut self.record.address {
+            Some(granted) if granted.uid == uid => *granted.lost.get_or_insert(now),
+            _ => request.since.as_second(),
+        };
+        if now - since <= GRANT_SECONDS {
             let message = format!("Service {service} asks for its earlier address {ip}, and takes a new one after two minutes");
             self.report.problems.push(Problem::new("AwaitingAddress", message));
             self.report.recheck = true;

@@ -133,7 +133,7 @@ impl<'a> Pass<'a> {
         if job.blueprint.ending {
             return;
         }
-        self.record.pass_to(&job.blueprint.owner);
+        self.record.pass_to(self.installation, &job.blueprint.owner, job.candidate.as_deref());
         self.record.reclaim(&job.blueprint.namespace, &self.observed);
         let blueprint = self.record.adapt(&job.blueprint);
         self.record.gateways = job.gateways.clone();
@@ -170,9 +170,10 @@ impl<'a> Pass<'a> {
         self.choose_settings(job, blueprint).await;
         let Some(settings) = self.record.settings.clone() else { return self.save().await };
         if self.awaits_answer(job, blueprint, &settings) {
+            self.save().await?;
             self.report.is_postponed = true;
             self.report.recheck = true;
-            return self.save().await;
+            return Ok(());
         }
         self.record.container_ports = blueprint.container_ports(&settings).into_iter().collect();
         let mut rendered = self.render(job, blueprint, &settings)?;

@@ -195,10 +195,14 @@ impl Record {
         asked.unwrap_or(installation.recreate.min(ceiling))
     }
 
-    /// A new Gateway under an old name inherits the objects, but not the parameters.
-    pub(crate) fn pass_to(&mut self, owner: &str) {
-        if self.owner != owner {
-            owner.clone_into(&mut self.owner);
+    /// A new Gateway under an old name inherits the objects, but not the parameters. The exception asks for
+    /// the very ones that Envoy rejected: it is the old one restored, and has nothing else that works.
+    pub(super) fn pass_to(&mut self, installation: &Installation, owner: &str, candidate: Option<&Settings>) {
+        if self.owner == owner {
+            return;
+        }
+        owner.clone_into(&mut self.owner);
+        if candidate.is_none_or(|candidate| self.rejection_of(installation, candidate).is_none()) {
             self.settings = None;
             self.trial = None;
             self.rejected = None;
@@ -211,11 +215,8 @@ impl Record {
         let at_home: Vec<_> = observed.iter().filter(|object| *object.key.namespace == *namespace).cloned().collect();
         self.recover(&at_home);
         for object in at_home {
-            if object.is_restored(&self.owner) && !self.holds(&object.uid) {
+            if object.is_restored(&self.owner) {
                 self.claim(object.kind, &object.key, &object.uid);
-                if self.adopted_as.is_none() {
-                    self.adopted_as = object.adopted_as.as_deref().map(str::to_owned);
-                }
             }
         }
     }
@@ -223,8 +224,11 @@ impl Record {
     /// Takes from the live objects what a lost record knew and nothing else can tell.
     pub fn recover(&mut self, observed: &[Arc<Observed>]) {
         if self.objects.is_empty() && self.adopted_as.is_none() {
-            let mut ours = observed.iter().filter(|object| object.marked_for.as_deref() == Some(&self.owner));
-            self.adopted_as = ours.find_map(|object| object.adopted_as.as_deref()).map(str::to_owned);
+            let ours =
+                observed.iter().filter(|object| object.marked_for.as_deref() == Some(&self.owner) || object.is_restored(&self.owner));
+            // A takeover gives one of two names. Any other is forged.
+            let is_possible = |name: &&str| *name == self.proxy.name() || *name == self.proxy.hashed_name();
+            self.adopted_as = ours.filter_map(|object| object.adopted_as.as_deref()).find(is_possible).map(str::to_owned);
         }
     }
 

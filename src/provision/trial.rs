@@ -71,7 +71,7 @@ impl Record {
         self.trial.is_some() || self.rejected.is_some()
     }
 
-    fn rejection_of(&self, installation: &Installation, candidate: &Settings) -> Option<&str> {
+    pub(super) fn rejection_of(&self, installation: &Installation, candidate: &Settings) -> Option<&str> {
         let rejected = self.rejected.as_ref()?;
         (rejected.digest == digest_of(installation, candidate)).then_some(&rejected.reason)
     }
@@ -281,6 +281,17 @@ mod tests {
             record.start_trial(&settings(edit), &saying("no"));
             record.heed(&installation, &saying("no"));
             assert_eq!((&record.settings, record.is_on_trial()), (&Some(settings(edit)), true));
+        }
+    }
+
+    #[test]
+    fn a_gateway_with_a_new_uid_keeps_the_fallback_only_if_it_asks_for_what_was_rejected() {
+        for (asked, inherited) in [(2, Some(settings(1))), (3, None)] {
+            let (installation, mut record) = working();
+            record.start_trial(&settings(2), &[]);
+            record.heed(&installation, &saying("no"));
+            record.pass_to(&installation, "restored", Some(&settings(asked)));
+            assert_eq!(record.settings, inherited);
         }
     }
 

@@ -25,7 +25,6 @@ pub fn build(inputs: &Inputs) -> Result<Desired, String> {
     let requested = requested.first().map(IpAddr::to_string);
     let (balanced, internal) = (service.r#type == ServiceType::LoadBalancer, service.r#type == ServiceType::ClusterIP);
     let (families, family_policy) = match settings.spec.ip_family {
-        IpFamily::IPv4 if settings.has_ip_family => (json!(["IPv4"]), None),
         IpFamily::IPv4 => (Value::Null, None),
         IpFamily::IPv6 => (json!(["IPv6"]), Some("SingleStack")),
         IpFamily::DualStack => (json!(["IPv4", "IPv6"]), Some("RequireDualStack")),
@@ -48,6 +47,12 @@ pub fn build(inputs: &Inputs) -> Result<Desired, String> {
         },
     });
     let mut desired = inputs.object(Kind::Service, "envoyService", service.name.as_deref(), body, service.patch.as_ref())?;
+    // Or an IPv6-first cluster would give it an address that Envoy does not listen on.
+    let spec = map_at(&mut desired.object, &["spec"]);
+    let is_single_stack = spec.get("ipFamilyPolicy").is_none_or(|policy| policy == "SingleStack");
+    if settings.has_ip_family && settings.spec.ip_family == IpFamily::IPv4 && is_single_stack {
+        spec.entry("ipFamilies").or_insert(json!(["IPv4"]));
+    }
     // A selector that moved with users' labels would match no pod until the new ones were ready.
     set(&mut desired.object, &["spec", "selector"], json!(blueprint.id.labels()));
     for port in items_mut(&mut desired.object, "/spec/ports") {

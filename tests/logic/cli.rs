@@ -22,8 +22,10 @@ fn gatewright(arguments: &str, input: impl AsRef<[u8]>) -> (i32, String, String)
 #[test]
 fn the_committed_crds_are_current() {
     for (kind, definition) in gatewright::api::crd::all() {
-        let committed = std::fs::read_to_string(format!("crds/{}.yaml", kind.plural())).unwrap();
-        assert!(gatewright::model::yaml::parse(&committed).unwrap() == definition, "crds/ is stale: run `make crds`");
+        for folder in ["crds", "charts/gatewright/files/crds"] {
+            let committed = std::fs::read_to_string(format!("{folder}/{}.yaml", kind.plural())).unwrap();
+            assert!(gatewright::model::yaml::parse(&committed).unwrap() == definition, "{folder} is stale: run `make crds`");
+        }
         assert!(definition.to_string().len() < 250_000, "too large for the annotation that `kubectl apply` writes");
     }
 }

@@ -133,3 +133,17 @@ fn a_reconnect_to_another_replica_resends_nothing_and_a_drain_only_listeners() {
     peer.stream.start_draining();
     assert_eq!(peer.hear(&second), ["Listener +tcp/0.0.0.0/10080"]);
 }
+
+#[test]
+fn clusters_that_were_rejected_along_with_one_that_has_gone_are_sent_again() {
+    let mut model = serving_old();
+    let mut peer = Peer::synced(&model);
+    model.route("b", "bad");
+    model.route("c", "innocent");
+    assert_eq!(peer.hear(&model), ["Cluster +ns/bad/80 +ns/innocent/80"]);
+    peer.answer(Some("no"));
+    model.put(Kind::HTTPRoute, "b", Value::Null);
+    assert_eq!(peer.hear(&model), ["Cluster +ns/innocent/80"]);
+    peer.answer(None);
+    assert_eq!(peer.stream.rejection(), None);
+}

@@ -36,6 +36,23 @@ fn a_version_1_record_opens_whole() {
 }
 
 #[test]
+fn a_version_1_record_with_a_trial_an_address_and_ports_opens_whole() {
+    let sample = json!({
+        "version": 1,
+        "proxy": { "fleet": "class" },
+        "owner": "GatewayClass/class",
+        "trial": { "fallback": "{}", "earlierRejections": ["no"] },
+        "rejected": { "digest": "1", "reason": "no" },
+        "objects": [],
+        "address": { "service": { "namespace": "ns", "name": "a" }, "uid": "1", "ip": "192.0.2.1", "lost": 1 },
+        "containerPorts": [[{ "port": 80, "udp": false }, 20080]],
+        "bootstrap": "",
+        "serviceAccounts": [],
+    });
+    assert_eq!(json!(stored(&sample).unwrap()), sample);
+}
+
+#[test]
 fn a_later_releases_record_is_not_mistaken_for_a_lost_one() {
     assert_eq!(stored(&json!({ "version": 2, "proxy": { "fleet": "a" } })), Err(RecordError::Newer(ProxyId::Fleet("a".into()))));
     assert_eq!(stored(&json!({ "version": 1 })), Err(RecordError::Damaged));

@@ -175,3 +175,53 @@ fn metrics_follow_a_moved_admin_port() {
     let files = model.desired(Kind::ConfigMap).object["data"].to_string();
     assert_eq!((files.matches("19100").count(), files.matches("19000").count()), (2, 0));
 }
+
+#[test]
+fn a_patch_tells_the_tcp_side_of_a_port_from_the_udp_side() {
+    let patched = |ports: Value| {
+        let mut model = Model::new(service(json!({ "patch": { "value": { "spec": { "ports": ports } } } })));
+        let listeners = json!([{ "name": "tcp", "protocol": "TCP", "port": 53 }, { "name": "udp", "protocol": "UDP", "port": 53 }]);
+        model.gateway(json!({ "spec": { "listeners": listeners } }));
+        let service = model.desired(Kind::Service).object;
+        let describe = |port: &Value| format!("{} {}", text(port, &["name"]), port["nodePort"]);
+        items(&service["spec"]["ports"]).iter().map(describe).collect::<Vec<_>>()
+    };
+    let udp = json!({ "port": 53, "protocol": "UDP", "nodePort": 2 });
+    assert_eq!(patched(json!([udp])), ["tcp-53 null", "udp-53 2"]);
+    assert_eq!(patched(json!([{ "port": 53, "protocol": "TCP", "nodePort": 1 }, udp])), ["tcp-53 1", "udp-53 2"]);
+    assert_eq!(patched(json!([udp, { "port": 53, "nodePort": 1 }])), ["udp-53 2", "tcp-53 1"]);
+    assert_eq!(patched(json!([{ "port": 53, "protocol": "UDP", "$patch": "delete" }])), ["tcp-53 null"]);
+}
+
+#[test]
+fn an_old_pod_goes_first_only_if_a_new_one_cannot_run_beside_it() {
+    let repelling = |app: &str| {
+        let term =
+            json!({ "topologyKey": "kubernetes.io/hostname", "labelSelector": { "matchLabels": { "app.kubernetes.io/name": app } } });
+        json!({ "pod": { "affinity": { "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [term] } } } })
+    };
+    let on_host = json!({ "patch": { "value": { "spec": { "template": { "spec": { "hostNetwork": true } } } } } });
+    let chosen = json!({ "strategy": { "rollingUpdate": { "maxUnavailable": 0 } } });
+    for (workload, replicas, unavailable) in [
+        (repelling("envoy"), 4, json!("25%")),
+        (repelling("envoy"), 2, json!(1)),
+        (repelling("envoy"), 1, json!("25%")),
+        (on_host, 3, json!(1)),
+        (repelling("database"), 4, json!(0)),
+        (merged(repelling("envoy"), chosen), 4, json!(0)),
+    ] {
+        let object = Model::new(deployment(merged(workload, json!({ "replicas": replicas })))).desired(Kind::Deployment).object;
+        assert_eq!(object["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"], unavailable, "{replicas} replicas");
+    }
+}
+
+#[test]
+fn the_drain_never_outlasts_the_grace_period() {
+    for (grace, sleep) in [(json!(90), json!(60)), (json!(20), json!(20)), (Value::Null, json!(30)), (json!(0), Value::Null)] {
+        let mut parameters = deployment(json!({ "patch": { "value": { "spec": { "template": { "spec": {} } } } } }));
+        parameters["provider"]["kubernetes"]["envoyDeployment"]["patch"]["value"]["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] =
+            grace;
+        let object = Model::new(parameters).desired(Kind::Deployment).object;
+        assert_eq!(object["spec"]["template"]["spec"]["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"], sleep);
+    }
+}
