@@ -1,6 +1,6 @@
-SCRIPTS = .ci/run e2e/run e2e/demo e2e/cluster/cluster e2e/cluster/*.sh
+SCRIPTS = .ci/run e2e/run e2e/demo e2e/commands e2e/cluster/cluster e2e/cluster/*.sh
 
-.PHONY: demo test lint conformance bench crds
+.PHONY: demo test lint conformance upgrade bench crds
 
 demo:
 	e2e/run demo
@@ -8,6 +8,7 @@ demo:
 test:
 	cargo test --locked
 	e2e/run test
+	e2e/run ipv6
 
 lint:
 	cargo fmt --all --check
@@ -21,8 +22,12 @@ lint:
 conformance:
 	e2e/run conformance
 
+upgrade:
+	e2e/run upgrade
+
 bench:
 	e2e/run bench
 
 crds:
 	cargo run --quiet -- crds --output-dir crds
+	cp crds/*.yaml charts/gatewright/files/crds

@@ -7,6 +7,10 @@ use crate::{World, api, http, merged, run, setting, text, uid, wait_for, wait_un
 impl World {
     /// Installs or upgrades the chart, with `values` on top of the earlier ones.
     pub fn install(&self, values: Value) {
+        self.install_chart("charts/gatewright", values);
+    }
+
+    pub fn install_chart(&self, chart: &str, values: Value) {
         let base = json!({
             "image": { "repository": "localhost/gatewright", "tag": setting("E2E_TAG") },
             "proxy": { "image": crate::envoy_images()[1] },
@@ -16,18 +20,7 @@ impl World {
             "resources": { "requests": { "cpu": "0" } },
         });
         let values = merged(merged(base, Some(self.values.take()).filter(Value::is_object).unwrap_or(json!({}))), values);
-        let arguments = [
-            "upgrade",
-            "--install",
-            "gatewright",
-            "charts/gatewright",
-            "--namespace",
-            &self.system,
-            "--skip-crds",
-            "--force-conflicts",
-            "--values",
-            "-",
-        ];
+        let arguments = ["upgrade", "--install", "gatewright", chart, "--namespace", &self.system, "--force-conflicts", "--values", "-"];
         run("helm", &arguments, &values.to_string());
         let replicas = values["replicas"].as_u64().unwrap_or(1);
         self.values.replace(values);
@@ -69,6 +62,20 @@ impl World {
         action();
         self.scale(1);
         self.wait_controllers(1);
+    }
+
+    pub fn records(&self) -> Vec<Value> {
+        api::list("ConfigMap", &self.system, "gatewright.dev/record-of")
+    }
+
+    /// Answers 429 to the controller's requests that match `rule`, until the FlowSchema with the tenant's name is deleted.
+    pub fn throttle(&self, rule: Value) {
+        let no_seats = json!({ "nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": { "type": "Reject" } });
+        self.own("PriorityLevelConfiguration", &self.ns, json!({ "spec": { "type": "Limited", "limited": no_seats } }));
+        let resources = merged(rule, json!({ "namespaces": ["*"], "clusterScope": true }));
+        let rule = json!({ "subjects": [{ "kind": "User", "user": { "name": self.user() } }], "resourceRules": [resources] });
+        let spec = json!({ "priorityLevelConfiguration": { "name": self.ns }, "matchingPrecedence": 2, "rules": [rule] });
+        self.own("FlowSchema", &self.ns, json!({ "spec": spec }));
     }
 
     pub fn lease(&self) -> Value {

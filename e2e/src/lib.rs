@@ -4,9 +4,11 @@
 pub mod admission;
 pub mod ads;
 pub mod api;
+pub mod backup;
 mod controller;
 pub mod http;
 pub mod load;
+pub mod network;
 mod wait;
 mod world;
 

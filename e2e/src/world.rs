@@ -45,8 +45,12 @@ impl World {
     }
 
     pub fn uninstalled(name: &str) -> Self {
-        let ns = format!("{name}-{}", std::process::id());
-        let world = Self { system: format!("{ns}-sys"), ns, values: RefCell::default(), owned: RefCell::default() };
+        Self::named(&format!("{name}-{}", std::process::id()))
+    }
+
+    /// Uninstalled, with exactly this namespace.
+    pub fn named(ns: &str) -> Self {
+        let world = Self { system: format!("{ns}-sys"), ns: ns.into(), values: RefCell::default(), owned: RefCell::default() };
         world.namespace(&world.ns);
         world.namespace(&world.system);
         // So every test also shows that the controller's pods meet this level.
@@ -258,6 +262,14 @@ impl Gateway {
     /// Each pod, with its restart count.
     pub fn pods(&self) -> BTreeSet<String> {
         self.all("Pod").iter().map(|pod| format!("{} {}", api::name(pod), pod["status"]["containerStatuses"][0]["restartCount"])).collect()
+    }
+
+    /// The kubelet refreshes a pod's copy of its ConfigMap about once a minute, or when the pod changes.
+    pub fn nudge_pods(&self) {
+        let bundle = gatewright::model::json::digest(text(&self.object("ConfigMap"), &["data", "ca.crt"]), 8);
+        for pod in self.all("Pod") {
+            let _ = api::try_patch("Pod", &self.home, api::name(&pod), json!({ "metadata": { "annotations": { "bundle": bundle } } }));
+        }
     }
 
     /// Waits until a condition of the current generation has this reason, and returns its message.

@@ -18,16 +18,40 @@ fn random_parameters(dice: &mut Dice) -> Value {
     )
 }
 
+/// Deletes the Gateway with all that it owns, and brings them back with new UIDs, in any order.
+fn restore(world: &World, gateway: &Gateway, dice: &mut Dice) {
+    let mut saved = backup::take(&world.ns);
+    let is_its = |object: &Value| {
+        api::name(object).starts_with(&gateway.proxy) || (object["kind"] == "Gateway" && api::name(object) == gateway.name)
+    };
+    saved.retain(is_its);
+    let _ = api::call("DELETE", &api::path("Gateway", &world.ns, &gateway.name), "json", &json!({ "propagationPolicy": "Background" }));
+    for object in &saved {
+        api::delete(text(object, &["kind"]), &world.ns, api::name(object));
+    }
+    dice.shuffle(&mut saved);
+    backup::restore(&saved);
+}
+
+/// The connections stay silent to the end of the test. Only the test's own cluster has a firewall to edit.
+fn silence(world: &World, dice: &mut Dice, firewall: &mut Vec<[network::Firewall; 2]>) {
+    let (loses_nat, which) = (dice.below(2) == 0, dice.below(3));
+    for pod in world.controllers().iter().filter(|pod| api::is_ready(pod) && std::env::var_os("E2E_AUDIT_LOG").is_some()) {
+        if loses_nat {
+            network::lose_nat_entries(pod);
+        } else if let Some((port, _)) = network::connections(pod).get(which) {
+            firewall.push(network::silence(pod, *port));
+        }
+    }
+}
+
 /// A fault may hit an object that another has just removed, so its own errors do not matter.
-fn inflict(world: &World, gateway: &Gateway, dice: &mut Dice) {
+fn inflict(world: &World, gateway: &Gateway, dice: &mut Dice, firewall: &mut Vec<[network::Firewall; 2]>) {
     let kind = dice.pick(&KINDS);
     let patch = |kind, patch| drop(api::try_patch(kind, &world.ns, &gateway.proxy, patch));
-    match dice.below(40) {
+    match dice.below(46) {
         0 => world.controllers().iter().for_each(|pod| world.kill(pod)),
-        1 | 2 => api::list("ConfigMap", &world.system, "gatewright.dev/record-of")
-            .iter()
-            .take(1)
-            .for_each(|record| api::delete("ConfigMap", &world.system, api::name(record))),
+        1 | 2 => world.records().iter().take(1).for_each(|record| api::delete("ConfigMap", &world.system, api::name(record))),
         3..=14 => {
             let policy = json!({ "propagationPolicy": dice.pick(&["Background", "Foreground", "Orphan"]) });
             let _ = api::call("DELETE", &api::path(kind, &world.ns, &gateway.proxy), "json", &policy);
@@ -38,6 +62,8 @@ fn inflict(world: &World, gateway: &Gateway, dice: &mut Dice) {
         }
         24..=26 => patch("Service", json!({ "spec": { "selector": { "stray": "x" }, "sessionAffinity": "ClientIP" } })),
         27..=29 => patch("ConfigMap", json!({ "data": { "xds-ca.json": null } })),
+        30..=32 => restore(world, gateway, dice),
+        33..=35 => silence(world, dice, firewall),
         _ => gateway.set_parameters(random_parameters(dice)),
     }
 }
@@ -101,8 +127,9 @@ fn after_random_faults_every_proxy_equals_a_fresh_render() {
         gateway.route(&gateway.name, json!({}));
     }
     gateways.iter().for_each(Gateway::wait_serving);
+    let mut firewall = Vec::new();
     for fault in 1..=faults {
-        inflict(&world, &dice.pick(&gateways), &mut dice);
+        inflict(&world, &dice.pick(&gateways), &mut dice, &mut firewall);
         // Bursts land in the middle of each other's repairs, and then a live controller gets a moment.
         if fault % 5 == 0 {
             world.wait_renewals(1);
@@ -120,6 +147,6 @@ fn after_random_faults_every_proxy_equals_a_fresh_render() {
         assert!(converged.is_ok(), "Gateway {}: {last:?}", gateway.name);
         gateway.wait_serving();
     }
-    assert_eq!(api::list("ConfigMap", &world.system, "gatewright.dev/record-of").len(), gateways.len());
+    assert_eq!(world.records().len(), gateways.len());
     println!("converged after {faults} faults");
 }

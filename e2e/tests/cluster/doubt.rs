@@ -97,22 +97,12 @@ fn own_cluster_api_faults_delete_nothing_and_push_nothing_empty() {
         "INPUT --source {} --protocol tcp --dport 6443 --jump REJECT --reject-with tcp-reset",
         text(&world.leader(), &["status", "podIP"])
     );
-    let firewall = |action: &str| run("iptables", &[&["--wait", action][..], &rule.split(' ').collect::<Vec<_>>()].concat(), "");
-    firewall("--insert");
+    let firewall = network::Firewall::insert(&rule);
     wait_logged("cannot reach the API server");
-    firewall("--delete");
+    drop(firewall);
     recovered("cut.test");
 
-    // A priority level with no seats answers 429 to everything.
-    let limited = json!({ "nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": { "type": "Reject" } });
-    world.own("PriorityLevelConfiguration", &world.ns, json!({ "spec": { "type": "Limited", "limited": limited } }));
-    let everything = json!({ "verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true });
-    let rule = json!({ "subjects": [{ "kind": "User", "user": { "name": world.user() } }], "resourceRules": [everything] });
-    world.own(
-        "FlowSchema",
-        &world.ns,
-        json!({ "spec": { "priorityLevelConfiguration": { "name": world.ns }, "matchingPrecedence": 2, "rules": [rule] } }),
-    );
+    world.throttle(json!({ "verbs": ["*"], "apiGroups": ["*"], "resources": ["*"] }));
     world.controllers().iter().for_each(|pod| world.kill(pod));
     wait_logged("oo many requests");
     api::delete("FlowSchema", "", &world.ns);
@@ -182,8 +172,6 @@ fn someone_elses_objects_under_our_name_are_left_alone() {
     world.delete("ConfigMap", &gateway.proxy);
     gateway.wait_message("Provisioned", "NameClash", "Deployment");
     world.delete("Gateway", "eg");
-    wait_until("our objects to go", || {
-        gateway.object("ConfigMap").is_null() && api::list("ConfigMap", &world.system, "gatewright.dev/record-of").is_empty()
-    });
+    wait_until("our objects to go", || gateway.object("ConfigMap").is_null() && world.records().is_empty());
     assert_untouched(&[2, 3]);
 }

@@ -103,13 +103,11 @@ fn deleted_edited_and_stripped_objects_are_put_right_also_after_downtime() {
     let uids = gateway.uids();
     world.while_stopped(|| {
         kinds.into_iter().for_each(|kind| world.delete(kind, &gateway.proxy));
-        api::list("ConfigMap", &world.system, "gatewright.dev/record-of")
-            .iter()
-            .for_each(|record| api::delete("ConfigMap", &world.system, api::name(record)));
+        world.records().iter().for_each(|record| api::delete("ConfigMap", &world.system, api::name(record)));
     });
     kinds.iter().zip(uids).for_each(|(kind, old)| drop(gateway.wait_replaced(kind, &old)));
     gateway.wait_serving();
-    assert_eq!(api::list("ConfigMap", &world.system, "gatewright.dev/record-of").len(), 1);
+    assert_eq!(world.records().len(), 1);
 }
 
 #[test]

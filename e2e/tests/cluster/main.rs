@@ -3,10 +3,13 @@
 //! A test whose name starts with `own_cluster` reads the audit log, signals a process or edits the
 //! node's firewall, so it is skipped on a cluster that `e2e/run` did not start.
 
+mod address;
 mod chaos;
 mod doubt;
 mod envoy_proxy;
 mod healing;
+mod ipv6;
+mod manual;
 mod moving;
 mod neighbour;
 mod operations;
@@ -14,11 +17,14 @@ mod placement;
 mod policies;
 mod preview;
 mod replacement;
+mod restore;
 mod routing;
 mod security;
 mod services;
+mod silence;
 mod takeover;
 mod their_crds;
+mod trial;
 
 use gatewright_e2e::{Value, api, json, merged};
 
@@ -113,6 +119,12 @@ impl Dice {
 
     fn below(&mut self, limit: usize) -> usize {
         proptest::prelude::Rng::next_u32(&mut self.0) as usize % limit
+    }
+
+    fn shuffle<T>(&mut self, list: &mut [T]) {
+        for last in 1..list.len() {
+            list.swap(last, self.below(last + 1));
+        }
     }
 
     fn pick<T: Clone>(&mut self, options: &[T]) -> T {

@@ -78,10 +78,8 @@ fn own_cluster_a_frozen_leader_writes_nothing_on_waking_and_dead_streams_are_not
 
     // A proxy that goes silent without closing anything.
     let rule = format!("FORWARD --source {} --protocol tcp --dport 18000 --jump DROP", text(&gateway.all("Pod")[0], &["status", "podIP"]));
-    let firewall = |action: &str| run("iptables", &[&["--wait", action][..], &rule.split(' ').collect::<Vec<_>>()].concat(), "");
-    firewall("--insert");
+    let _firewall = network::Firewall::insert(&rule);
     wait_until("the controller to drop the stream", || world.metric_of(&successor, "xds_connected_proxies") == 0.0);
-    firewall("--delete");
 }
 
 /// It cannot read the Lease on waking either, so only its own clock can stop it.
@@ -193,8 +191,14 @@ fn the_chart_renders_the_same_twice_with_no_hooks_or_secrets_and_checks_its_valu
         "kind: PodDisruptionBudget",
         "kind: CustomResourceDefinition",
         "name: pull",
+        "alert: GatewrightWatchIsStale",
+        "--proxy-image=docker.io/",
     ] {
         assert!(output.contains(part), "{part}");
     }
+    assert!(!template("crds.enabled=false").1.contains("CustomResourceDefinition"));
+    let beside_envoy_gateway = ["template", "charts/gatewright", "--api-versions", "gateway.envoyproxy.io/v1alpha1/EnvoyPatchPolicy"];
+    assert!(!run("helm", &beside_envoy_gateway, "").contains("CustomResourceDefinition"));
+    assert_eq!(run("find", &["charts", "-type", "l"], ""), "");
     assert!(template("proxyNamespace=elsewhere").0 != 0 && template("replica=2").0 != 0);
 }

@@ -115,7 +115,7 @@ fn a_deleted_deployment_keeps_its_pods_but_a_deleted_gateway_does_not() {
     survives_deletion(&world, &gateway, "Deployment");
     world.delete("Gateway", "eg");
     gateway.wait_gone();
-    wait_until("the record to go", || api::list("ConfigMap", &world.system, "gatewright.dev/record-of").is_empty());
+    wait_until("the record to go", || world.records().is_empty());
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn a_controller_killed_between_any_two_steps_finishes_on_restart() {
 fn rollouts_and_scale_downs_drain_and_no_other_pod_reaches_the_admin_port() {
     let world = World::new("drain");
     let gateway = world.serving(deployment(slow(json!({ "replicas": 3 }))));
-    let loads = [Load::start(&gateway.address()), Load::start(&gateway.address())];
+    let load = Load::start(&gateway.address());
     gateway.set_parameters(deployment(slow(json!({ "replicas": 1 }))));
     gateway.wait_pods(1, |_| true);
     let old = gateway.pods();
@@ -197,7 +197,7 @@ fn rollouts_and_scale_downs_drain_and_no_other_pod_reaches_the_admin_port() {
     assert_eq!(bootstraps(), 2);
     gateway.wait_pods(1, |pod| old.iter().all(|old| !old.starts_with(api::name(pod))));
     wait_until("the old bootstrap to go", || bootstraps() == 1);
-    loads.into_iter().for_each(Load::assert_no_failure);
+    load.assert_no_failure();
 
     let pod = gateway.all("Pod").remove(0);
     let status = |port, path| http::get(text(&pod, &["status", "podIP"]), port, path, &[]).status;
@@ -208,7 +208,7 @@ fn rollouts_and_scale_downs_drain_and_no_other_pod_reaches_the_admin_port() {
 }
 
 #[test]
-fn listeners_restarts_and_upgrades_replace_no_pod() {
+fn listeners_restarts_and_new_chart_values_replace_no_pod() {
     let world = World::new("steady");
     let gateway = world.serving(json!({}));
     let (pods, uids) = (gateway.pods(), gateway.uids());
@@ -236,4 +236,60 @@ fn listeners_restarts_and_upgrades_replace_no_pod() {
     assert_eq!((gateway.pods(), gateway.uids()), (pods, uids));
     load.assert_no_failure();
     assert!(world.logs().lines().all(|line| serde_json::from_str::<Value>(line).is_ok_and(|line| line["message"].is_string())));
+}
+
+#[test]
+fn pods_that_repel_each_other_roll_and_a_short_grace_period_shortens_the_drain() {
+    let world = World::new("repel");
+    let term =
+        json!({ "topologyKey": "kubernetes.io/hostname", "labelSelector": { "matchLabels": { "app.kubernetes.io/name": "envoy" } } });
+    let affinity = json!({ "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": [term] } });
+    let short_grace = json!({ "value": { "spec": { "template": { "spec": { "terminationGracePeriodSeconds": 3 } } } } });
+    let parameters = |round: &str| {
+        kubernetes(
+            json!({ "envoyDaemonSet": { "pod": { "affinity": affinity, "annotations": { "round": round } }, "patch": short_grace } }),
+        )
+    };
+    let gateway = world.serving(parameters("1"));
+    gateway.set_parameters(parameters("2"));
+    gateway.wait_pods(1, |pod| pod["metadata"]["annotations"]["round"] == "2");
+    assert_eq!(gateway.all("Pod")[0]["spec"]["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"], 3);
+}
+
+#[test]
+fn a_stopping_pod_fails_its_health_check_after_the_delay_while_it_serves_on() {
+    let world = World::new("health");
+    let parameters = |delay: Option<&str>| json!({ "shutdown": { "drainTimeout": "40s", "healthCheckFailureDelay": delay } });
+    let gateway = world.serving(parameters(None));
+    world.apply(
+        "ClientTrafficPolicy",
+        "lb",
+        json!({ "spec": { "targetRefs": [target("Gateway", "eg")], "healthCheck": { "path": "/lb" } } }),
+    );
+    let template = gateway.object("Deployment")["spec"]["template"].clone();
+    let ask = |pod: &Value, path: &str| http::get(text(pod, &["status", "podIP"]), 10080, path, &[]);
+    let running = || {
+        wait_for("a pod that passes the check", || {
+            gateway
+                .all("Pod")
+                .into_iter()
+                .find(|pod| api::is_ready(pod) && ask(pod, "/lb").status == 200 && ask(pod, "/lb").body.is_empty())
+        })
+    };
+    for (delay, seconds) in [(None, 0), (Some("15s"), 15)] {
+        gateway.set_parameters(parameters(delay));
+        gateway.wait_entry("EnvoyProxy", "eg", "Accepted", "Accepted");
+        let (pod, stopped) = (running(), std::time::Instant::now());
+        api::delete("Pod", &world.ns, api::name(&pod));
+        wait_until("the check to fail", || {
+            let status = ask(&pod, "/lb").status;
+            assert_eq!(ask(&pod, "/").status, 200);
+            status == 503
+        });
+        // A deletion's time is known to the second.
+        assert!(stopped.elapsed().as_secs() + 1 >= seconds, "it failed after {:?}", stopped.elapsed());
+        assert_ne!(uid(&running()), uid(&pod));
+    }
+    assert_eq!(gateway.object("Deployment")["spec"]["template"], template);
+    assert!(condition(&gateway.get()["status"], "gatewright.dev/Warning").is_null());
 }

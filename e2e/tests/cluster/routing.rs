@@ -259,19 +259,19 @@ fn a_broken_route_or_secret_affects_only_itself_also_on_a_new_pod() {
 fn a_rejection_by_envoy_shows_in_status_whichever_replica_hears_it() {
     let world = World::with("nack", |_| json!({ "replicas": 2 }));
     let gateway = world.serving(json!({}));
-    // Only Envoy can know that this file cannot be opened.
-    let sink = json!({ "type": "File", "file": { "path": "/absent/access.log" } });
-    gateway.set_parameters(json!({ "telemetry": { "accessLog": { "settings": [{ "sinks": [sink] }] } } }));
-    gateway.wait_message("Programmed", "Invalid", "/absent/access.log");
-    // A new pod lacks the listener, and must not take traffic from the one that still has it.
-    let load = Load::start(&gateway.address());
+    // Our own check of regular expressions passes this one.
+    let matches = json!([{ "path": { "type": "RegularExpression", "value": r"/[\x{4e00}-\x{9fff}]+" } }]);
+    gateway.route("refused", json!({ "rules": [{ "matches": matches, "backendRefs": to("echo") }] }));
+    gateway.wait_message("Programmed", "Invalid", "invalid escape sequence");
+    // A new pod lacks the routes, and must not take traffic from the one that still has them.
+    let (old, load) = (gateway.all("Pod").remove(0), Load::start(&gateway.address()));
     world.patch("Deployment", &gateway.proxy, json!({ "spec": { "replicas": 2 } }));
     wait_until("the new pod to reject it too", || {
-        gateway.all("Pod").iter().filter(|pod| api::logs(pod).contains("/absent/access.log")).count() == 2
+        gateway.all("Pod").iter().any(|pod| uid(pod) != uid(&old) && api::logs(pod).contains("invalid escape sequence"))
     });
     world.wait_renewals(6);
     assert_eq!(gateway.all("Pod").iter().filter(|pod| api::is_ready(pod)).count(), 1);
-    gateway.set_parameters(json!({}));
+    world.delete("HTTPRoute", "refused");
     gateway.wait_pods(2, |_| true);
     gateway.wait_reason("Programmed", "Programmed");
     load.assert_no_failure();

@@ -75,13 +75,8 @@ fn certificates_renew_with_overlap_and_a_deleted_ca_is_recovered_from() {
     let world = World::with("renewal", |_| json!({ "caLifetime": "60s" }));
     let gateway = world.serving(json!({}));
     let old_pod = gateway.pods();
-    // The kubelet refreshes a mount about once a minute, or when its pod changes. This stands in for a longer lifetime.
-    let refresh = || {
-        let bundle = gatewright::model::json::digest(text(&gateway.object("ConfigMap"), &["data", "ca.crt"]), 8);
-        gateway.all("Pod").iter().for_each(|pod| {
-            drop(api::try_patch("Pod", &world.ns, api::name(pod), json!({ "metadata": { "annotations": { "bundle": bundle } } })))
-        });
-    };
+    // This stands in for a longer lifetime.
+    let refresh = || gateway.nudge_pods();
     let wait_connected = |count: f64| {
         wait_until("proxies to connect", || {
             refresh();

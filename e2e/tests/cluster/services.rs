@@ -138,3 +138,80 @@ fn own_cluster_an_annotation_that_arrives_during_a_recreate_still_holds_it_back(
     assert_eq!(gateway.uid_of("Service"), old);
     gateway.wait_message("Provisioned", "RecreateHeld", "spec.loadBalancerClass");
 }
+
+#[test]
+fn a_headless_service_can_be_switched_back() {
+    let world = World::new("headless");
+    let headless = service(json!({ "type": "ClusterIP", "patch": { "value": { "spec": { "clusterIP": "None" } } } }));
+    let gateway = world.serving(json!({}));
+    let is_headless = || gateway.object("Service")["spec"]["clusterIP"] == "None";
+    for r#type in ["LoadBalancer", "ClusterIP"] {
+        gateway.set_parameters(headless.clone());
+        wait_until("a headless Service", is_headless);
+        gateway.annotate("recreate", Some("Workloads"));
+        gateway.set_parameters(service(json!({ "type": r#type, "annotations": { "applied": r#type } })));
+        gateway.wait_message("Provisioned", "RecreateHeld", "spec.clusterIP");
+        assert!(is_headless() && gateway.object("Service")["metadata"]["annotations"]["applied"] == r#type);
+        gateway.annotate("recreate", None);
+        wait_until("a cluster IP", || gateway.object("Service")["spec"]["type"] == r#type && !is_headless());
+        gateway.wait_serving();
+    }
+}
+
+#[test]
+fn a_patch_reaches_the_tcp_and_the_udp_side_of_one_port() {
+    let world = World::new("dns");
+    let gateway = world.gateway("eg");
+    let ports = json!([{ "port": 53, "protocol": "TCP", "nodePort": 20053 }, { "port": 53, "protocol": "UDP", "nodePort": 20053 }]);
+    gateway.set_parameters(service(json!({ "patch": { "value": { "spec": { "ports": ports } } } })));
+    let listeners = json!([{ "name": "tcp", "protocol": "TCP", "port": 53 }, { "name": "udp", "protocol": "UDP", "port": 53 }]);
+    gateway.apply(json!({ "spec": { "listeners": listeners } }));
+    gateway.wait_reason("Provisioned", "Provisioned");
+    let port =
+        |name: &str, protocol: &str| json!({ "name": name, "port": 53, "protocol": protocol, "nodePort": 20053, "targetPort": 10053 });
+    assert_eq!(gateway.object("Service")["spec"]["ports"], json!([port("tcp-53", "TCP"), port("udp-53", "UDP")]));
+}
+
+#[test]
+fn a_clash_with_another_gateways_service_names_that_gateway() {
+    let world = World::new("rival");
+    let (first, second) = (world.serving(json!({})), world.gateway("second"));
+    second.set_parameters(service(json!({ "name": first.proxy })));
+    second.apply(json!({}));
+    let message = second.wait_message("Provisioned", "NameClash", &format!("belongs to proxy {}/eg", world.ns));
+    assert!(!message.contains("remove"), "{message}");
+}
+
+#[test]
+fn a_listener_keeps_its_container_port_when_another_wants_it() {
+    let world = World::new("sticky");
+    ["echo", "low"].into_iter().for_each(|name| world.backend(name));
+    let gateway = world.gateway("eg");
+    let listen = |listeners: Value| gateway.apply(json!({ "spec": { "listeners": listeners } }));
+    let targets =
+        || -> Vec<_> { items(&gateway.object("Service")["spec"]["ports"]).iter().map(|port| port["targetPort"].clone()).collect() };
+    gateway.set_parameters(json!({}));
+    listen(json!([http_listener("high", 10080)]));
+    gateway.route("high", json!({ "parentRefs": [{ "name": "eg", "sectionName": "high" }] }));
+    gateway.route("low", json!({ "parentRefs": [{ "name": "eg", "sectionName": "low" }], "rules": [{ "backendRefs": to("low") }] }));
+    let high = || http::get(&gateway.address(), 10080, "/", &[]).json()["pod"].clone();
+    wait_until("the first listener", || high() == "echo");
+
+    // The Service lags behind Envoy for as long as its update is refused.
+    let refusal = admission::refuse(&world, "service", "request.resource.resource == 'services'");
+    listen(json!([http_listener("high", 10080), http_listener("low", 80)]));
+    let pod = gateway.all("Pod").remove(0);
+    wait_until("Envoy to have both", || http::get(text(&pod, &["status", "podIP"]), 20080, "/", &[]).status == 200);
+    assert_eq!(high(), "echo");
+    drop(refusal);
+    gateway.wait_backend("/", "low");
+    world.while_stopped(|| ());
+    assert_eq!((preview::diff(&world, gateway.get(), &[]).0, targets()), (0, vec![json!(20080), json!(10080)]));
+
+    let load = Load::start(&gateway.address());
+    listen(json!([http_listener("low", 80)]));
+    wait_until("the other port to go", || targets().len() == 1);
+    world.wait_renewals(2);
+    load.assert_no_failure();
+    assert_eq!(targets(), [20080]);
+}

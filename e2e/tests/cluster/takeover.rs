@@ -7,6 +7,7 @@ use gatewright_e2e::*;
 use crate::*;
 
 const LEASE: &str = "5b9825d2.gateway.envoyproxy.io";
+const FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
 
 fn frozen_bootstrap(backend: &str) -> String {
     let typed = |name: &str| format!("type.googleapis.com/envoy.extensions.filters.{name}");
@@ -26,7 +27,8 @@ fn frozen_bootstrap(backend: &str) -> String {
     json!({ "static_resources": { "listeners": [listener], "clusters": [cluster] } }).to_string()
 }
 
-fn leave_behind(world: &World, gateway: &Gateway, id: &ProxyId, owner: &Value) {
+/// Returns the address that it serves on.
+pub fn leave_behind(world: &World, gateway: &Gateway, id: &ProxyId, owner: &Value) -> String {
     let in_own_namespace = gateway.home == gateway.ns;
     let selector = merged(
         json!(id.labels()),
@@ -56,6 +58,13 @@ fn leave_behind(world: &World, gateway: &Gateway, id: &ProxyId, owner: &Value) {
         let body = merged(body, json!({ "metadata": { "labels": selector, "ownerReferences": [reference] } }));
         api::try_apply("envoy-gateway", &api::object(kind, &gateway.home, &gateway.proxy, body)).unwrap();
     }
+    let address = wait_for("the load balancer", || {
+        gateway.object("Service")["status"]["loadBalancer"]["ingress"][0]["ip"].as_str().map(str::to_owned)
+    });
+    let status = json!({ "status": { "addresses": [{ "type": "IPAddress", "value": address }] } });
+    api::call("PATCH", &format!("{}/status", api::path("Gateway", &world.ns, "eg")), "merge-patch+json", &status).unwrap();
+    gateway.wait_status("/", 200);
+    address
 }
 
 enum Mode {
@@ -90,17 +99,13 @@ fn takes_over(name: &str, mode: Mode) {
         world.own("GatewayClass", &world.ns, json!({ "spec": { "controllerName": world.controller_name(), "parametersRef": reference } }))
     };
     let class = make_class();
+    let finalizers = || api::get("GatewayClass", "", &world.ns)["metadata"]["finalizers"].clone();
+    api::patch("GatewayClass", "", &world.ns, json!({ "metadata": { "finalizers": [FINALIZER] } }));
     gateway.apply(json!({ "spec": { "infrastructure": null } }));
     gateway.route("echo", json!({}));
     gateway.route("admin", json!({ "hostnames": ["admin.test"], "rules": [{ "backendRefs": [{ "group": "gateway.envoyproxy.io", "kind": "Backend", "name": "far" }] }] }));
     world.apply("SecurityPolicy", "login", json!({ "spec": { "targetRefs": [target("HTTPRoute", "admin")] } }));
-    leave_behind(&world, &gateway, &id, &if placement == "gateway" { gateway.get() } else { class });
-    let address = wait_for("the load balancer", || {
-        gateway.object("Service")["status"]["loadBalancer"]["ingress"][0]["ip"].as_str().map(str::to_owned)
-    });
-    let status = json!({ "status": { "addresses": [{ "type": "IPAddress", "value": address }] } });
-    api::call("PATCH", &format!("{}/status", api::path("Gateway", &world.ns, "eg")), "merge-patch+json", &status).unwrap();
-    gateway.wait_status("/", 200);
+    let address = leave_behind(&world, &gateway, &id, &if placement == "gateway" { gateway.get() } else { class });
     let (uids, load) = (gateway.uids(), Load::start(&address));
     let assert_untouched = || {
         assert_eq!(
@@ -117,7 +122,7 @@ fn takes_over(name: &str, mode: Mode) {
 
     let values = json!({ "gatewayClass": { "create": false }, "proxyNamespace": placement, "proxyNames": "gateway", "proxy": { "managedBy": "envoy-gateway" } });
     world.install(values);
-    gateway.wait_reason("Provisioned", "NameClash");
+    gateway.wait_message("Provisioned", "NameClash", "takeOverFrom");
     assert_untouched();
     let lease = |renewed: &str| {
         api::apply(
@@ -132,7 +137,9 @@ fn takes_over(name: &str, mode: Mode) {
     gateway.wait_message("Provisioned", "TakeoverBlocked", "Envoy Gateway is running");
     lease("2020-01-01T00:00:00.000000Z");
     gateway.wait_message("Provisioned", "TakeoverBlocked", text(losses, &["acknowledge"]));
+    world.wait_renewals(4);
     assert_untouched();
+    assert_eq!(finalizers(), json!([FINALIZER]));
 
     gateway.annotate("acknowledge", losses["acknowledge"].as_str());
     gateway.wait_pods(1, |pod| {
@@ -145,6 +152,7 @@ fn takes_over(name: &str, mode: Mode) {
         assert!(items(&metadata["managedFields"]).iter().all(|entry| entry["manager"] != "envoy-gateway"), "{kind}");
         assert!(items(&metadata["ownerReferences"]).iter().all(|owner| owner["kind"] == "Gateway"), "{kind}");
     }
+    wait_until("Envoy Gateway's finalizer to go", || finalizers().is_null());
     api::delete("GatewayClass", "", &world.ns);
     world.while_stopped(|| ());
     make_class();
@@ -160,9 +168,7 @@ fn takes_over(name: &str, mode: Mode) {
     // The name outlasts the takeover flag, and even the record.
     world.install(json!({ "takeOverFrom": "" }));
     world.while_stopped(|| {
-        api::list("ConfigMap", &world.system, "gatewright.dev/record-of")
-            .iter()
-            .for_each(|record| api::delete("ConfigMap", &world.system, api::name(record)));
+        world.records().iter().for_each(|record| api::delete("ConfigMap", &world.system, api::name(record)));
         api::delete("Service", &gateway.home, &gateway.proxy);
     });
     gateway.wait_replaced("Service", &uids[3]);

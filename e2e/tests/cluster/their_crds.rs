@@ -4,7 +4,7 @@ use gatewright_e2e::*;
 
 use crate::*;
 
-fn their_definition(plural: &str) -> Value {
+pub fn their_definition(plural: &str) -> Value {
     let file = format!("{}/gateway.envoyproxy.io_{plural}.yaml", setting("E2E_THEIR_CRDS"));
     gatewright::model::yaml::parse(&std::fs::read_to_string(file).unwrap()).unwrap()
 }
