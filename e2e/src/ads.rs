@@ -1,5 +1,7 @@
 //! A client of the controller's xDS server.
 
+use std::net::SocketAddr;
+
 use envoy_types::pb::envoy::service::discovery::v3::{
     DeltaDiscoveryRequest, DeltaDiscoveryResponse, aggregated_discovery_service_client::AggregatedDiscoveryServiceClient,
 };
@@ -14,7 +16,7 @@ use crate::{Gateway, World, api, text, uid};
 
 #[derive(Clone)]
 pub struct Server {
-    address: String,
+    address: SocketAddr,
     pub name: String,
     ca: String,
 }
@@ -28,12 +30,16 @@ impl Server {
     /// One replica, trusted by the CA bundle that `gateway`'s pods have.
     pub fn new(world: &World, controller: &Value, gateway: &Gateway) -> Self {
         let ca = text(&gateway.object("ConfigMap"), &["data", "ca.crt"]).into();
-        Self { address: text(controller, &["status", "podIP"]).into(), name: format!("gatewright.{}.svc", world.system), ca }
+        Self {
+            address: SocketAddr::new(text(controller, &["status", "podIP"]).parse().unwrap(), 18000),
+            name: format!("gatewright.{}.svc", world.system),
+            ca,
+        }
     }
 
     pub async fn connect(&self, token: &str) -> Result<Session, tonic::Status> {
         let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(&self.ca)).domain_name(&self.name);
-        let endpoint = Channel::from_shared(format!("https://{}:18000", self.address)).unwrap().tls_config(tls).unwrap();
+        let endpoint = Channel::from_shared(format!("https://{}", self.address)).unwrap().tls_config(tls).unwrap();
         let channel = endpoint.connect().await.map_err(|error| tonic::Status::unavailable(format!("{error:?}")))?;
         let (requests, receiver) = mpsc::unbounded_channel();
         let mut request = tonic::Request::new(tokio_stream::wrappers::UnboundedReceiverStream::new(receiver));

@@ -138,7 +138,7 @@ pub async fn against_cluster(connection: &Connection, given_flags: &[String], fi
     let manifests = Manifests::read(&files.filename, files.namespace.as_ref().unwrap_or(&namespace))?;
     cluster::require_gateway_api(&client).await?;
     let installation = &cluster::installation(&client, given_flags).await?;
-    // A tenant may not be allowed to ask. That matters only to a Service that goes back to the cluster's family.
+    // A tenant may not be allowed to ask. Most clusters are IPv4 first.
     if let Ok(family) = client.primary_ip_family().await {
         installation.ip_family.get_or_init(|| family);
     }

@@ -35,6 +35,8 @@ pub struct Blueprint {
     pub ports: Vec<(Socket, Protocol)>,
     /// Where the ports were bound before. Empty if a new proxy would bind them the same way.
     pub earlier_ports: Vec<Bound>,
+    /// The key of the bootstrap that the proxy's record names, if it has one.
+    pub earlier_bootstrap: String,
     pub addresses: Vec<IpAddr>,
     pub keep_address: bool,
     pub selector: SelectorMode,

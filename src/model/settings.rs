@@ -158,15 +158,9 @@ impl Settings {
         self.spec.routing_type.as_deref() == Some("Service")
     }
 
-    /// The address that stands for all of the pod's, by the spec alone. The bootstrap uses this, so that
-    /// the pod template is the same on every cluster.
+    /// The address that stands for all of the pod's.
     pub fn bind_address(&self) -> &'static str {
-        if self.spec.ip_family == IpFamily::IPv4 { "0.0.0.0" } else { "::" }
-    }
-
-    /// The address of the Gateway's listeners.
-    pub(crate) fn listener_address(&self) -> &'static str {
-        if self.inherits_ipv6 { "::" } else { self.bind_address() }
+        if self.spec.ip_family == IpFamily::IPv4 && !self.inherits_ipv6 { "0.0.0.0" } else { "::" }
     }
 
     pub(crate) fn prefers_ipv6(&self) -> bool {

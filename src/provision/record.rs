@@ -178,11 +178,12 @@ impl Record {
         })
     }
 
-    /// The blueprint with the ports as they are bound, and under the name that the objects were adopted with.
+    /// The blueprint with the ports and bootstrap that the proxy has, and under the name that the objects were adopted with.
     pub fn adapt(&self, blueprint: &Blueprint) -> Blueprint {
         Blueprint {
             name: self.adopted_as.clone().unwrap_or(blueprint.name.clone()),
             adopted: self.adopted_as.is_some(),
+            earlier_bootstrap: self.bootstrap.clone(),
             earlier_ports: self.container_ports.clone(),
             ..blueprint.clone()
         }

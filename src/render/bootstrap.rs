@@ -45,8 +45,20 @@ pub fn files(installation: &Installation, ca_bundle: &str) -> impl Iterator<Item
     FILES.into_iter().map(str::to_owned).zip([ca_bundle.to_owned(), ca, token])
 }
 
-pub fn build(installation: &Installation, settings: &Settings) -> Result<Value, String> {
-    let base = without_nulls(base(installation, settings));
+/// `earlier_key` names the bootstrap that the proxy has now, if any.
+pub fn build(installation: &Installation, settings: &Settings, earlier_key: &str) -> Result<Value, String> {
+    // The first release served metrics on IPv4 whatever the cluster's family, and an upgrade must replace no pod.
+    if settings.inherits_ipv6 {
+        let as_released = with_metrics_on("0.0.0.0", installation, settings)?;
+        if super::bootstrap_key(&as_released.to_string()) == earlier_key {
+            return Ok(as_released);
+        }
+    }
+    with_metrics_on(settings.bind_address(), installation, settings)
+}
+
+fn with_metrics_on(address: &str, installation: &Installation, settings: &Settings) -> Result<Value, String> {
+    let base = without_nulls(base(installation, settings, address));
     let mut bootstrap = overrides::bootstrap(base, settings).map_err(|error| format!("spec.bootstrap.{error}"))?;
     follow_admin_port(&mut bootstrap);
     Ok(bootstrap)
@@ -63,12 +75,12 @@ fn follow_admin_port(bootstrap: &mut Value) {
     }
 }
 
-fn base(installation: &Installation, settings: &Settings) -> Value {
+fn base(installation: &Installation, settings: &Settings, metrics_address: &str) -> Value {
     let metrics = &settings.spec.telemetry.metrics;
     let loopback = if settings.spec.ip_family == IpFamily::IPv6 { "::1" } else { "127.0.0.1" };
     let (mut listeners, mut clusters, mut sinks) = (Vec::new(), Vec::new(), Vec::new());
     if !metrics.prometheus.disable {
-        listeners.push(metrics_listener(settings));
+        listeners.push(metrics_listener(settings, metrics_address));
         clusters.push(cluster(METRICS_CLUSTER, "STATIC", loopback, ports::ADMIN));
     }
     for (index, sink) in metrics.sinks.iter().enumerate() {
@@ -184,7 +196,7 @@ fn helper_listener(name: &str, address: Value, route: Value, filter: Option<Valu
     json!({ "name": name, "address": address, "bypass_overload_manager": true, "ignore_global_conn_limit": true, "filter_chains": [chain] })
 }
 
-fn metrics_listener(settings: &Settings) -> Value {
+fn metrics_listener(settings: &Settings, address: &str) -> Value {
     let compressor = settings.spec.telemetry.metrics.prometheus.compression.as_ref().map(|compression| {
         let codec = format!("{:?}", compression.r#type);
         let library = typed(&format!("extensions.compression.{}.compressor.v3.{codec}", codec.to_lowercase()), json!({}));
@@ -198,7 +210,7 @@ fn metrics_listener(settings: &Settings) -> Value {
         "match": { "path": "/stats/prometheus", "headers": [{ "name": ":method", "string_match": { "exact": "GET" } }] },
         "route": { "cluster": METRICS_CLUSTER },
     });
-    helper_listener("gatewright-metrics", socket(settings.bind_address(), settings.metrics_port()), route, compressor)
+    helper_listener("gatewright-metrics", socket(address, settings.metrics_port()), route, compressor)
 }
 
 /// Envoy accepts on it only once its first configuration is complete. Envoy counts a rejected

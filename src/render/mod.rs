@@ -63,7 +63,7 @@ pub fn bootstrap_key(content: &str) -> String {
 pub fn proxy(inputs: &Inputs) -> Result<Rendered, String> {
     let Inputs { blueprint, settings, .. } = inputs;
     let kubernetes = settings.kubernetes();
-    let bootstrap = bootstrap::build(inputs.installation, settings)?;
+    let bootstrap = bootstrap::build(inputs.installation, settings, &blueprint.earlier_bootstrap)?;
     let bootstrap_file = bootstrap.to_string();
     let bootstrap_key = bootstrap_key(&bootstrap_file);
 
@@ -106,6 +106,7 @@ pub fn check(installation: &Installation, settings: &Settings) -> Result<(), Str
         annotations: BTreeMap::new(),
         ports: vec![(Socket { port: 80, udp: false }, Protocol::Http)],
         earlier_ports: Vec::new(),
+        earlier_bootstrap: String::new(),
         addresses: Vec::new(),
         keep_address: false,
         selector: SelectorMode::PodLabels,

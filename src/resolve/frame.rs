@@ -104,6 +104,7 @@ fn blueprint(installation: &Installation, id: &ProxyId, gateway: &Gateway) -> Bl
         annotations: BTreeMap::new(),
         ports: Vec::new(),
         earlier_ports: Vec::new(),
+        earlier_bootstrap: String::new(),
         addresses: Vec::new(),
         keep_address: installation.keep_address,
         selector: installation.selector,

@@ -99,23 +99,19 @@ pub fn endpoints(used: &UsedCluster) -> endpoint::ClusterLoadAssignment {
     endpoint::ClusterLoadAssignment { cluster_name: used.cluster.name.to_string(), endpoints: localities.collect(), ..Default::default() }
 }
 
-pub fn single_endpoint(cluster: &str, host: &str, port: u16) -> endpoint::ClusterLoadAssignment {
-    let hosts = endpoint::LocalityLbEndpoints { lb_endpoints: vec![lb_endpoint(host, port)], ..Default::default() };
-    endpoint::ClusterLoadAssignment { cluster_name: cluster.into(), endpoints: vec![hosts], ..Default::default() }
-}
-
 pub fn collector_name(collector: &Collector, grpc: bool) -> String {
     format!("collector:{}:{}:{}", if grpc { "grpc" } else { "http" }, collector.host, collector.port)
 }
 
 pub fn collector(collector: &Collector, grpc: bool) -> pb::Cluster {
     let name = collector_name(collector, grpc);
+    let hosts = endpoint::LocalityLbEndpoints { lb_endpoints: vec![lb_endpoint(&collector.host, collector.port)], ..Default::default() };
     pb::Cluster {
         cluster_discovery_type: Some(cluster::ClusterDiscoveryType::Type(cluster::DiscoveryType::StrictDns.into())),
         connect_timeout: Some(duration(CONNECT_TIMEOUT)),
         // Routes wait for new clusters, and must not wait for a collector's DNS.
         wait_for_warm_on_init: super::proto::flag(false),
-        load_assignment: Some(single_endpoint(&name, &collector.host, collector.port)),
+        load_assignment: Some(endpoint::ClusterLoadAssignment { cluster_name: name.clone(), endpoints: vec![hosts], ..Default::default() }),
         typed_extension_protocol_options: protocol_options(&Upstream { http2: grpc, ..Upstream::default() }),
         name,
         ..Default::default()

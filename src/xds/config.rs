@@ -9,7 +9,7 @@ use std::{
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 use prost::Message;
 
-use super::{cluster, hosts, listener, metrics_relay, telemetry::Telemetry, tls};
+use super::{cluster, hosts, listener, telemetry::Telemetry, tls};
 use crate::model::{Changes, Listener, Proxy, Settings, covers, ports::Protocol};
 
 /// In the order of delivery.
@@ -175,11 +175,7 @@ impl Config {
     fn set_listeners(&mut self, proxy: &Proxy, settings: &Settings, telemetry: &Telemetry) {
         let build = |phase| {
             let listeners = listener::all(&listener::Context { proxy, settings, telemetry, phase });
-            listeners
-                .into_iter()
-                .chain(metrics_relay::listener(settings))
-                .map(|listener| (listener.name.as_str().into(), Resource::of(&listener)))
-                .collect()
+            listeners.iter().map(|listener| (listener.name.as_str().into(), Resource::of(listener))).collect()
         };
         self.replace(Type::Listener, build(Phase::Serving));
         self.draining_listeners = build(Phase::Draining);
@@ -191,10 +187,9 @@ impl Config {
         let frame = &proxy.frame;
         let backends = proxy.clusters.iter().map(|(name, used)| (name.clone(), Resource::of(&cluster::backend(&used.cluster, settings))));
         let collectors = telemetry.collectors.iter().map(|(collector, grpc)| cluster::collector(collector, *grpc));
-        let helpers = collectors.chain(metrics_relay::cluster(settings));
         self.replace(
             Type::Cluster,
-            backends.chain(helpers.map(|cluster| (cluster.name.as_str().into(), Resource::of(&cluster)))).collect(),
+            backends.chain(collectors.map(|cluster| (cluster.name.as_str().into(), Resource::of(&cluster)))).collect(),
         );
         self.replace(
             Type::Endpoints,

@@ -49,7 +49,7 @@ fn build(context: &Context, port: u16, sharers: &[&Listener]) -> Option<pb::List
     // What applies to the whole port is set by its first listener.
     let shared = sharers[0].client.clone().unwrap_or_default();
     let udp = first.socket().udp;
-    let host = context.settings.listener_address();
+    let host = context.settings.bind_address();
     let protocol = if udp { core::socket_address::Protocol::Udp } else { core::socket_address::Protocol::Tcp };
     let mut listener = pb::Listener {
         // Envoy cannot move a listener, so its address is in its name.
@@ -84,7 +84,7 @@ fn listener_filter(name: &str, config: Any) -> pb::ListenerFilter {
     pb::ListenerFilter { name: name.into(), config_type: Some(pb::listener_filter::ConfigType::TypedConfig(config)), ..Default::default() }
 }
 
-pub fn filter(name: &str, config: Any) -> Option<pb::Filter> {
+fn filter(name: &str, config: Any) -> Option<pb::Filter> {
     Some(pb::Filter { name: name.into(), config_type: Some(pb::filter::ConfigType::TypedConfig(config)) })
 }
 

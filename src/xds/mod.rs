@@ -6,7 +6,6 @@ mod config;
 mod connection_manager;
 mod hosts;
 mod listener;
-mod metrics_relay;
 mod proto;
 mod server;
 mod stream;

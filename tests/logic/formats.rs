@@ -67,3 +67,27 @@ fn the_default_pod_template_is_the_released_one() {
     let object = plan(&context, &model.desired(Kind::Deployment), None).object;
     assert_eq!(annotation(&object, "gatewright.dev/template-hash"), "1f7ae91d44da834d");
 }
+
+#[test]
+fn on_an_ipv6_first_cluster_a_released_proxy_keeps_its_template_and_a_new_one_binds_ipv6() {
+    let released = Model::new(json!({})).desired(Kind::Deployment).object;
+    let mut model = Model::empty();
+    model.installation.ip_family.set(gatewright::api::envoy_proxy::IpFamily::IPv6).unwrap();
+    model.engine = Engine::new(Arc::new(model.installation.clone()), render::check);
+    model.put(Kind::GatewayClass, "class", json!({ "spec": { "controllerName": "gatewright.dev/controller" } }));
+    model.put(Kind::EnvoyProxy, "eg", json!({ "spec": {} }));
+    model.gateway(json!({}));
+    assert!(!model.desired(Kind::ConfigMap).object.to_string().contains("0.0.0.0"));
+    assert!(model.config.version(gatewright::xds::Type::Listener, false, "tcp/::/10080").is_some());
+
+    let mut record = Record::new(proxy_id(), "gateway-uid".into());
+    record.bootstrap = annotation(&released["spec"]["template"], "gatewright.dev/bootstrap").into();
+    let inputs = render::Inputs {
+        installation: &model.installation,
+        blueprint: &record.adapt(&model.frame().blueprint),
+        settings: model.frame().settings.as_ref().unwrap(),
+        ca_bundle: "CA",
+        older_bootstraps: &BTreeMap::new(),
+    };
+    assert_eq!(render::proxy(&inputs).unwrap().objects[2].object, released);
+}

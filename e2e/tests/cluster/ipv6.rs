@@ -15,7 +15,7 @@ fn listeners_and_metrics_follow_the_primary_family_unless_the_parameters_name_on
     assert!(is_ipv6(&gateway.address()));
     let pod = gateway.all("Pod").remove(0);
     assert_eq!(http::get(text(&pod, &["status", "podIP"]), 19001, "/stats/prometheus", &[]).status, 200);
-    assert_eq!(chaos::difference(&world, &gateway), None);
+    assert_eq!(preview::diff(&world, gateway.get(), &[]).0, 0);
     let load = Load::start(&gateway.address());
     gateway.set_parameters(deployment(labelled(Some("a"))));
     gateway.wait_pods(1, has_label(Some("a")));
