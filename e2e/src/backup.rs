@@ -26,9 +26,20 @@ const KINDS: [&str; 12] = [
 pub fn take(namespace: &str) -> Vec<Value> {
     let mut objects = Vec::new();
     for kind in KINDS {
-        for object in api::list(kind, namespace, "app.kubernetes.io/name!=gatewright,owner!=helm") {
-            if !["default", "kube-root-ca.crt"].contains(&api::name(&object)) && object["metadata"]["deletionTimestamp"].is_null() {
-                objects.push(api::object(kind, namespace, api::name(&object), portable(object.clone())));
+        for object in api::list(
+            kind,
+            namespace,
+            "app.kubernetes.io/name!=gatewright,owner!=helm",
+        ) {
+            if !["default", "kube-root-ca.crt"].contains(&api::name(&object))
+                && object["metadata"]["deletionTimestamp"].is_null()
+            {
+                objects.push(api::object(
+                    kind,
+                    namespace,
+                    api::name(&object),
+                    portable(object.clone()),
+                ));
             }
         }
     }
@@ -37,7 +48,10 @@ pub fn take(namespace: &str) -> Vec<Value> {
 
 fn portable(object: Value) -> Value {
     let metadata = json!({ "labels": object["metadata"]["labels"], "annotations": object["metadata"]["annotations"] });
-    let mut object = merged(merged(object, json!({ "metadata": null, "status": null })), json!({ "metadata": metadata }));
+    let mut object = merged(
+        merged(object, json!({ "metadata": null, "status": null })),
+        json!({ "metadata": metadata }),
+    );
     for field in ["nodeName", "clusterIP", "clusterIPs", "healthCheckNodePort"] {
         remove(&mut object, &["spec", field]);
     }
@@ -52,8 +66,17 @@ fn portable(object: Value) -> Value {
 pub fn restore(objects: &[Value]) -> Vec<Value> {
     let mut created = Vec::new();
     for object in objects {
-        let collection = api::path(text(object, &["kind"]), text(object, &["metadata", "namespace"]), "");
-        match api::call("POST", &format!("{collection}?fieldManager=restore"), "json", object) {
+        let collection = api::path(
+            text(object, &["kind"]),
+            text(object, &["metadata", "namespace"]),
+            "",
+        );
+        match api::call(
+            "POST",
+            &format!("{collection}?fieldManager=restore"),
+            "json",
+            object,
+        ) {
             Ok(stored) => created.push(stored),
             Err((409, _)) => {}
             // A pod that comes before its ServiceAccount.

@@ -19,8 +19,26 @@ impl World {
             "leaseDuration": "6s",
             "resources": { "requests": { "cpu": "0" } },
         });
-        let values = merged(merged(base, Some(self.values.take()).filter(Value::is_object).unwrap_or(json!({}))), values);
-        let arguments = ["upgrade", "--install", "gatewright", chart, "--namespace", &self.system, "--force-conflicts", "--values", "-"];
+        let values = merged(
+            merged(
+                base,
+                Some(self.values.take())
+                    .filter(Value::is_object)
+                    .unwrap_or(json!({})),
+            ),
+            values,
+        );
+        let arguments = [
+            "upgrade",
+            "--install",
+            "gatewright",
+            chart,
+            "--namespace",
+            &self.system,
+            "--force-conflicts",
+            "--values",
+            "-",
+        ];
         run("helm", &arguments, &values.to_string());
         let replicas = values["replicas"].as_u64().unwrap_or(1);
         self.values.replace(values);
@@ -42,17 +60,29 @@ impl World {
     #[track_caller]
     pub fn wait_controllers(&self, count: u64) {
         wait_until("the controller's pods", || {
-            let (deployment, pods) = (api::get("Deployment", &self.system, "gatewright"), self.controllers());
-            let is_current = deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"];
+            let (deployment, pods) = (
+                api::get("Deployment", &self.system, "gatewright"),
+                self.controllers(),
+            );
+            let is_current =
+                deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"];
             is_current
-                && deployment["status"]["updatedReplicas"].as_u64().unwrap_or(0) == count
+                && deployment["status"]["updatedReplicas"]
+                    .as_u64()
+                    .unwrap_or(0)
+                    == count
                 && pods.len() as u64 == count
                 && pods.iter().all(api::is_ready)
         });
     }
 
     pub fn scale(&self, replicas: u64) {
-        api::patch("Deployment", &self.system, "gatewright", json!({ "spec": { "replicas": replicas } }));
+        api::patch(
+            "Deployment",
+            &self.system,
+            "gatewright",
+            json!({ "spec": { "replicas": replicas } }),
+        );
     }
 
     /// Runs `action` with no controller, then starts one.
@@ -71,7 +101,11 @@ impl World {
     /// Answers 429 to the controller's requests that match `rule`, until the FlowSchema with the tenant's name is deleted.
     pub fn throttle(&self, rule: Value) {
         let no_seats = json!({ "nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": { "type": "Reject" } });
-        self.own("PriorityLevelConfiguration", &self.ns, json!({ "spec": { "type": "Limited", "limited": no_seats } }));
+        self.own(
+            "PriorityLevelConfiguration",
+            &self.ns,
+            json!({ "spec": { "type": "Limited", "limited": no_seats } }),
+        );
         let resources = merged(rule, json!({ "namespaces": ["*"], "clusterScope": true }));
         let rule = json!({ "subjects": [{ "kind": "User", "user": { "name": self.user() } }], "resourceRules": [resources] });
         let spec = json!({ "priorityLevelConfiguration": { "name": self.ns }, "matchingPrecedence": 2, "rules": [rule] });
@@ -86,7 +120,9 @@ impl World {
     pub fn leader(&self) -> Value {
         wait_for("a leader", || {
             let holder = self.lease()["holderIdentity"].clone();
-            self.controllers().into_iter().find(|pod| holder == format!("{}_1", api::name(pod)))
+            self.controllers()
+                .into_iter()
+                .find(|pod| holder == format!("{}_1", api::name(pod)))
         })
     }
 
@@ -101,22 +137,39 @@ impl World {
 
     /// The ID of the controller process in one of this world's pods, if the node is this machine.
     pub fn process(&self, pod: &Value) -> Option<String> {
-        let read = |process: &std::fs::DirEntry, file| std::fs::read_to_string(process.path().join(file)).unwrap_or_default();
-        let is_it = |process: &std::fs::DirEntry| {
-            read(process, "comm") == "gatewright\n" && read(process, "cgroup").replace('_', "-").contains(uid(pod))
+        let read = |process: &std::fs::DirEntry, file| {
+            std::fs::read_to_string(process.path().join(file)).unwrap_or_default()
         };
-        std::fs::read_dir("/proc").unwrap().flatten().find(is_it)?.file_name().into_string().ok()
+        let is_it = |process: &std::fs::DirEntry| {
+            read(process, "comm") == "gatewright\n"
+                && read(process, "cgroup").replace('_', "-").contains(uid(pod))
+        };
+        std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .find(is_it)?
+            .file_name()
+            .into_string()
+            .ok()
     }
 
     pub fn signal(&self, pod: &Value, signal: &str) -> bool {
-        self.process(pod).is_some_and(|process| crate::try_run("kill", &["-s", signal, &process], "").0 == 0)
+        self.process(pod)
+            .is_some_and(|process| crate::try_run("kill", &["-s", signal, &process], "").0 == 0)
     }
 
     /// Ends a pod with no chance to tidy up. Its Deployment starts another.
     pub fn kill(&self, pod: &Value) {
         self.signal(pod, "KILL");
-        let _ =
-            api::call("DELETE", &format!("{}?gracePeriodSeconds=0", api::path("Pod", &self.system, api::name(pod))), "json", &Value::Null);
+        let _ = api::call(
+            "DELETE",
+            &format!(
+                "{}?gracePeriodSeconds=0",
+                api::path("Pod", &self.system, api::name(pod))
+            ),
+            "json",
+            &Value::Null,
+        );
     }
 
     /// The sum of a metric's series in one pod. `name` may include the start of its labels.
@@ -142,8 +195,11 @@ impl World {
     pub fn writes(&self) -> Vec<Value> {
         let log = std::fs::read_to_string(setting("E2E_AUDIT_LOG")).unwrap();
         let user = format!("\"username\":\"{}\"", self.user());
-        let own = log.lines().filter(|line| line.contains(&user) && !line.contains("\"resource\":\"leases\""));
-        own.filter_map(|line| serde_json::from_str(line).ok()).collect()
+        let own = log
+            .lines()
+            .filter(|line| line.contains(&user) && !line.contains("\"resource\":\"leases\""));
+        own.filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
     }
 
     /// Waits for writes to stop, and fails if any follows during `action` or the next few renewals.
@@ -156,7 +212,10 @@ impl World {
         });
         action();
         self.wait_renewals(6);
-        let later: Vec<_> = self.writes()[before..].iter().map(|write| format!("{} {}", write["verb"], write["requestURI"])).collect();
+        let later: Vec<_> = self.writes()[before..]
+            .iter()
+            .map(|write| format!("{} {}", write["verb"], write["requestURI"]))
+            .collect();
         assert!(later.is_empty(), "writes at rest: {later:#?}");
     }
 }

@@ -29,7 +29,10 @@ pub struct Connection(pub BufReader<TcpStream>);
 
 impl Connection {
     pub fn open(host: &str, port: u16) -> io::Result<Self> {
-        let stream = TcpStream::connect_timeout(&SocketAddr::new(host.parse().map_err(io::Error::other)?, port), Duration::from_secs(3))?;
+        let stream = TcpStream::connect_timeout(
+            &SocketAddr::new(host.parse().map_err(io::Error::other)?, port),
+            Duration::from_secs(3),
+        )?;
         stream.set_read_timeout(Some(TIMEOUT))?;
         stream.set_nodelay(true)?;
         Ok(Self(BufReader::new(stream)))
@@ -38,25 +41,43 @@ impl Connection {
     /// `target` is a path, or a host and a path.
     pub fn get(&mut self, target: &str, headers: &[&str]) -> io::Result<Response> {
         let (host, path) = target.split_at(target.find('/').unwrap_or(0));
-        let extra: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
+        let extra: String = headers
+            .iter()
+            .map(|header| format!("{header}\r\n"))
+            .collect();
         let host = if host.is_empty() { "test" } else { host };
-        self.0.get_mut().write_all(format!("GET {path} HTTP/1.1\r\nHost: {host}\r\n{extra}\r\n").as_bytes())?;
-        let status = self.line()?.split(' ').nth(1).and_then(|status| status.parse().ok()).ok_or(io::ErrorKind::InvalidData)?;
-        let mut response = Response { status, ..Response::default() };
+        self.0
+            .get_mut()
+            .write_all(format!("GET {path} HTTP/1.1\r\nHost: {host}\r\n{extra}\r\n").as_bytes())?;
+        let status = self
+            .line()?
+            .split(' ')
+            .nth(1)
+            .and_then(|status| status.parse().ok())
+            .ok_or(io::ErrorKind::InvalidData)?;
+        let mut response = Response {
+            status,
+            ..Response::default()
+        };
         while !response.headers.ends_with("\r\n\r\n") {
             response.headers += &self.line()?.to_lowercase();
         }
         // By length, since Envoy lingers for a second after `Connection: close`.
         if response.headers.contains("transfer-encoding: chunked") {
             loop {
-                let length = usize::from_str_radix(self.line()?.trim(), 16).map_err(io::Error::other)?;
+                let length =
+                    usize::from_str_radix(self.line()?.trim(), 16).map_err(io::Error::other)?;
                 response.body += &self.take(length)?;
                 self.line()?;
                 if length == 0 {
                     break;
                 }
             }
-        } else if let Some(length) = response.headers.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()) {
+        } else if let Some(length) = response
+            .headers
+            .lines()
+            .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
+        {
             response.body = self.take(length)?;
         }
         Ok(response)
@@ -64,7 +85,11 @@ impl Connection {
 
     fn line(&mut self) -> io::Result<String> {
         let mut line = String::new();
-        if self.0.read_line(&mut line)? == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(line) }
+        if self.0.read_line(&mut line)? == 0 {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        } else {
+            Ok(line)
+        }
     }
 
     fn take(&mut self, length: usize) -> io::Result<String> {
@@ -75,6 +100,10 @@ impl Connection {
 }
 
 pub fn get(host: &str, port: u16, target: &str, headers: &[&str]) -> Response {
-    let response = Connection::open(host, port).and_then(|mut connection| connection.get(target, headers));
-    response.unwrap_or_else(|error| Response { body: error.to_string(), ..Response::default() })
+    let response =
+        Connection::open(host, port).and_then(|mut connection| connection.get(target, headers));
+    response.unwrap_or_else(|error| Response {
+        body: error.to_string(),
+        ..Response::default()
+    })
 }

@@ -22,12 +22,30 @@ pub use world::{Gateway, World, condition, merged};
 pub fn try_run(program: &str, arguments: &[&str], input: &str) -> (i32, String) {
     use std::{io::Write, process::Stdio};
     let mut command = std::process::Command::new(program);
-    command.args(arguments).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect(program);
-    let _ = child.stdin.take().expect("a pipe").write_all(input.as_bytes());
+    command
+        .args(arguments)
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .expect(program);
+    let _ = child
+        .stdin
+        .take()
+        .expect("a pipe")
+        .write_all(input.as_bytes());
     let output = child.wait_with_output().expect(program);
-    let errors = if output.status.success() { &[][..] } else { &output.stderr };
-    (output.status.code().unwrap_or(-1), String::from_utf8_lossy(&[&output.stdout, errors].concat()).into())
+    let errors = if output.status.success() {
+        &[][..]
+    } else {
+        &output.stderr
+    };
+    (
+        output.status.code().unwrap_or(-1),
+        String::from_utf8_lossy(&[&output.stdout, errors].concat()).into(),
+    )
 }
 
 #[track_caller]
@@ -39,10 +57,15 @@ pub fn run(program: &str, arguments: &[&str], input: &str) -> String {
 
 /// A setting that `e2e/run` exports.
 pub fn setting(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; start these tests with `make test`, as docs/testing.md says"))
+    std::env::var(name).unwrap_or_else(|_| {
+        panic!("{name} is not set; start these tests with `make test`, as docs/testing.md says")
+    })
 }
 
 /// The oldest supported Envoy image, the default one, and the newest.
 pub fn envoy_images() -> Vec<String> {
-    setting("E2E_ENVOY_VERSIONS").split(' ').map(|version| format!("localhost/envoy:{version}")).collect()
+    setting("E2E_ENVOY_VERSIONS")
+        .split(' ')
+        .map(|version| format!("localhost/envoy:{version}"))
+        .collect()
 }

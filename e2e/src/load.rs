@@ -28,9 +28,15 @@ static ENDED: Condvar = Condvar::new();
 
 /// A load takes a third of a core, so more tests at once would each send too little. A test's second load never waits.
 fn wait_for_turn() {
-    let (test, limit) = (thread::current().id(), thread::available_parallelism().map_or(1, usize::from));
+    let (test, limit) = (
+        thread::current().id(),
+        thread::available_parallelism().map_or(1, usize::from),
+    );
     let must_wait = |running: &mut Vec<ThreadId>| running.len() > limit && !running.contains(&test);
-    ENDED.wait_while(RUNNING.lock().unwrap(), must_wait).unwrap().push(test);
+    ENDED
+        .wait_while(RUNNING.lock().unwrap(), must_wait)
+        .unwrap()
+        .push(test);
 }
 
 type Outcome = Result<u16, String>;
@@ -47,38 +53,79 @@ impl Load {
         // Attempts from before the proxy was up leave entries that, for two minutes, swallow any
         // connection which draws the same source port.
         if std::env::var_os("E2E_AUDIT_LOG").is_some() {
-            crate::try_run("conntrack", &["--delete", "--dst", address, "--proto", "tcp", "--state", "SYN_SENT"], "");
+            crate::try_run(
+                "conntrack",
+                &[
+                    "--delete", "--dst", address, "--proto", "tcp", "--state", "SYN_SENT",
+                ],
+                "",
+            );
         }
-        let mut load = Self { started: Instant::now(), stop: Arc::default(), clients: Vec::new() };
-        for (name, path) in [("new", "/"), ("new", QUICK), ("new", QUICK), ("new", QUICK), ("slow", "/?delay=2s"), ("slow", "/?delay=3s")] {
+        let mut load = Self {
+            started: Instant::now(),
+            stop: Arc::default(),
+            clients: Vec::new(),
+        };
+        for (name, path) in [
+            ("new", "/"),
+            ("new", QUICK),
+            ("new", QUICK),
+            ("new", QUICK),
+            ("slow", "/?delay=2s"),
+            ("slow", "/?delay=3s"),
+        ] {
             load.spawn(name, address, move |address| {
                 Some(http::get(address, 80, path, &[]))
-                    .map(|response| if response.status == 0 { Err(response.body) } else { Ok(response.status) })
+                    .map(|response| {
+                        if response.status == 0 {
+                            Err(response.body)
+                        } else {
+                            Ok(response.status)
+                        }
+                    })
                     .unwrap()
             });
         }
         for _ in 0..28 {
             let mut kept = None;
             load.spawn("kept alive", address, move |address| {
-                let mut connection = kept.take().map_or_else(|| Connection::open(address, 80), Ok).map_err(|error| error.to_string())?;
-                let response = connection.get(QUICK, &[]).map_err(|error| error.to_string())?;
+                let mut connection = kept
+                    .take()
+                    .map_or_else(|| Connection::open(address, 80), Ok)
+                    .map_err(|error| error.to_string())?;
+                let response = connection
+                    .get(QUICK, &[])
+                    .map_err(|error| error.to_string())?;
                 kept = (!response.headers.contains("connection: close")).then_some(connection);
                 Ok(response.status)
             });
         }
         for _ in 0..12 {
             // A runtime of its own: one thread for all would not get its share of a busy machine.
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap();
             let mut sender = None;
             load.spawn("HTTP/2", address, move |address| {
-                let request = async { tokio::time::timeout(Duration::from_secs(20), http2(&mut sender, address)).await };
-                runtime.block_on(request).map_err(|_| "timed out".to_owned())?.map_err(|error| error.to_string())
+                let request = async {
+                    tokio::time::timeout(Duration::from_secs(20), http2(&mut sender, address)).await
+                };
+                runtime
+                    .block_on(request)
+                    .map_err(|_| "timed out".to_owned())?
+                    .map_err(|error| error.to_string())
             });
         }
         load
     }
 
-    fn spawn(&mut self, name: &'static str, address: &str, mut request: impl FnMut(&str) -> Outcome + Send + 'static) {
+    fn spawn(
+        &mut self,
+        name: &'static str,
+        address: &str,
+        mut request: impl FnMut(&str) -> Outcome + Send + 'static,
+    ) {
         let (stop, address) = (self.stop.clone(), address.to_owned());
         self.clients.push(thread::spawn(move || {
             let (mut sent, mut failures, mut next) = (0, Vec::new(), Instant::now());
@@ -99,21 +146,44 @@ impl Load {
     pub fn finish(mut self) -> (usize, Vec<String>) {
         self.stop.store(true, Ordering::Relaxed);
         let elapsed = self.started.elapsed();
-        let results: Vec<_> = self.clients.drain(..).map(|client| client.join().unwrap()).collect();
-        let (sent, failures) =
-            (results.iter().map(|(sent, _)| sent).sum(), results.into_iter().flat_map(|(_, failures)| failures).collect::<Vec<_>>());
-        println!("{}: {} of {sent} requests failed in {elapsed:.1?}", thread::current().name().unwrap_or_default(), failures.len());
+        let results: Vec<_> = self
+            .clients
+            .drain(..)
+            .map(|client| client.join().unwrap())
+            .collect();
+        let (sent, failures) = (
+            results.iter().map(|(sent, _)| sent).sum(),
+            results
+                .into_iter()
+                .flat_map(|(_, failures)| failures)
+                .collect::<Vec<_>>(),
+        );
+        println!(
+            "{}: {} of {sent} requests failed in {elapsed:.1?}",
+            thread::current().name().unwrap_or_default(),
+            failures.len()
+        );
         (sent, failures)
     }
 
     #[track_caller]
     pub fn assert_no_failure(self) {
         // A test that only just started the load would measure the first connections.
-        crate::wait_until("a few seconds of load", || self.started.elapsed() > Duration::from_secs(3));
+        crate::wait_until("a few seconds of load", || {
+            self.started.elapsed() > Duration::from_secs(3)
+        });
         let seconds = self.started.elapsed().as_secs_f64();
         let (sent, failures) = self.finish();
-        assert!(failures.is_empty(), "{} of {sent} requests failed: {:#?}", failures.len(), &failures[..failures.len().min(10)]);
-        assert!(sent as f64 / seconds >= LEAST_RATE, "{sent} requests in {seconds:.1} s are too few to show anything");
+        assert!(
+            failures.is_empty(),
+            "{} of {sent} requests failed: {:#?}",
+            failures.len(),
+            &failures[..failures.len().min(10)]
+        );
+        assert!(
+            sent as f64 / seconds >= LEAST_RATE,
+            "{sent} requests in {seconds:.1} s are too few to show anything"
+        );
     }
 }
 
@@ -121,7 +191,10 @@ impl Drop for Load {
     fn drop(&mut self) {
         self.stop.store(true, Ordering::Relaxed);
         let mut running = RUNNING.lock().unwrap();
-        if let Some(own) = running.iter().position(|test| *test == thread::current().id()) {
+        if let Some(own) = running
+            .iter()
+            .position(|test| *test == thread::current().id())
+        {
             running.swap_remove(own);
         }
         ENDED.notify_all();
@@ -129,7 +202,10 @@ impl Drop for Load {
 }
 
 /// Reconnects only after an orderly GOAWAY, as any client does. A connection that just ends is a failure.
-async fn http2(kept: &mut Option<h2::client::SendRequest<Bytes>>, address: &str) -> Result<u16, Box<dyn std::error::Error>> {
+async fn http2(
+    kept: &mut Option<h2::client::SendRequest<Bytes>>,
+    address: &str,
+) -> Result<u16, Box<dyn std::error::Error>> {
     loop {
         let sender = match kept.take() {
             Some(sender) => sender,
@@ -143,7 +219,15 @@ async fn http2(kept: &mut Option<h2::client::SendRequest<Bytes>>, address: &str)
         };
         let exchange = async {
             let mut sender = sender.ready().await?;
-            let response = sender.send_request(::http::Request::get(format!("http://test{QUICK}")).body(()).unwrap(), true)?.0.await?;
+            let response = sender
+                .send_request(
+                    ::http::Request::get(format!("http://test{QUICK}"))
+                        .body(())
+                        .unwrap(),
+                    true,
+                )?
+                .0
+                .await?;
             let (head, mut body) = response.into_parts();
             while let Some(chunk) = body.data().await {
                 body.flow_control().release_capacity(chunk?.len())?;

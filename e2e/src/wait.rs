@@ -13,7 +13,9 @@ pub fn wait_within<T>(limit: Duration, what: &str, mut probe: impl FnMut() -> Op
             return value;
         }
         assert!(started.elapsed() < limit, "timed out waiting for {what}");
-        std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(20), Duration::from_millis(400)));
+        std::thread::sleep(
+            (started.elapsed() / 8).clamp(Duration::from_millis(20), Duration::from_millis(400)),
+        );
     }
 }
 

@@ -9,7 +9,9 @@ use crate::{api, http, items, text, uid, wait_for, wait_until};
 
 /// JSON merge, in which null removes.
 pub fn merged(mut base: Value, patch: Value) -> Value {
-    let Value::Object(fields) = patch else { return patch };
+    let Value::Object(fields) = patch else {
+        return patch;
+    };
     let map = gatewright::model::json::map_at(&mut base, &[]);
     for (field, value) in fields {
         let old = map.remove(&field).unwrap_or_default();
@@ -19,7 +21,10 @@ pub fn merged(mut base: Value, patch: Value) -> Value {
 }
 
 pub fn condition<'a>(status: &'a Value, r#type: &str) -> &'a Value {
-    items(&status["conditions"]).iter().find(|condition| condition["type"] == r#type).unwrap_or(&Value::Null)
+    items(&status["conditions"])
+        .iter()
+        .find(|condition| condition["type"] == r#type)
+        .unwrap_or(&Value::Null)
 }
 
 pub struct World {
@@ -50,7 +55,12 @@ impl World {
 
     /// Uninstalled, with exactly this namespace.
     pub fn named(ns: &str) -> Self {
-        let world = Self { system: format!("{ns}-sys"), ns: ns.into(), values: RefCell::default(), owned: RefCell::default() };
+        let world = Self {
+            system: format!("{ns}-sys"),
+            ns: ns.into(),
+            values: RefCell::default(),
+            owned: RefCell::default(),
+        };
         world.namespace(&world.ns);
         world.namespace(&world.system);
         // So every test also shows that the controller's pods meet this level.
@@ -71,7 +81,9 @@ impl World {
 
     pub fn namespace(&self, name: &str) -> String {
         self.own("Namespace", name, json!({}));
-        wait_until("the default ServiceAccount", || !api::get("ServiceAccount", name, "default").is_null());
+        wait_until("the default ServiceAccount", || {
+            !api::get("ServiceAccount", name, "default").is_null()
+        });
         name.into()
     }
 
@@ -96,7 +108,15 @@ impl World {
 
     #[track_caller]
     pub fn kubectl(&self, arguments: &str, input: &str) -> String {
-        crate::run("kubectl", &[&["--namespace", &self.ns][..], &arguments.split(' ').collect::<Vec<_>>()].concat(), input)
+        crate::run(
+            "kubectl",
+            &[
+                &["--namespace", &self.ns][..],
+                &arguments.split(' ').collect::<Vec<_>>(),
+            ]
+            .concat(),
+            input,
+        )
     }
 
     /// An echo server behind a Service: HTTP on port 80, and HTTP/2 on 81. It answers with its pod's name.
@@ -115,7 +135,12 @@ impl World {
             json!({ "metadata": { "labels": { "app": service } }, "spec": { "containers": [container], "terminationGracePeriodSeconds": 1 } }),
         );
         let ports = json!([{ "name": "http", "port": 80, "targetPort": 3000 }, { "name": "h2c", "port": 81, "targetPort": 3001, "appProtocol": "kubernetes.io/h2c" }]);
-        api::apply("Service", namespace, service, json!({ "spec": { "selector": { "app": service }, "ports": ports } }));
+        api::apply(
+            "Service",
+            namespace,
+            service,
+            json!({ "spec": { "selector": { "app": service }, "ports": ports } }),
+        );
     }
 
     pub fn backend(&self, name: &str) {
@@ -129,7 +154,11 @@ impl World {
 
     pub fn gateway_in(&self, namespace: &str, name: &str) -> Gateway {
         let id = ProxyId::Gateway(ObjectKey::new(namespace, name));
-        let home = if self.values.borrow()["proxyNamespace"] == "controller" { &self.system } else { namespace };
+        let home = if self.values.borrow()["proxyNamespace"] == "controller" {
+            &self.system
+        } else {
+            namespace
+        };
         Gateway {
             ns: namespace.into(),
             name: name.into(),
@@ -152,11 +181,23 @@ impl World {
     }
 
     fn dump(&self) {
-        for pod in api::list("Pod", &self.system, "").iter().chain(&api::list("Pod", &self.ns, "app.kubernetes.io/name=envoy")) {
+        for pod in api::list("Pod", &self.system, "").iter().chain(&api::list(
+            "Pod",
+            &self.ns,
+            "app.kubernetes.io/name=envoy",
+        )) {
             let log = api::logs(pod);
-            let lines: Vec<_> =
-                log.lines().filter(|line| !line.starts_with('{')).map(|line| &line[..line.floor_char_boundary(400)]).collect();
-            eprintln!("--- pod {} (ready: {})\n{}", api::name(pod), api::is_ready(pod), lines[lines.len().saturating_sub(25)..].join("\n"));
+            let lines: Vec<_> = log
+                .lines()
+                .filter(|line| !line.starts_with('{'))
+                .map(|line| &line[..line.floor_char_boundary(400)])
+                .collect();
+            eprintln!(
+                "--- pod {} (ready: {})\n{}",
+                api::name(pod),
+                api::is_ready(pod),
+                lines[lines.len().saturating_sub(25)..].join("\n")
+            );
         }
         for gateway in api::list("Gateway", &self.ns, "") {
             let failing: Vec<_> = items(&gateway["status"]["conditions"])
@@ -176,11 +217,17 @@ impl Drop for World {
         }
         api::delete("Deployment", &self.system, "gatewright");
         api::delete("GatewayClass", "", &self.ns);
-        for grant in ["cluster", "watched"].map(|purpose| format!("{}:gatewright:{purpose}", self.system)) {
+        for grant in
+            ["cluster", "watched"].map(|purpose| format!("{}:gatewright:{purpose}", self.system))
+        {
             api::delete("ClusterRoleBinding", "", &grant);
             api::delete("ClusterRole", "", &grant);
         }
-        self.owned.take().iter().rev().for_each(|(kind, name)| api::delete(kind, "", name));
+        self.owned
+            .take()
+            .iter()
+            .rev()
+            .for_each(|(kind, name)| api::delete(kind, "", name));
     }
 }
 
@@ -200,7 +247,11 @@ pub struct Gateway {
 impl Gateway {
     /// An EnvoyProxy's spec: `spec` on top of what lets many proxies share a small node.
     pub fn parameters(spec: Value) -> Value {
-        let workload = if spec["provider"]["kubernetes"]["envoyDaemonSet"].is_null() { "envoyDeployment" } else { "envoyDaemonSet" };
+        let workload = if spec["provider"]["kubernetes"]["envoyDaemonSet"].is_null() {
+            "envoyDeployment"
+        } else {
+            "envoyDaemonSet"
+        };
         let small = json!({ "container": { "resources": { "requests": { "memory": "16Mi" } } } });
         merged(
             json!({ "concurrency": 1, "shutdown": { "drainTimeout": "8s" }, "provider": { "type": "Kubernetes", "kubernetes": { workload: small } } }),
@@ -211,14 +262,25 @@ impl Gateway {
     /// Replaces the EnvoyProxy that has the Gateway's name.
     #[track_caller]
     pub fn set_parameters(&self, spec: Value) {
-        api::apply("EnvoyProxy", &self.ns, &self.name, json!({ "spec": Self::parameters(spec) }));
+        api::apply(
+            "EnvoyProxy",
+            &self.ns,
+            &self.name,
+            json!({ "spec": Self::parameters(spec) }),
+        );
     }
 
     /// One HTTP listener and its own EnvoyProxy, with `body` on top.
     pub fn manifest(&self, body: Value) -> Value {
-        let reference = json!({ "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": self.name });
+        let reference =
+            json!({ "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": self.name });
         let spec = json!({ "gatewayClassName": self.class, "infrastructure": { "parametersRef": reference }, "listeners": [{ "name": "http", "protocol": "HTTP", "port": 80 }] });
-        api::object("Gateway", &self.ns, &self.name, merged(json!({ "spec": spec }), body))
+        api::object(
+            "Gateway",
+            &self.ns,
+            &self.name,
+            merged(json!({ "spec": spec }), body),
+        )
     }
 
     #[track_caller]
@@ -228,14 +290,24 @@ impl Gateway {
 
     #[track_caller]
     pub fn annotate(&self, key: &str, value: Option<&str>) {
-        api::patch("Gateway", &self.ns, &self.name, json!({ "metadata": { "annotations": { format!("gatewright.dev/{key}"): value } } }));
+        api::patch(
+            "Gateway",
+            &self.ns,
+            &self.name,
+            json!({ "metadata": { "annotations": { format!("gatewright.dev/{key}"): value } } }),
+        );
     }
 
     /// An HTTPRoute that sends everything to `echo`, with `spec` on top.
     #[track_caller]
     pub fn route(&self, name: &str, spec: Value) -> Value {
         let base = json!({ "parentRefs": [{ "name": self.name }], "rules": [{ "backendRefs": [{ "name": "echo", "port": 80 }] }] });
-        api::apply("HTTPRoute", &self.ns, name, json!({ "spec": merged(base, spec) }))
+        api::apply(
+            "HTTPRoute",
+            &self.ns,
+            name,
+            json!({ "spec": merged(base, spec) }),
+        )
     }
 
     pub fn get(&self) -> Value {
@@ -261,14 +333,31 @@ impl Gateway {
 
     /// Each pod, with its restart count.
     pub fn pods(&self) -> BTreeSet<String> {
-        self.all("Pod").iter().map(|pod| format!("{} {}", api::name(pod), pod["status"]["containerStatuses"][0]["restartCount"])).collect()
+        self.all("Pod")
+            .iter()
+            .map(|pod| {
+                format!(
+                    "{} {}",
+                    api::name(pod),
+                    pod["status"]["containerStatuses"][0]["restartCount"]
+                )
+            })
+            .collect()
     }
 
     /// The kubelet refreshes a pod's copy of its ConfigMap about once a minute, or when the pod changes.
     pub fn nudge_pods(&self) {
-        let bundle = gatewright::model::json::digest(text(&self.object("ConfigMap"), &["data", "ca.crt"]), 8);
+        let bundle = gatewright::model::json::digest(
+            text(&self.object("ConfigMap"), &["data", "ca.crt"]),
+            8,
+        );
         for pod in self.all("Pod") {
-            let _ = api::try_patch("Pod", &self.home, api::name(&pod), json!({ "metadata": { "annotations": { "bundle": bundle } } }));
+            let _ = api::try_patch(
+                "Pod",
+                &self.home,
+                api::name(&pod),
+                json!({ "metadata": { "annotations": { "bundle": bundle } } }),
+            );
         }
     }
 
@@ -280,20 +369,31 @@ impl Gateway {
 
     #[track_caller]
     pub fn wait_message(&self, r#type: &str, reason: &str, part: &str) -> String {
-        let r#type = if matches!(r#type, "Provisioned" | "Warning") { format!("gatewright.dev/{type}") } else { r#type.into() };
-        wait_for(&format!("{type} of Gateway {} to be {reason} {part}", self.name), || {
-            let gateway = self.get();
-            let found = condition(&gateway["status"], &r#type);
-            let message = text(found, &["message"]);
-            (found["reason"] == reason && message.contains(part) && found["observedGeneration"] == gateway["metadata"]["generation"])
-                .then(|| message.into())
-        })
+        let r#type = if matches!(r#type, "Provisioned" | "Warning") {
+            format!("gatewright.dev/{type}")
+        } else {
+            r#type.into()
+        };
+        wait_for(
+            &format!("{type} of Gateway {} to be {reason} {part}", self.name),
+            || {
+                let gateway = self.get();
+                let found = condition(&gateway["status"], &r#type);
+                let message = text(found, &["message"]);
+                (found["reason"] == reason
+                    && message.contains(part)
+                    && found["observedGeneration"] == gateway["metadata"]["generation"])
+                    .then(|| message.into())
+            },
+        )
     }
 
     /// Waits until there is an object of this kind other than the one with UID `old`.
     #[track_caller]
     pub fn wait_replaced(&self, kind: &str, old: &str) -> Value {
-        wait_for(&format!("a new {kind}"), || Some(self.object(kind)).filter(|object| !object.is_null() && uid(object) != old))
+        wait_for(&format!("a new {kind}"), || {
+            Some(self.object(kind)).filter(|object| !object.is_null() && uid(object) != old)
+        })
     }
 
     /// Waits until there are exactly `count` pods, all ready and all as `wanted`, and status agrees.
@@ -311,7 +411,10 @@ impl Gateway {
     pub fn wait_anchored(&self, kind: &str) {
         wait_until("a second owner", || {
             let children = self.all(kind);
-            !children.is_empty() && children.iter().all(|child| items(&child["metadata"]["ownerReferences"]).len() == 2)
+            !children.is_empty()
+                && children
+                    .iter()
+                    .all(|child| items(&child["metadata"]["ownerReferences"]).len() == 2)
         });
     }
 
@@ -320,15 +423,28 @@ impl Gateway {
         wait_until(&format!("an Event {reason}: {part}"), || {
             let events = api::list("Event", &self.ns, "");
             events.iter().any(|event| {
-                event["involvedObject"]["name"] == self.name && event["reason"] == reason && text(event, &["message"]).contains(part)
+                event["involvedObject"]["name"] == self.name
+                    && event["reason"] == reason
+                    && text(event, &["message"]).contains(part)
             })
         });
     }
 
     #[track_caller]
     pub fn wait_gone(&self) {
-        let kinds = ["ServiceAccount", "ConfigMap", "Deployment", "DaemonSet", "Service", "ReplicaSet", "ControllerRevision", "Pod"];
-        wait_until("the proxy to be removed", || kinds.iter().all(|kind| self.all(kind).is_empty()));
+        let kinds = [
+            "ServiceAccount",
+            "ConfigMap",
+            "Deployment",
+            "DaemonSet",
+            "Service",
+            "ReplicaSet",
+            "ControllerRevision",
+            "Pod",
+        ];
+        wait_until("the proxy to be removed", || {
+            kinds.iter().all(|kind| self.all(kind).is_empty())
+        });
     }
 
     pub fn address(&self) -> String {
@@ -342,12 +458,16 @@ impl Gateway {
 
     #[track_caller]
     pub fn wait_status(&self, target: &str, status: u16) {
-        wait_until(&format!("{target} to answer {status}"), || self.request(target).status == status);
+        wait_until(&format!("{target} to answer {status}"), || {
+            self.request(target).status == status
+        });
     }
 
     #[track_caller]
     pub fn wait_backend(&self, target: &str, pod: &str) {
-        wait_until(&format!("{target} to reach {pod}"), || self.request(target).json()["pod"] == pod);
+        wait_until(&format!("{target} to reach {pod}"), || {
+            self.request(target).json()["pod"] == pod
+        });
     }
 
     #[track_caller]
@@ -356,7 +476,9 @@ impl Gateway {
         self.wait_reason("Provisioned", "Provisioned");
         // Each pod learns of the backend separately.
         for pod in self.all("Pod").iter().filter(|pod| api::is_ready(pod)) {
-            wait_until("the pod to serve", || http::get(text(pod, &["status", "podIP"]), 10080, "/", &[]).status == 200);
+            wait_until("the pod to serve", || {
+                http::get(text(pod, &["status", "podIP"]), 10080, "/", &[]).status == 200
+            });
         }
         self.wait_status("/", 200);
     }
@@ -366,12 +488,20 @@ impl Gateway {
     pub fn wait_entry(&self, kind: &str, name: &str, r#type: &str, reason: &str) -> String {
         wait_for(&format!("{type} of {kind} {name} to be {reason}"), || {
             let object = api::get(kind, &self.ns, name);
-            let entries = items(&object["status"]["parents"]).iter().chain(items(&object["status"]["ancestors"]));
+            let entries = items(&object["status"]["parents"])
+                .iter()
+                .chain(items(&object["status"]["ancestors"]));
             let mut found = entries
-                .filter(|entry| entry["parentRef"]["name"] == self.name || entry["ancestorRef"]["name"] == self.name)
+                .filter(|entry| {
+                    entry["parentRef"]["name"] == self.name
+                        || entry["ancestorRef"]["name"] == self.name
+                })
                 .map(|entry| condition(entry, r#type));
             found
-                .find(|found| found["reason"] == reason && found["observedGeneration"] == object["metadata"]["generation"])
+                .find(|found| {
+                    found["reason"] == reason
+                        && found["observedGeneration"] == object["metadata"]["generation"]
+                })
                 .map(|found| text(found, &["message"]).into())
         })
     }

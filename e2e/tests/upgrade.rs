@@ -5,7 +5,9 @@ use gatewright_e2e::*;
 /// Everything that `old` has, `new` has.
 fn keeps(new: &Value, old: &Value) -> bool {
     match old {
-        Value::Object(fields) => fields.iter().all(|(field, value)| keeps(&new[field], value)),
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(field, value)| keeps(&new[field], value)),
         _ => new == old,
     }
 }
@@ -21,10 +23,23 @@ fn records(world: &World) -> Vec<Value> {
 
 /// The UID and spec of each of the proxies' objects, and their pods with restart counts.
 fn proxies(gateways: &[Gateway]) -> Vec<Value> {
-    let kinds = ["ServiceAccount", "ConfigMap", "Deployment", "DaemonSet", "Service", "HorizontalPodAutoscaler", "PodDisruptionBudget"];
+    let kinds = [
+        "ServiceAccount",
+        "ConfigMap",
+        "Deployment",
+        "DaemonSet",
+        "Service",
+        "HorizontalPodAutoscaler",
+        "PodDisruptionBudget",
+    ];
     let mut all = Vec::new();
     for gateway in gateways {
-        all.extend(kinds.iter().flat_map(|kind| gateway.all(kind)).map(|object| json!([uid(&object), object["spec"], object["data"]])));
+        all.extend(
+            kinds
+                .iter()
+                .flat_map(|kind| gateway.all(kind))
+                .map(|object| json!([uid(&object), object["spec"], object["data"]])),
+        );
         all.push(json!(gateway.pods()));
     }
     all
@@ -33,7 +48,10 @@ fn proxies(gateways: &[Gateway]) -> Vec<Value> {
 #[test]
 fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
     let world = World::uninstalled("upgrade");
-    world.install_chart(&setting("E2E_RELEASED_CHART"), json!({ "image": { "tag": "released" }, "replicas": 2 }));
+    world.install_chart(
+        &setting("E2E_RELEASED_CHART"),
+        json!({ "image": { "tag": "released" }, "replicas": 2 }),
+    );
     world.backend("echo");
     let shaped = json!({
         "envoyDeployment": { "pod": { "labels": { "tier": "a" } } },
@@ -42,9 +60,18 @@ fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
     });
     let shapes = [
         ("plain", json!({})),
-        ("shaped", json!({ "provider": { "kubernetes": shaped }, "bootstrap": { "type": "Merge", "value": "stats_flush_interval: 7s" } })),
-        ("daemon", json!({ "provider": { "kubernetes": { "envoyDaemonSet": {} } } })),
-        ("orphan", json!({ "provider": { "kubernetes": { "envoyService": { "annotations": { "kept": "yes" } } } } })),
+        (
+            "shaped",
+            json!({ "provider": { "kubernetes": shaped }, "bootstrap": { "type": "Merge", "value": "stats_flush_interval: 7s" } }),
+        ),
+        (
+            "daemon",
+            json!({ "provider": { "kubernetes": { "envoyDaemonSet": {} } } }),
+        ),
+        (
+            "orphan",
+            json!({ "provider": { "kubernetes": { "envoyService": { "annotations": { "kept": "yes" } } } } }),
+        ),
     ];
     let gateways = shapes.map(|(name, parameters)| {
         let gateway = world.gateway(name);
@@ -66,20 +93,49 @@ fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
     let ca = || api::get("Secret", &world.system, "gatewright-ca");
     let (old_proxies, old_records, old_ca) = (proxies(&gateways), records(&world), ca());
     let loads = [&gateways[0], &gateways[1]].map(|gateway| Load::start(&gateway.address()));
-    let mut idle = gateways.each_ref().map(|gateway| http::Connection::open(&gateway.address(), 80).unwrap());
+    let mut idle = gateways
+        .each_ref()
+        .map(|gateway| http::Connection::open(&gateway.address(), 80).unwrap());
 
-    let upgrade = run("e2e/commands", &["docs/operations.md", "helm upgrade"], "").replace("gatewright-system", &world.system);
-    run("env", &[&format!("NEW={}", setting("E2E_TAG")), "bash", "-e", "-c", &upgrade], "");
+    let upgrade = run("e2e/commands", &["docs/operations.md", "helm upgrade"], "")
+        .replace("gatewright-system", &world.system);
+    run(
+        "env",
+        &[
+            &format!("NEW={}", setting("E2E_TAG")),
+            "bash",
+            "-e",
+            "-c",
+            &upgrade,
+        ],
+        "",
+    );
     world.wait_controllers(2);
-    assert!(world.controllers().iter().all(|pod| text(&pod["spec"]["containers"][0], &["image"]).ends_with(&setting("E2E_TAG"))));
+    assert!(
+        world
+            .controllers()
+            .iter()
+            .all(|pod| text(&pod["spec"]["containers"][0], &["image"])
+                .ends_with(&setting("E2E_TAG")))
+    );
     for gateway in &gateways {
-        gateway.route(&format!("{}-after", gateway.name), json!({ "hostnames": ["after.test"], "rules": [{}] }));
+        gateway.route(
+            &format!("{}-after", gateway.name),
+            json!({ "hostnames": ["after.test"], "rules": [{}] }),
+        );
         gateway.wait_status("after.test/", 500);
     }
     world.assert_silent(|| ());
     loads.into_iter().for_each(Load::assert_no_failure);
     for connection in &mut idle {
-        assert!(!connection.get("/", &[]).unwrap().headers.contains("connection: close"), "a listener was drained");
+        assert!(
+            !connection
+                .get("/", &[])
+                .unwrap()
+                .headers
+                .contains("connection: close"),
+            "a listener was drained"
+        );
     }
     assert_eq!(proxies(&gateways), old_proxies);
     assert_eq!(ca(), old_ca);
@@ -91,5 +147,8 @@ fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
     let old = orphan.object("Service");
     world.delete("Service", &orphan.proxy);
     let healed = orphan.wait_replaced("Service", uid(&old));
-    assert_eq!((&healed["spec"], &healed["metadata"]["annotations"]["kept"]), (&old["spec"], &json!("yes")));
+    assert_eq!(
+        (&healed["spec"], &healed["metadata"]["annotations"]["kept"]),
+        (&old["spec"], &json!("yes"))
+    );
 }

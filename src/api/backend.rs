@@ -44,13 +44,26 @@ impl EndpointSlice {
             let ready = entry["conditions"]["ready"].as_bool().unwrap_or(true);
             let serving = entry["conditions"]["serving"].as_bool().unwrap_or(ready);
             // The API server forbids these, but not in a slice of names. They would reach Envoy's own admin port.
-            let is_remote = |ip: &IpAddr| object["addressType"] != "FQDN" && !ip.to_canonical().is_loopback() && !ip.is_unspecified();
-            let address = entry["addresses"][0].as_str()?.parse().ok().filter(is_remote)?;
+            let is_remote = |ip: &IpAddr| {
+                object["addressType"] != "FQDN"
+                    && !ip.to_canonical().is_loopback()
+                    && !ip.is_unspecified()
+            };
+            let address = entry["addresses"][0]
+                .as_str()?
+                .parse()
+                .ok()
+                .filter(is_remote)?;
             (ready || serving).then_some((address, ready))
         };
         Self {
             ports: Deserialize::deserialize(&object["ports"]).unwrap_or_default(),
-            endpoints: object["endpoints"].as_array().into_iter().flatten().filter_map(endpoint).collect(),
+            endpoints: object["endpoints"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(endpoint)
+                .collect(),
         }
     }
 }
@@ -67,8 +80,14 @@ impl Material {
     pub fn of(object: &Value, base64: bool) -> Self {
         let entry = |key: &str| match object["data"][key].as_str() {
             Some(text) if base64 => String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok(),
-            text => text.or(object["stringData"][key].as_str()).map(str::to_owned),
+            text => text
+                .or(object["stringData"][key].as_str())
+                .map(str::to_owned),
         };
-        Self { certificate: entry("tls.crt"), key: entry("tls.key"), ca: entry("ca.crt") }
+        Self {
+            certificate: entry("tls.crt"),
+            key: entry("tls.key"),
+            ca: entry("ca.crt"),
+        }
     }
 }

@@ -26,18 +26,24 @@ pub(super) fn standard<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema
     let mut schema = generator.subschema_for::<T>().to_value();
     walk(&mut schema, &|node| {
         node.retain(|key, _| {
-            !matches!(key.as_str(), "description" | "required") && !key.starts_with("x-kubernetes-list") && key != "x-kubernetes-map-type"
+            !matches!(key.as_str(), "description" | "required")
+                && !key.starts_with("x-kubernetes-list")
+                && key != "x-kubernetes-map-type"
         })
     });
     Schema::try_from(schema).unwrap_or_default()
 }
 
 fn walk(schema: &mut Value, visit: &dyn Fn(&mut Map<String, Value>)) {
-    let Some(node) = schema.as_object_mut() else { return };
+    let Some(node) = schema.as_object_mut() else {
+        return;
+    };
     visit(node);
     for (key, child) in node {
         match (key.as_str(), child) {
-            ("properties", Value::Object(fields)) => fields.values_mut().for_each(|field| walk(field, visit)),
+            ("properties", Value::Object(fields)) => {
+                fields.values_mut().for_each(|field| walk(field, visit))
+            }
             ("items" | "additionalProperties", child) => walk(child, visit),
             _ => {}
         }
@@ -61,7 +67,9 @@ fn make_structural(node: &mut Map<String, Value>) {
 }
 
 fn schema_of(build: fn(&mut SchemaGenerator) -> Schema) -> Value {
-    let mut generator = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true).into_generator();
+    let mut generator = SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator();
     let mut schema = build(&mut generator).to_value();
     walk(&mut schema, &make_structural);
     schema
@@ -75,10 +83,14 @@ pub fn envoy_proxy_schema() -> Value {
 fn policy_schema(build: fn(&mut SchemaGenerator) -> Schema) -> Value {
     let mut schema = schema_of(build);
     let target = json!({ "type": "object", OPEN: true });
-    let list = |description: &str| json!({ "description": description, "type": "array", "items": target });
-    schema["properties"]["targetRefs"] = list("Targets in this namespace: group, kind, name and, optionally, sectionName.");
-    schema["properties"]["targetSelectors"] = list("Targets by kind, with matchLabels or matchExpressions.");
-    schema["properties"]["targetRef"] = json!({ "description": "A single target.", "type": "object", OPEN: true });
+    let list =
+        |description: &str| json!({ "description": description, "type": "array", "items": target });
+    schema["properties"]["targetRefs"] =
+        list("Targets in this namespace: group, kind, name and, optionally, sectionName.");
+    schema["properties"]["targetSelectors"] =
+        list("Targets by kind, with matchLabels or matchExpressions.");
+    schema["properties"]["targetRef"] =
+        json!({ "description": "A single target.", "type": "object", OPEN: true });
     walk(&mut schema, &|node| {
         if node.contains_key("properties") {
             node.insert(OPEN.into(), true.into());
@@ -130,8 +142,16 @@ fn definition(kind: Kind, short_name: &str, spec: Value) -> Value {
 pub fn all() -> [(Kind, Value); 3] {
     [
         (Kind::EnvoyProxy, "eproxy", envoy_proxy_schema()),
-        (Kind::ClientTrafficPolicy, "ctp", policy_schema(SchemaGenerator::subschema_for::<ClientTraffic>)),
-        (Kind::BackendTrafficPolicy, "btp", policy_schema(SchemaGenerator::subschema_for::<BackendTraffic>)),
+        (
+            Kind::ClientTrafficPolicy,
+            "ctp",
+            policy_schema(SchemaGenerator::subschema_for::<ClientTraffic>),
+        ),
+        (
+            Kind::BackendTrafficPolicy,
+            "btp",
+            policy_schema(SchemaGenerator::subschema_for::<BackendTraffic>),
+        ),
     ]
     .map(|(kind, short_name, spec)| (kind, definition(kind, short_name, spec)))
 }
@@ -141,14 +161,17 @@ pub fn unknown_field(schema: &Value, value: &Value, at: &str) -> Option<String> 
     match value {
         Value::Object(fields) if schema[OPEN] != true => fields.iter().find_map(|(name, field)| {
             let path = format!("{at}.{name}");
-            match schema["properties"].get(name).or(schema.get("additionalProperties")) {
+            match schema["properties"]
+                .get(name)
+                .or(schema.get("additionalProperties"))
+            {
                 Some(inner) => unknown_field(inner, field, &path),
                 None => (schema["type"] == "object").then_some(path),
             }
         }),
-        Value::Array(items) => {
-            items.iter().enumerate().find_map(|(index, item)| unknown_field(&schema["items"], item, &format!("{at}[{index}]")))
-        }
+        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
+            unknown_field(&schema["items"], item, &format!("{at}[{index}]"))
+        }),
         _ => None,
     }
 }

@@ -105,7 +105,9 @@ pub struct FrontendTls {
 impl FrontendTls {
     pub fn validation(&self, port: u16) -> Option<&ClientValidation> {
         let own = self.per_port.iter().find(|entry| entry.port == port);
-        own.map_or(&self.default, |entry| &entry.tls).validation.as_ref()
+        own.map_or(&self.default, |entry| &entry.tls)
+            .validation
+            .as_ref()
     }
 }
 

@@ -70,7 +70,13 @@ kinds! {
 }
 
 impl Kind {
-    pub const ROUTES: [Kind; 5] = [Kind::HTTPRoute, Kind::GRPCRoute, Kind::TLSRoute, Kind::TCPRoute, Kind::UDPRoute];
+    pub const ROUTES: [Kind; 5] = [
+        Kind::HTTPRoute,
+        Kind::GRPCRoute,
+        Kind::TLSRoute,
+        Kind::TCPRoute,
+        Kind::UDPRoute,
+    ];
 
     pub const POLICIES: [Kind; 6] = [
         Kind::BackendTLSPolicy,
@@ -93,7 +99,10 @@ impl Kind {
     ];
 
     pub fn find(group: &str, name: &str) -> Option<Kind> {
-        Kind::ALL.iter().copied().find(|kind| kind.name() == name && kind.group() == group)
+        Kind::ALL
+            .iter()
+            .copied()
+            .find(|kind| kind.name() == name && kind.group() == group)
     }
 
     pub fn api_version(self) -> String {

@@ -16,7 +16,10 @@ pub struct ObjectKey {
 
 impl ObjectKey {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     pub fn global(name: &str) -> Self {
@@ -25,7 +28,9 @@ impl ObjectKey {
 
     /// Whether an object can have this name. Any other must not reach a URL.
     pub fn has_valid_name(&self) -> bool {
-        let (name, is_plain) = (&self.name, |c: char| c.is_ascii_lowercase() || c.is_ascii_digit());
+        let (name, is_plain) = (&self.name, |c: char| {
+            c.is_ascii_lowercase() || c.is_ascii_digit()
+        });
         name.len() <= 253
             && name.starts_with(is_plain)
             && name.ends_with(is_plain)
@@ -74,7 +79,10 @@ impl Meta {
             key: ObjectKey::of(object),
             uid: meta["uid"].as_str().unwrap_or_default().into(),
             generation: meta["generation"].as_i64().unwrap_or_default(),
-            created: meta["creationTimestamp"].as_str().unwrap_or_default().into(),
+            created: meta["creationTimestamp"]
+                .as_str()
+                .unwrap_or_default()
+                .into(),
             labels: strings("labels", ""),
             annotations: strings("annotations", "gatewright.dev/"),
             deleting: meta["deletionTimestamp"].is_string(),
@@ -122,7 +130,10 @@ impl Reference {
     }
 
     pub fn key(&self, local_namespace: &str) -> ObjectKey {
-        ObjectKey::new(self.namespace.as_deref().unwrap_or(local_namespace), &self.name)
+        ObjectKey::new(
+            self.namespace.as_deref().unwrap_or(local_namespace),
+            &self.name,
+        )
     }
 
     /// The kind referred to, if it is one that we know.
@@ -163,20 +174,28 @@ impl LabelSelector {
                 _ => false,
             }
         };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value)) && self.match_expressions.iter().all(holds)
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(holds)
     }
 }
 
 /// Decodes `value`, which sits at the path `at`. The error names the field.
 pub fn decode<T: DeserializeOwned>(value: &Value, at: &str) -> Result<T, String> {
-    serde_path_to_error::deserialize(value).map_err(|error| match error.path().to_string().as_str() {
-        "." => format!("{at}: {}", error.inner()),
-        path => format!("{at}.{path}: {}", error.inner()),
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        match error.path().to_string().as_str() {
+            "." => format!("{at}: {}", error.inner()),
+            path => format!("{at}.{path}: {}", error.inner()),
+        }
     })
 }
 
 /// Like [`decode`], and also returns the paths of the fields that `T` does not have.
-pub fn decode_noting_unknown<T: DeserializeOwned>(value: &Value, at: &str) -> Result<(T, Vec<String>), String> {
+pub fn decode_noting_unknown<T: DeserializeOwned>(
+    value: &Value,
+    at: &str,
+) -> Result<(T, Vec<String>), String> {
     let mut unknown = Vec::new();
     let note = |path: serde_ignored::Path| unknown.push(format!("{at}.{path}").replace(".?", ""));
     match serde_ignored::deserialize(value, note) {

@@ -14,7 +14,9 @@ pub mod route;
 pub mod units;
 
 pub use kind::{ENVOY_GROUP, GATEWAY_GROUP, Kind};
-pub use meta::{LabelSelector, Labels, Meta, Object, ObjectKey, Reference, decode, decode_noting_unknown};
+pub use meta::{
+    LabelSelector, Labels, Meta, Object, ObjectKey, Reference, decode, decode_noting_unknown,
+};
 
 /// Declares a part of a custom resource whose fields are all optional, and camelCase on the wire.
 macro_rules! section {

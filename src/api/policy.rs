@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Kind, LabelSelector, Object, Reference, choice, crd::quantity, decode, decode_noting_unknown, gateway::Namespaces, route::Header,
-    section,
+    Kind, LabelSelector, Object, Reference, choice, crd::quantity, decode, decode_noting_unknown,
+    gateway::Namespaces, route::Header, section,
 };
 
 pub type Policy = Object<PolicySpec>;
@@ -49,28 +49,60 @@ struct Targets {
 
 impl PolicySpec {
     pub fn patches_class(&self, class: &str) -> bool {
-        self.targets.iter().any(|target| target.kind.as_deref() == Some("GatewayClass") && *target.name == *class)
+        self.targets
+            .iter()
+            .any(|target| target.kind.as_deref() == Some("GatewayClass") && *target.name == *class)
     }
 
     /// Whether it can apply outside its own namespace.
     pub fn reaches_far(&self) -> bool {
-        let selects_far = |selector: &TargetSelector| selector.namespaces.from.as_deref().is_some_and(|from| from != "Same");
-        self.selectors.iter().any(selects_far) || self.targets.iter().any(|target| target.kind.as_deref() == Some("GatewayClass"))
+        let selects_far = |selector: &TargetSelector| {
+            selector
+                .namespaces
+                .from
+                .as_deref()
+                .is_some_and(|from| from != "Same")
+        };
+        self.selectors.iter().any(selects_far)
+            || self
+                .targets
+                .iter()
+                .any(|target| target.kind.as_deref() == Some("GatewayClass"))
     }
 
     pub fn of(kind: Kind, spec: &Value) -> Result<Self, String> {
-        let Targets { target_ref, mut target_refs, target_selectors } = decode(spec, "spec")?;
+        let Targets {
+            target_ref,
+            mut target_refs,
+            target_selectors,
+        } = decode(spec, "spec")?;
         target_refs.extend(target_ref);
-        let body = match kind {
-            Kind::BackendTLSPolicy => decode(&spec["validation"], "spec.validation").map(|body| (Body::BackendTls(body), Vec::new())),
-            Kind::ClientTrafficPolicy => decode_noting_unknown(spec, "spec").map(|(body, rest)| (Body::Client(body), rest)),
-            Kind::BackendTrafficPolicy => decode_noting_unknown(spec, "spec").map(|(body, rest)| (Body::Backend(body), rest)),
-            _ => Ok((Body::Unimplemented, Vec::new())),
-        };
-        let ignored = body.iter().flat_map(|(_, rest)| rest).filter(|path| !path.starts_with("spec.target")).cloned().collect();
+        let body =
+            match kind {
+                Kind::BackendTLSPolicy => decode(&spec["validation"], "spec.validation")
+                    .map(|body| (Body::BackendTls(body), Vec::new())),
+                Kind::ClientTrafficPolicy => decode_noting_unknown(spec, "spec")
+                    .map(|(body, rest)| (Body::Client(body), rest)),
+                Kind::BackendTrafficPolicy => decode_noting_unknown(spec, "spec")
+                    .map(|(body, rest)| (Body::Backend(body), rest)),
+                _ => Ok((Body::Unimplemented, Vec::new())),
+            };
+        let ignored = body
+            .iter()
+            .flat_map(|(_, rest)| rest)
+            .filter(|path| !path.starts_with("spec.target"))
+            .cloned()
+            .collect();
         let restricts = matches!(kind, Kind::SecurityPolicy | Kind::EnvoyExtensionPolicy)
             || (kind == Kind::ClientTrafficPolicy && !spec["tls"]["clientValidation"].is_null());
-        Ok(Self { kind, targets: target_refs, selectors: target_selectors, body: body.map(|(body, _)| body), ignored, restricts })
+        Ok(Self {
+            kind,
+            targets: target_refs,
+            selectors: target_selectors,
+            body: body.map(|(body, _)| body),
+            ignored,
+            restricts,
+        })
     }
 }
 

@@ -55,18 +55,35 @@ pub struct NamedMatch {
 #[serde(untagged)]
 pub enum Method {
     Http(String),
-    Grpc { r#type: Option<String>, service: Option<String>, method: Option<String> },
+    Grpc {
+        r#type: Option<String>,
+        service: Option<String>,
+        method: Option<String>,
+    },
 }
 
 impl Method {
     /// A gRPC match as an expression for the whole path.
     pub fn path_pattern(&self) -> Option<String> {
-        let Self::Grpc { r#type, service, method } = self else { return None };
+        let Self::Grpc {
+            r#type,
+            service,
+            method,
+        } = self
+        else {
+            return None;
+        };
         let part = |part: &Option<String>| match part {
             // An anchor could not match in the middle of the path.
             Some(pattern) if r#type.as_deref() == Some("RegularExpression") => {
                 let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
-                format!("(?:{})", pattern.strip_suffix('$').filter(|rest| !rest.ends_with('\\')).unwrap_or(pattern))
+                format!(
+                    "(?:{})",
+                    pattern
+                        .strip_suffix('$')
+                        .filter(|rest| !rest.ends_with('\\'))
+                        .unwrap_or(pattern)
+                )
             }
             Some(text) => regex_syntax::escape(text),
             None => "[^/]+".to_owned(),
@@ -125,7 +142,8 @@ pub struct Fraction {
 
 impl Fraction {
     pub fn per_million(self) -> u32 {
-        let share = u64::from(self.numerator) * 1_000_000 / u64::from(self.denominator.unwrap_or(100).max(1));
+        let share = u64::from(self.numerator) * 1_000_000
+            / u64::from(self.denominator.unwrap_or(100).max(1));
         share.min(1_000_000) as u32
     }
 }

@@ -26,7 +26,9 @@ pub struct Connection {
 
 impl Connection {
     fn file(&self) -> Result<Kubeconfig, kube::config::KubeconfigError> {
-        self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+        self.kubeconfig
+            .as_ref()
+            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
     }
 
     /// A client, and the context's namespace.
@@ -34,32 +36,60 @@ impl Connection {
         let is_default = self.kubeconfig.is_none() && self.context.is_none();
         let config = match self.file() {
             Ok(file) => {
-                let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+                let options = KubeConfigOptions {
+                    context: self.context.clone(),
+                    ..Default::default()
+                };
                 kube::Config::from_custom_kubeconfig(file, &options)
                     .await
-                    .map_err(|error| anyhow!("cannot use the kubeconfig: {error}; choose a context with --context"))?
+                    .map_err(|error| {
+                        anyhow!(
+                            "cannot use the kubeconfig: {error}; choose a context with --context"
+                        )
+                    })?
             }
             // A parser's message could quote a key from the file.
-            Err(error) => kube::Config::incluster().ok().filter(|_| is_default).ok_or_else(|| {
-                let cause = error.to_string();
-                anyhow!("no usable kubeconfig ({}); set KUBECONFIG or pass --kubeconfig", cause.lines().next().unwrap_or_default())
-            })?,
+            Err(error) => kube::Config::incluster()
+                .ok()
+                .filter(|_| is_default)
+                .ok_or_else(|| {
+                    let cause = error.to_string();
+                    anyhow!(
+                        "no usable kubeconfig ({}); set KUBECONFIG or pass --kubeconfig",
+                        cause.lines().next().unwrap_or_default()
+                    )
+                })?,
         };
         let namespace = config.default_namespace.clone();
-        Ok((Client::connect(config.into()).context("cannot use the kubeconfig")?, namespace))
+        Ok((
+            Client::connect(config.into()).context("cannot use the kubeconfig")?,
+            namespace,
+        ))
     }
 
     /// Offline output must not depend on who runs it, so the kubeconfig counts only when it is named.
     pub fn offline_namespace(&self) -> String {
-        let file = self.file().ok().filter(|_| self.kubeconfig.is_some() || self.context.is_some()).unwrap_or_default();
+        let file = self
+            .file()
+            .ok()
+            .filter(|_| self.kubeconfig.is_some() || self.context.is_some())
+            .unwrap_or_default();
         let name = self.context.clone().or(file.current_context);
-        let context = file.contexts.into_iter().find(|context| Some(&context.name) == name.as_ref());
-        context.and_then(|context| context.context?.namespace).unwrap_or("default".into())
+        let context = file
+            .contexts
+            .into_iter()
+            .find(|context| Some(&context.name) == name.as_ref());
+        context
+            .and_then(|context| context.context?.namespace)
+            .unwrap_or("default".into())
     }
 }
 
 fn installation_flags() -> Vec<clap::Arg> {
-    Installation::augment_args(clap::Command::new("")).get_arguments().cloned().collect()
+    Installation::augment_args(clap::Command::new(""))
+        .get_arguments()
+        .cloned()
+        .collect()
 }
 
 /// The installation flags that were typed, as `--flag=value`.
@@ -67,9 +97,15 @@ pub fn given_flags(matches: &ArgMatches) -> Vec<String> {
     let mut given = Vec::new();
     for flag in installation_flags() {
         let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
-        if matches.ids().any(|present| present == id) && matches.value_source(id) == Some(ValueSource::CommandLine) {
+        if matches.ids().any(|present| present == id)
+            && matches.value_source(id) == Some(ValueSource::CommandLine)
+        {
             let spell = |value: &std::ffi::OsStr| {
-                if flag.get_action().takes_values() { format!("--{long}={}", value.display()) } else { format!("--{long}") }
+                if flag.get_action().takes_values() {
+                    format!("--{long}={}", value.display())
+                } else {
+                    format!("--{long}")
+                }
             };
             given.extend(matches.get_raw(id).into_iter().flatten().map(spell));
         }
@@ -82,30 +118,58 @@ pub async fn installation(client: &Client, given: &[String]) -> anyhow::Result<I
     let mut found = installations(client, given).await?;
     if found.len() > 1 {
         let names: Vec<_> = found.iter().map(Installation::id).collect();
-        bail!("there are several installations ({}); choose one with --controller-namespace and --installation", names.join(", "));
+        bail!(
+            "there are several installations ({}); choose one with --controller-namespace and --installation",
+            names.join(", ")
+        );
     }
     found.pop().context("no installation")
 }
 
 /// Those that `given` does not rule out or, if none runs, the one that `given` describes.
 pub async fn installations(client: &Client, given: &[String]) -> anyhow::Result<Vec<Installation>> {
-    let known: Vec<_> = installation_flags().iter().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect();
+    let known: Vec<_> = installation_flags()
+        .iter()
+        .filter_map(|flag| Some(format!("--{}", flag.get_long()?)))
+        .collect();
     let selector = format!("{}=gatewright", keys::APP_NAME);
-    let controllers = client.list(Kind::Deployment, "", Some(("labelSelector", &selector))).await.unwrap_or_else(|error| {
-        eprintln!("warning: cannot read the controller's flags, so the defaults apply: {error}");
-        Vec::new()
-    });
+    let controllers = client
+        .list(Kind::Deployment, "", Some(("labelSelector", &selector)))
+        .await
+        .unwrap_or_else(|error| {
+            eprintln!(
+                "warning: cannot read the controller's flags, so the defaults apply: {error}"
+            );
+            Vec::new()
+        });
     let mut found = Vec::new();
     for controller in &controllers {
-        let arguments = items(&controller["spec"]["template"]["spec"]["containers"][0]["args"]).iter().filter_map(Value::as_str);
-        let own: Vec<_> = arguments.filter(|argument| known.iter().any(|flag| argument.split('=').next() == Some(flag))).collect();
-        let combined: Vec<_> = own.iter().copied().chain(given.iter().map(String::as_str)).collect();
-        if let (Ok(plain), Ok(combined)) = (Installation::from_flags(&own), Installation::from_flags(&combined)) {
+        let arguments = items(&controller["spec"]["template"]["spec"]["containers"][0]["args"])
+            .iter()
+            .filter_map(Value::as_str);
+        let own: Vec<_> = arguments
+            .filter(|argument| {
+                known
+                    .iter()
+                    .any(|flag| argument.split('=').next() == Some(flag))
+            })
+            .collect();
+        let combined: Vec<_> = own
+            .iter()
+            .copied()
+            .chain(given.iter().map(String::as_str))
+            .collect();
+        if let (Ok(plain), Ok(combined)) = (
+            Installation::from_flags(&own),
+            Installation::from_flags(&combined),
+        ) {
             found.extend((plain.id() == combined.id()).then_some(combined));
         }
     }
     if found.is_empty() {
-        found.push(Installation::from_flags(&given.iter().map(String::as_str).collect::<Vec<_>>())?);
+        found.push(Installation::from_flags(
+            &given.iter().map(String::as_str).collect::<Vec<_>>(),
+        )?);
     }
     Ok(found)
 }
@@ -120,10 +184,21 @@ pub async fn require_gateway_api(client: &Client) -> anyhow::Result<()> {
 }
 
 /// Every object of a kind that the installation can see; none if its CRD is not installed.
-pub async fn list(client: &Client, installation: &Installation, kind: Kind, labels: Option<&str>) -> anyhow::Result<Vec<Value>> {
+pub async fn list(
+    client: &Client,
+    installation: &Installation,
+    kind: Kind,
+    labels: Option<&str>,
+) -> anyhow::Result<Vec<Value>> {
     if kind.is_custom() && !client.discover(kind).await? {
         return Ok(Vec::new());
     }
-    let listed = client.list_watched(installation, kind, labels.map(|labels| ("labelSelector", labels))).await;
+    let listed = client
+        .list_watched(
+            installation,
+            kind,
+            labels.map(|labels| ("labelSelector", labels)),
+        )
+        .await;
     listed.with_context(|| format!("cannot list {}", kind.plural()))
 }

@@ -126,11 +126,23 @@ enum ReportFormat {
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let failure = if matches!(cli.command, Command::Diff { .. }) { 2 } else { 1 };
-    let given = matches.subcommand().map(|(_, matches)| cluster::given_flags(matches)).unwrap_or_default();
+    let failure = if matches!(cli.command, Command::Diff { .. }) {
+        2
+    } else {
+        1
+    };
+    let given = matches
+        .subcommand()
+        .map(|(_, matches)| cluster::given_flags(matches))
+        .unwrap_or_default();
     // One thread is plenty for work that waits on the API server, and spares each further one's heap.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match runtime.context("cannot start").and_then(|runtime| runtime.block_on(execute(cli.command, given))) {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    match runtime
+        .context("cannot start")
+        .and_then(|runtime| runtime.block_on(execute(cli.command, given)))
+    {
         Ok(code) => code,
         Err(error) => {
             eprintln!("error: {}", format!("{error:#}").replace('\n', " "));
@@ -141,39 +153,88 @@ pub fn main() -> ExitCode {
 
 async fn execute(command: Command, given_flags: Vec<String>) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Run { log_format, log_level, connection, installation, options } => {
+        Command::Run {
+            log_format,
+            log_level,
+            connection,
+            installation,
+            options,
+        } => {
             start_logging(log_format, log_level);
             controller::run(connection.open().await?.0, installation, options).await?;
         }
-        Command::Render { files, output, connection, installation } => {
-            let namespace = files.namespace.unwrap_or_else(|| connection.offline_namespace());
+        Command::Render {
+            files,
+            output,
+            connection,
+            installation,
+        } => {
+            let namespace = files
+                .namespace
+                .unwrap_or_else(|| connection.offline_namespace());
             let manifests = Manifests::read(&files.filename, &namespace)?;
-            let objects = preview::offline(&installation, &manifests)?.into_iter().flat_map(|proxy| proxy.objects(&installation)).collect();
+            let objects = preview::offline(&installation, &manifests)?
+                .into_iter()
+                .flat_map(|proxy| proxy.objects(&installation))
+                .collect();
             print(&output::objects(objects, output))?;
         }
-        Command::Diff { files, from, output, connection, installation } => {
+        Command::Diff {
+            files,
+            from,
+            output,
+            connection,
+            installation,
+        } => {
             let report = if from.is_empty() {
                 diff::against_cluster(&connection, &given_flags, &files).await?
             } else {
-                let namespace = files.namespace.unwrap_or_else(|| connection.offline_namespace());
-                diff::against_files(&installation, &Manifests::read(&from, &namespace)?, &Manifests::read(&files.filename, &namespace)?)?
+                let namespace = files
+                    .namespace
+                    .unwrap_or_else(|| connection.offline_namespace());
+                diff::against_files(
+                    &installation,
+                    &Manifests::read(&from, &namespace)?,
+                    &Manifests::read(&files.filename, &namespace)?,
+                )?
             };
             print(&output::report(&report, output))?;
-            return Ok(ExitCode::from(u8::from(report.iter().any(diff::ProxyDiff::changes_anything))));
+            return Ok(ExitCode::from(u8::from(
+                report.iter().any(diff::ProxyDiff::changes_anything),
+            )));
         }
-        Command::Status { namespace, all_namespaces, output, connection } => {
+        Command::Status {
+            namespace,
+            all_namespaces,
+            output,
+            connection,
+        } => {
             let (client, default) = connection.open().await?;
-            let namespace = if all_namespaces { String::new() } else { namespace.unwrap_or(default) };
-            print(&output::gateways(&status::gateways(&client, &namespace).await?, output))?;
+            let namespace = if all_namespaces {
+                String::new()
+            } else {
+                namespace.unwrap_or(default)
+            };
+            print(&output::gateways(
+                &status::gateways(&client, &namespace).await?,
+                output,
+            ))?;
         }
-        Command::Crds { output_dir: None } => {
-            print(&output::objects(crd::all().map(|(_, definition)| definition).into(), ObjectFormat::Yaml))?
-        }
-        Command::Crds { output_dir: Some(folder) } => {
+        Command::Crds { output_dir: None } => print(&output::objects(
+            crd::all().map(|(_, definition)| definition).into(),
+            ObjectFormat::Yaml,
+        ))?,
+        Command::Crds {
+            output_dir: Some(folder),
+        } => {
             for (kind, definition) in crd::all() {
                 let path = folder.join(format!("{}.yaml", kind.plural()));
-                let text = format!("# Generated from src/api by `make crds`.\n{}", yaml::print(&definition));
-                std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+                let text = format!(
+                    "# Generated from src/api by `make crds`.\n{}",
+                    yaml::print(&definition)
+                );
+                std::fs::write(&path, text)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
             }
         }
     }
@@ -183,15 +244,21 @@ async fn execute(command: Command, given_flags: Vec<String>) -> anyhow::Result<E
 /// A reader that has seen enough, such as `head`, is no error.
 fn print(text: &str) -> anyhow::Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write the output")
+        }
         _ => Ok(()),
     }
 }
 
 /// Only our own lines: at debug level the libraries would log requests, and with them Secrets.
 fn start_logging(format: LogFormat, level: tracing::Level) {
-    let registry = tracing_subscriber::registry().with(Targets::new().with_target("gatewright", level));
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_ansi(false);
+    let registry =
+        tracing_subscriber::registry().with(Targets::new().with_target("gatewright", level));
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_ansi(false);
     match format {
         LogFormat::Text => registry.with(lines).init(),
         LogFormat::Json => registry.with(lines.json().flatten_event(true)).init(),

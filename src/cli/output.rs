@@ -18,14 +18,26 @@ const BOLD: u8 = 1;
 const DIM: u8 = 2;
 
 fn paint(style: u8, text: &str) -> String {
-    let is_wanted = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    if is_wanted { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
+    let is_wanted = std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    if is_wanted {
+        format!("\x1b[{style}m{text}\x1b[0m")
+    } else {
+        text.to_owned()
+    }
 }
 
 pub fn objects(objects: Vec<Value>, format: ObjectFormat) -> String {
     match format {
-        ObjectFormat::Yaml => objects.iter().map(yaml::print).collect::<Vec<_>>().join("---\n"),
-        ObjectFormat::Json => format!("{:#}\n", json!({ "apiVersion": "v1", "kind": "List", "items": objects })),
+        ObjectFormat::Yaml => objects
+            .iter()
+            .map(yaml::print)
+            .collect::<Vec<_>>()
+            .join("---\n"),
+        ObjectFormat::Json => format!(
+            "{:#}\n",
+            json!({ "apiVersion": "v1", "kind": "List", "items": objects })
+        ),
     }
 }
 
@@ -35,16 +47,47 @@ pub fn report(proxies: &[ProxyDiff], format: ReportFormat) -> String {
     }
     let mut text = String::new();
     for proxy in proxies {
-        let _ = writeln!(text, "{}: {}", paint(BOLD, &proxy.proxy), if proxy.pods_roll { "pods will roll" } else { "pods will not roll" });
-        proxy.notes.iter().for_each(|note| text.extend(["  ", note, "\n"]));
-        proxy.objects.iter().for_each(|object| describe(&mut text, object));
+        let _ = writeln!(
+            text,
+            "{}: {}",
+            paint(BOLD, &proxy.proxy),
+            if proxy.pods_roll {
+                "pods will roll"
+            } else {
+                "pods will not roll"
+            }
+        );
+        proxy
+            .notes
+            .iter()
+            .for_each(|note| text.extend(["  ", note, "\n"]));
+        proxy
+            .objects
+            .iter()
+            .for_each(|object| describe(&mut text, object));
         for loss in &proxy.unsupported {
-            let _ = writeln!(text, "  {} for Gateway {}:", paint(RED, "would stop working"), loss.gateway);
-            loss.stops_working.iter().for_each(|what| text.extend(["    ", what, "\n"]));
-            let _ = writeln!(text, "    to take it over from Envoy Gateway, annotate it with {}={}", keys::ACKNOWLEDGE, loss.acknowledge);
+            let _ = writeln!(
+                text,
+                "  {} for Gateway {}:",
+                paint(RED, "would stop working"),
+                loss.gateway
+            );
+            loss.stops_working
+                .iter()
+                .for_each(|what| text.extend(["    ", what, "\n"]));
+            let _ = writeln!(
+                text,
+                "    to take it over from Envoy Gateway, annotate it with {}={}",
+                keys::ACKNOWLEDGE,
+                loss.acknowledge
+            );
         }
     }
-    if proxies.is_empty() { "no proxy is affected\n".into() } else { text }
+    if proxies.is_empty() {
+        "no proxy is affected\n".into()
+    } else {
+        text
+    }
 }
 
 fn describe(text: &mut String, object: &ObjectDiff) {
@@ -56,12 +99,26 @@ fn describe(text: &mut String, object: &ObjectDiff) {
         Action::Delete => ("delete", RED),
         Action::Blocked => ("blocked", RED),
     };
-    let _ = writeln!(text, "  {} {} {}", paint(style, &format!("{word:9}")), object.kind, object.key);
+    let _ = writeln!(
+        text,
+        "  {} {} {}",
+        paint(style, &format!("{word:9}")),
+        object.kind,
+        object.key
+    );
     // The diff shows an apply's fields, unless they differ only because someone edited the live object.
-    let fields = object.fields.iter().filter(|_| object.action == Action::Recreate || object.diff.is_empty());
-    fields.chain(&object.note).for_each(|line| text.extend(["            ", line, "\n"]));
+    let fields = object
+        .fields
+        .iter()
+        .filter(|_| object.action == Action::Recreate || object.diff.is_empty());
+    fields
+        .chain(&object.note)
+        .for_each(|line| text.extend(["            ", line, "\n"]));
     for line in object.diff.lines() {
-        let style = [('+', GREEN), ('-', RED)].into_iter().find(|(sign, _)| line.starts_with(*sign)).map_or(DIM, |(_, style)| style);
+        let style = [('+', GREEN), ('-', RED)]
+            .into_iter()
+            .find(|(sign, _)| line.starts_with(*sign))
+            .map_or(DIM, |(_, style)| style);
         let _ = writeln!(text, "            {}", paint(style, line));
     }
 }
@@ -73,7 +130,13 @@ pub fn gateways(rows: &[Row], format: ReportFormat) -> String {
     if rows.is_empty() {
         return "no Gateways found\n".into();
     }
-    let or_dash = |parts: &[String], separator| if parts.is_empty() { "-".to_owned() } else { parts.join(separator) };
+    let or_dash = |parts: &[String], separator| {
+        if parts.is_empty() {
+            "-".to_owned()
+        } else {
+            parts.join(separator)
+        }
+    };
     let cells = |row: &Row| {
         [
             row.key.namespace.to_string(),
@@ -83,11 +146,23 @@ pub fn gateways(rows: &[Row], format: ReportFormat) -> String {
             or_dash(&row.blocked_by, "; "),
         ]
     };
-    let table: Vec<_> =
-        [["NAMESPACE", "NAME", "ADDRESS", "READY", "BLOCKED BY"].map(String::from)].into_iter().chain(rows.iter().map(cells)).collect();
-    let widths: Vec<_> = (0..5).map(|column| table.iter().map(|row| row[column].len()).max().unwrap_or(0) + 3).collect();
+    let table: Vec<_> = [["NAMESPACE", "NAME", "ADDRESS", "READY", "BLOCKED BY"].map(String::from)]
+        .into_iter()
+        .chain(rows.iter().map(cells))
+        .collect();
+    let widths: Vec<_> = (0..5)
+        .map(|column| table.iter().map(|row| row[column].len()).max().unwrap_or(0) + 3)
+        .collect();
     table
         .iter()
-        .map(|row| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect::<String>().trim_end().to_owned() + "\n")
+        .map(|row| {
+            row.iter()
+                .zip(&widths)
+                .map(|(cell, width)| format!("{cell:width$}"))
+                .collect::<String>()
+                .trim_end()
+                .to_owned()
+                + "\n"
+        })
         .collect()
 }

@@ -50,17 +50,29 @@ impl Throttle {
 }
 
 fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
-    if !matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+    if !matches!(
+        response.status(),
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
+    ) {
         return None;
     }
-    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    let seconds = response
+        .headers()
+        .get(RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()?;
     Some(Duration::from_secs(seconds).min(MAX_RETRY_AFTER))
 }
 
 /// kube's own stack speaks only HTTP/1.1, which has no pings. This one never retries: a retry could
 /// start a write after the Lease is lost.
 pub fn open(config: &kube::Config, throttle: Arc<Throttle>) -> anyhow::Result<kube::Client> {
-    ensure!(config.proxy_url.is_none(), "a proxy to the API server is not supported; unset proxy-url and HTTPS_PROXY");
+    ensure!(
+        config.proxy_url.is_none(),
+        "a proxy to the API server is not supported; unset proxy-url and HTTPS_PROXY"
+    );
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -70,9 +82,13 @@ pub fn open(config: &kube::Config, throttle: Arc<Throttle>) -> anyhow::Result<ku
     tcp.set_keepalive_interval(Some(PING_TIMEOUT / 4));
     tcp.set_keepalive_retries(Some(4));
 
-    let mut tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+    let mut tls = HttpsConnectorBuilder::new()
+        .with_tls_config(config.rustls_client_config()?)
+        .https_or_http();
     if let Some(name) = config.tls_server_name.clone() {
-        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.try_into().context("tls-server-name")?));
+        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(
+            name.try_into().context("tls-server-name")?,
+        ));
     }
     let http = legacy::Client::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
@@ -103,10 +119,20 @@ mod tests {
     #[test]
     fn only_an_overloaded_or_starting_server_pauses_us_and_not_for_ever() {
         let pause = |status: u16, value: &str| {
-            let response = Response::builder().status(status).header(RETRY_AFTER, value).body(()).unwrap();
+            let response = Response::builder()
+                .status(status)
+                .header(RETRY_AFTER, value)
+                .body(())
+                .unwrap();
             retry_after(&response).map(|pause| pause.as_secs())
         };
-        assert_eq!([pause(429, "2"), pause(503, "5"), pause(429, "86400")], [Some(2), Some(5), Some(30)]);
-        assert_eq!([pause(409, "1"), pause(429, "soon"), pause(429, "-1")], [None; 3]);
+        assert_eq!(
+            [pause(429, "2"), pause(503, "5"), pause(429, "86400")],
+            [Some(2), Some(5), Some(30)]
+        );
+        assert_eq!(
+            [pause(409, "1"), pause(429, "soon"), pause(429, "-1")],
+            [None; 3]
+        );
     }
 }

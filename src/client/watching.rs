@@ -31,11 +31,19 @@ pub struct Selection {
 
 impl Selection {
     pub fn all(kind: Kind, namespace: Option<String>) -> Self {
-        Self { kind, namespace, labels: None, name: None, metadata_only: false }
+        Self {
+            kind,
+            namespace,
+            labels: None,
+            name: None,
+            metadata_only: false,
+        }
     }
 
     fn field_selector(&self) -> Option<String> {
-        self.name.as_ref().map(|name| format!("metadata.name={name}"))
+        self.name
+            .as_ref()
+            .map(|name| format!("metadata.name={name}"))
     }
 }
 
@@ -57,10 +65,17 @@ pub enum Definition {
 
 impl Client {
     fn request_for(&self, selection: &Selection) -> Request {
-        Request::new(self.collection(selection.kind, selection.namespace.as_deref().unwrap_or_default()))
+        Request::new(self.collection(
+            selection.kind,
+            selection.namespace.as_deref().unwrap_or_default(),
+        ))
     }
 
-    pub(crate) async fn page(&self, selection: &Selection, continue_token: Option<String>) -> Result<Page> {
+    pub(crate) async fn page(
+        &self,
+        selection: &Selection,
+        continue_token: Option<String>,
+    ) -> Result<Page> {
         let parameters = ListParams {
             label_selector: selection.labels.clone(),
             field_selector: selection.field_selector(),
@@ -69,13 +84,26 @@ impl Client {
             ..ListParams::default()
         };
         let builder = self.request_for(selection);
-        let request = if selection.metadata_only { builder.list_metadata(&parameters) } else { builder.list(&parameters) };
+        let request = if selection.metadata_only {
+            builder.list_metadata(&parameters)
+        } else {
+            builder.list(&parameters)
+        };
         self.throttle.wait().await;
-        let mut list: Value = in_time(self.kube.request(request.map_err(kube::Error::BuildRequest)?)).await?;
+        let mut list: Value = in_time(
+            self.kube
+                .request(request.map_err(kube::Error::BuildRequest)?),
+        )
+        .await?;
         Ok(Page {
-            objects: list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default(),
+            objects: list
+                .get_mut("items")
+                .and_then(Value::as_array_mut)
+                .map(std::mem::take)
+                .unwrap_or_default(),
             version: text(&list, &["metadata", "resourceVersion"]).into(),
-            next: Some(text(&list, &["metadata", "continue"]).to_owned()).filter(|token| !token.is_empty()),
+            next: Some(text(&list, &["metadata", "continue"]).to_owned())
+                .filter(|token| !token.is_empty()),
         })
     }
 
@@ -93,25 +121,43 @@ impl Client {
             ..WatchParams::default()
         };
         let builder = self.request_for(selection);
-        let request =
-            if selection.metadata_only { builder.watch_metadata(&parameters, version) } else { builder.watch(&parameters, version) };
+        let request = if selection.metadata_only {
+            builder.watch_metadata(&parameters, version)
+        } else {
+            builder.watch(&parameters, version)
+        };
         self.throttle.wait().await;
-        let events = in_time(self.kube.request_events(request.map_err(kube::Error::BuildRequest)?)).await?;
+        let events = in_time(
+            self.kube
+                .request_events(request.map_err(kube::Error::BuildRequest)?),
+        )
+        .await?;
         Ok(events.map(|event| event.map_err(Error::from)).boxed())
     }
 
     pub(crate) async fn definition(&self, kind: Kind) -> Result<Definition> {
-        let url = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}.{}", kind.plural(), kind.group());
+        let url = format!(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}.{}",
+            kind.plural(),
+            kind.group()
+        );
         let definition = match self.read(&url).await {
             Ok(Some(definition)) => definition,
             Ok(None) => return Ok(Definition::Absent),
             Err(error) if error.code() == 403 => return Ok(Definition::Unusable),
             Err(error) => return Err(error),
         };
-        let is_readable = |version: &Value| version["served"] == true && kind.versions().contains(&text(version, &["name"]));
-        let is_established = |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
-        if items(&definition["spec"]["versions"]).iter().any(is_readable)
-            && items(&definition["status"]["conditions"]).iter().any(is_established)
+        let is_readable = |version: &Value| {
+            version["served"] == true && kind.versions().contains(&text(version, &["name"]))
+        };
+        let is_established =
+            |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
+        if items(&definition["spec"]["versions"])
+            .iter()
+            .any(is_readable)
+            && items(&definition["status"]["conditions"])
+                .iter()
+                .any(is_established)
         {
             Ok(Definition::Served)
         } else {

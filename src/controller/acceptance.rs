@@ -9,11 +9,24 @@ use crate::{
 
 /// The Accepted condition of a valid EnvoyProxy, for a Gateway or class that uses it. `None` while one
 /// of the proxies concerned has yet to be tried.
-pub fn condition(state: &State, parameters: &ObjectKey, (kind, user): &Subject) -> Option<Condition> {
-    let gateways: Vec<_> = if *kind == Kind::Gateway { vec![user] } else { state.engine.gateways_of(&user.name).collect() };
+pub fn condition(
+    state: &State,
+    parameters: &ObjectKey,
+    (kind, user): &Subject,
+) -> Option<Condition> {
+    let gateways: Vec<_> = if *kind == Kind::Gateway {
+        vec![user]
+    } else {
+        state.engine.gateways_of(&user.name).collect()
+    };
     let mut proxies = Vec::new();
-    for member in gateways.into_iter().filter_map(|gateway| state.engine.member(gateway)) {
-        let Some(proxy) = state.engine.proxy(&member.proxy) else { continue };
+    for member in gateways
+        .into_iter()
+        .filter_map(|gateway| state.engine.member(gateway))
+    {
+        let Some(proxy) = state.engine.proxy(&member.proxy) else {
+            continue;
+        };
         if member.source.as_ref() == Some(parameters) && proxy.frame.candidate.is_some() {
             let progress = state.progress.get(&member.proxy)?;
             progress.report_on(&proxy.frame)?;
@@ -26,13 +39,17 @@ pub fn condition(state: &State, parameters: &ObjectKey, (kind, user): &Subject) 
 
 /// One proxy's own trouble, such as its namespace's quota, must not discredit what others have taken.
 fn problem(proxies: &[(&ProxyId, &Acceptance)]) -> Option<Problem> {
-    let invalid = |id: &ProxyId, message: &str| Problem::new("InvalidParameters", format!("proxy {id}: {message}"));
+    let invalid = |id: &ProxyId, message: &str| {
+        Problem::new("InvalidParameters", format!("proxy {id}: {message}"))
+    };
     let mut first_failure = None;
     let mut is_taken = proxies.is_empty();
     for (id, acceptance) in proxies {
         match acceptance {
             Acceptance::Rejected(message) => return Some(invalid(id, message)),
-            Acceptance::Failing(message) => first_failure = first_failure.or_else(|| Some(invalid(id, message))),
+            Acceptance::Failing(message) => {
+                first_failure = first_failure.or_else(|| Some(invalid(id, message)))
+            }
             Acceptance::Taken => is_taken = true,
             Acceptance::Pending => {}
         }
@@ -40,18 +57,36 @@ fn problem(proxies: &[(&ProxyId, &Acceptance)]) -> Option<Problem> {
     if is_taken {
         return None;
     }
-    first_failure.or_else(|| Some(Problem::new(Condition::PENDING, "valid, but no Envoy is running with these parameters yet")))
+    first_failure.or_else(|| {
+        Some(Problem::new(
+            Condition::PENDING,
+            "valid, but no Envoy is running with these parameters yet",
+        ))
+    })
 }
 
 /// Queues the status of the EnvoyProxies that a proxy's news may be about. `old` is what it said before.
 pub fn report(shared: &Shared, state: &State, id: &ProxyId, old: &Acceptance) {
     if matches!(old, Acceptance::Rejected(_) | Acceptance::Failing(_)) {
         // The proxy may no longer use the one that it had trouble with.
-        state.reported.keys().filter(|(kind, _)| *kind == Kind::EnvoyProxy).for_each(|subject| shared.report(subject.clone()));
+        state
+            .reported
+            .keys()
+            .filter(|(kind, _)| *kind == Kind::EnvoyProxy)
+            .for_each(|subject| shared.report(subject.clone()));
         return;
     }
-    for gateway in state.engine.proxy(id).into_iter().flat_map(|proxy| proxy.frame.gateways()) {
-        if let Some(source) = state.engine.member(&gateway.meta.key).and_then(|member| member.source.clone()) {
+    for gateway in state
+        .engine
+        .proxy(id)
+        .into_iter()
+        .flat_map(|proxy| proxy.frame.gateways())
+    {
+        if let Some(source) = state
+            .engine
+            .member(&gateway.meta.key)
+            .and_then(|member| member.source.clone())
+        {
             shared.report((Kind::EnvoyProxy, source));
         }
     }
@@ -64,12 +99,24 @@ mod tests {
     #[test]
     fn a_classs_parameters_answer_for_envoys_rejection_but_not_for_one_tenants_trouble() {
         let id = ProxyId::Fleet("class".into());
-        let reason = |all: &[&Acceptance]| problem(&all.iter().map(|each| (&id, *each)).collect::<Vec<_>>()).map(|problem| problem.reason);
-        let (rejected, failing) = (Acceptance::Rejected("no".into()), Acceptance::Failing("quota".into()));
+        let reason = |all: &[&Acceptance]| {
+            problem(&all.iter().map(|each| (&id, *each)).collect::<Vec<_>>())
+                .map(|problem| problem.reason)
+        };
+        let (rejected, failing) = (
+            Acceptance::Rejected("no".into()),
+            Acceptance::Failing("quota".into()),
+        );
         assert_eq!(reason(&[]), None);
         assert_eq!(reason(&[&Acceptance::Pending]), Some("Pending"));
-        assert_eq!(reason(&[&Acceptance::Pending, &failing]), Some("InvalidParameters"));
+        assert_eq!(
+            reason(&[&Acceptance::Pending, &failing]),
+            Some("InvalidParameters")
+        );
         assert_eq!(reason(&[&failing, &Acceptance::Taken]), None);
-        assert_eq!(reason(&[&Acceptance::Taken, &rejected]), Some("InvalidParameters"));
+        assert_eq!(
+            reason(&[&Acceptance::Taken, &rejected]),
+            Some("InvalidParameters")
+        );
     }
 }

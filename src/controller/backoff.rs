@@ -20,7 +20,10 @@ pub struct Backoff {
 impl Backoff {
     pub async fn fail(&mut self, action: &str, error: &Error) {
         // Not at the first success: a list that works before each watch that fails would make a tight loop.
-        if self.last_failure.is_some_and(|last| last.elapsed() > Duration::from_secs(60)) {
+        if self
+            .last_failure
+            .is_some_and(|last| last.elapsed() > Duration::from_secs(60))
+        {
             *self = Self::default();
         }
         self.last_failure = Some(Instant::now());

@@ -21,18 +21,26 @@ pub fn announce(shared: &Arc<Shared>, gateways: &[(ObjectKey, Box<str>)], action
     let (reason, counted) = match action.cause {
         Cause::Deleted => ("Healed", Some((&shared.metrics.heals, "deleted"))),
         Cause::Edited => ("Healed", Some((&shared.metrics.heals, "edited"))),
-        Cause::Immutable => ("Recreated", Some((&shared.metrics.recreates, "immutable_field"))),
+        Cause::Immutable => (
+            "Recreated",
+            Some((&shared.metrics.recreates, "immutable_field")),
+        ),
         Cause::Unwanted => ("Pruned", None),
         Cause::Takeover => ("Adopted", None),
         Cause::AddressLost => ("AddressChanged", None),
     };
     if let Some((counter, cause)) = counted {
-        counter.get_or_create(&vec![("kind", action.kind.name()), ("cause", cause)]).inc();
+        counter
+            .get_or_create(&vec![("kind", action.kind.name()), ("cause", cause)])
+            .inc();
     }
     let now = Timestamp::now();
     for (key, uid) in gateways {
         // Not a generated name: trying again after a lost answer must not make a second Event.
-        let name = format!("gatewright-{}", digest(format!("{uid} {now} {}", action.message), 16));
+        let name = format!(
+            "gatewright-{}",
+            digest(format!("{uid} {now} {}", action.message), 16)
+        );
         let event = json!({
             "apiVersion": "v1",
             "kind": "Event",
@@ -56,10 +64,15 @@ async fn write(shared: Arc<Shared>, gateway: ObjectKey, event: Value) {
         match shared.client.create(Kind::Event, &event, Mode::Write).await {
             // It is there already, or its namespace is gone.
             Err(error) if matches!(error.code(), 404 | 409) => return,
-            Err(error) if attempt == 0 => tracing::warn!("cannot write an Event for Gateway {gateway}: {error}"),
+            Err(error) if attempt == 0 => {
+                tracing::warn!("cannot write an Event for Gateway {gateway}: {error}")
+            }
             Err(_) => {}
             Ok(_) => return,
         }
-        tokio::time::sleep(Duration::from_secs(PAUSES.get(attempt).copied().unwrap_or_default())).await;
+        tokio::time::sleep(Duration::from_secs(
+            PAUSES.get(attempt).copied().unwrap_or_default(),
+        ))
+        .await;
     }
 }

@@ -22,7 +22,9 @@ const FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
 const INTERVAL: Duration = Duration::from_secs(2);
 
 pub fn is_on(class: &Value) -> bool {
-    items(&class["metadata"]["finalizers"]).iter().any(|finalizer| finalizer == FINALIZER)
+    items(&class["metadata"]["finalizers"])
+        .iter()
+        .any(|finalizer| finalizer == FINALIZER)
 }
 
 /// `origin` is the namespace that Envoy Gateway ran in.
@@ -32,11 +34,21 @@ pub async fn run(shared: Arc<Shared>, origin: String) {
         tokio::time::sleep(INTERVAL).await;
         let due: Vec<_> = {
             let state = shared.settled();
-            state.finalized_classes.iter().filter(|class| is_taken_over(&shared, &state, class)).cloned().collect()
+            state
+                .finalized_classes
+                .iter()
+                .filter(|class| is_taken_over(&shared, &state, class))
+                .cloned()
+                .collect()
         };
         for class in due {
             if let Err(error) = remove(&shared, &origin, &class).await {
-                backoff.fail(&format!("remove Envoy Gateway's finalizer from GatewayClass {class}"), &error).await;
+                backoff
+                    .fail(
+                        &format!("remove Envoy Gateway's finalizer from GatewayClass {class}"),
+                        &error,
+                    )
+                    .await;
             }
         }
     }
@@ -45,9 +57,14 @@ pub async fn run(shared: Arc<Shared>, origin: String) {
 /// Until then the class owns Envoy Gateway's objects, and the finalizer keeps them from going with it.
 fn is_taken_over(shared: &Shared, state: &State, class: &ObjectKey) -> bool {
     let is_adopted = |gateway: &ObjectKey| match state.engine.ownership(gateway) {
-        Ownership::Ours(member) => member
-            .proxies()
-            .all(|id| takeover::is_complete(&shared.installation, id, state.records.get(id).map(Arc::as_ref), state.inventory.of(id))),
+        Ownership::Ours(member) => member.proxies().all(|id| {
+            takeover::is_complete(
+                &shared.installation,
+                id,
+                state.records.get(id).map(Arc::as_ref),
+                state.inventory.of(id),
+            )
+        }),
         _ => false,
     };
     shared.client.is_leader()
@@ -60,8 +77,18 @@ async fn remove(shared: &Shared, origin: &str, key: &ObjectKey) -> client::Resul
     if takeover::is_running(&shared.client, origin).await? {
         return Ok(());
     }
-    let Some(class) = shared.client.get(Kind::GatewayClass, key).await?.filter(is_on) else { return Ok(()) };
-    let others: Vec<_> = items(&class["metadata"]["finalizers"]).iter().filter(|finalizer| *finalizer != FINALIZER).collect();
+    let Some(class) = shared
+        .client
+        .get(Kind::GatewayClass, key)
+        .await?
+        .filter(is_on)
+    else {
+        return Ok(());
+    };
+    let others: Vec<_> = items(&class["metadata"]["finalizers"])
+        .iter()
+        .filter(|finalizer| *finalizer != FINALIZER)
+        .collect();
     let patch = json!({ "metadata": { "resourceVersion": class["metadata"]["resourceVersion"], "finalizers": others } });
     shared.client.merge(Kind::GatewayClass, key, &patch).await?;
     tracing::info!("removed Envoy Gateway's finalizer from GatewayClass {key}");

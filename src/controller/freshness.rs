@@ -45,7 +45,14 @@ impl Source {
     /// Whether objects are created or deleted on its word. Routes and endpoints only reach Envoy.
     fn shapes_objects(&self) -> bool {
         match self.role {
-            Role::Input => matches!(self.kind, Kind::GatewayClass | Kind::Gateway | Kind::ListenerSet | Kind::EnvoyProxy | Kind::Namespace),
+            Role::Input => matches!(
+                self.kind,
+                Kind::GatewayClass
+                    | Kind::Gateway
+                    | Kind::ListenerSet
+                    | Kind::EnvoyProxy
+                    | Kind::Namespace
+            ),
             Role::Material => false,
             Role::Generated | Role::InputAndGenerated | Role::Records | Role::Authority => true,
         }
@@ -68,7 +75,12 @@ pub struct Freshness(Vec<Watch>);
 
 impl Freshness {
     pub fn add(&mut self, source: Source, now: Instant) -> WatchId {
-        self.0.push(Watch { source, heard: now, stale_since: Some(now), is_unreachable: false });
+        self.0.push(Watch {
+            source,
+            heard: now,
+            stale_since: Some(now),
+            is_unreachable: false,
+        });
         WatchId(self.0.len() - 1)
     }
 
@@ -86,24 +98,39 @@ impl Freshness {
 
     /// Since when a watch that shapes objects in these namespaces has been stale.
     pub fn stale_since(&self, matters: impl Fn(&str) -> bool) -> Option<Instant> {
-        let stale = self.0.iter().filter(|watch| watch.stale_since.is_some() && watch.source.shapes_objects());
-        stale.filter(|watch| watch.source.namespace.as_deref().is_none_or(&matters)).filter_map(|watch| watch.stale_since).min()
+        let stale = self
+            .0
+            .iter()
+            .filter(|watch| watch.stale_since.is_some() && watch.source.shapes_objects());
+        stale
+            .filter(|watch| watch.source.namespace.as_deref().is_none_or(&matters))
+            .filter_map(|watch| watch.stale_since)
+            .min()
     }
 
     /// Since when the API server has been out of some watch's reach.
     pub fn unreachable_since(&self) -> Option<Instant> {
-        self.0.iter().filter(|watch| watch.is_unreachable).filter_map(|watch| watch.stale_since).min()
+        self.0
+            .iter()
+            .filter(|watch| watch.is_unreachable)
+            .filter_map(|watch| watch.stale_since)
+            .min()
     }
 
     pub fn stale_count(&self) -> usize {
-        self.0.iter().filter(|watch| watch.stale_since.is_some()).count()
+        self.0
+            .iter()
+            .filter(|watch| watch.stale_since.is_some())
+            .count()
     }
 
     /// How long ago each watch was last known to be current. Over several namespaces, the longest.
     pub fn ages(&self, now: Instant) -> BTreeMap<(Kind, Role), Duration> {
         let mut ages = BTreeMap::new();
         for watch in &self.0 {
-            let age: &mut Duration = ages.entry((watch.source.kind, watch.source.role)).or_default();
+            let age: &mut Duration = ages
+                .entry((watch.source.kind, watch.source.role))
+                .or_default();
             *age = now.duration_since(watch.heard).max(*age);
         }
         ages
@@ -114,8 +141,20 @@ impl Freshness {
 mod tests {
     use super::*;
 
-    fn current(freshness: &mut Freshness, kind: Kind, namespace: Option<&str>, now: Instant) -> WatchId {
-        let id = freshness.add(Source { kind, role: Role::Input, namespace: namespace.map(Into::into) }, now);
+    fn current(
+        freshness: &mut Freshness,
+        kind: Kind,
+        namespace: Option<&str>,
+        now: Instant,
+    ) -> WatchId {
+        let id = freshness.add(
+            Source {
+                kind,
+                role: Role::Input,
+                namespace: namespace.map(Into::into),
+            },
+            now,
+        );
         freshness.mark_current(id, now);
         id
     }
@@ -126,14 +165,23 @@ mod tests {
         let routes = current(&mut freshness, Kind::HTTPRoute, None, now);
         let tenant = current(&mut freshness, Kind::Gateway, Some("a"), now);
         let classes = current(&mut freshness, Kind::GatewayClass, None, now);
-        let held = |freshness: &Freshness| ["a", "b"].map(|asked| freshness.stale_since(|namespace| namespace == asked).is_some());
+        let held = |freshness: &Freshness| {
+            ["a", "b"].map(|asked| {
+                freshness
+                    .stale_since(|namespace| namespace == asked)
+                    .is_some()
+            })
+        };
 
         freshness.mark_stale(routes, now, false);
         assert_eq!(held(&freshness), [false, false]);
         freshness.mark_stale(tenant, now, false);
         assert_eq!(held(&freshness), [true, false]);
         freshness.mark_stale(classes, now, false);
-        assert_eq!((held(&freshness), freshness.stale_count()), ([true, true], 3));
+        assert_eq!(
+            (held(&freshness), freshness.stale_count()),
+            ([true, true], 3)
+        );
     }
 
     #[test]
@@ -145,7 +193,16 @@ mod tests {
         freshness.mark_stale(failing, start, false);
         assert_eq!(freshness.unreachable_since(), None);
         freshness.mark_stale(failing, later, true);
-        assert_eq!((freshness.stale_since(|_| true), freshness.unreachable_since()), (Some(start), Some(start)));
-        assert_eq!(freshness.ages(later)[&(Kind::Gateway, Role::Input)], Duration::from_secs(9));
+        assert_eq!(
+            (
+                freshness.stale_since(|_| true),
+                freshness.unreachable_since()
+            ),
+            (Some(start), Some(start))
+        );
+        assert_eq!(
+            freshness.ages(later)[&(Kind::Gateway, Role::Input)],
+            Duration::from_secs(9)
+        );
     }
 }

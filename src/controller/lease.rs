@@ -31,7 +31,9 @@ fn key(shared: &Shared) -> ObjectKey {
 
 /// The same after a container restarts, so that it can resume at once.
 fn identity() -> String {
-    let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname")).unwrap_or_default();
+    let host = std::env::var("HOSTNAME")
+        .or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"))
+        .unwrap_or_default();
     format!("{}_{}", host.trim(), std::process::id())
 }
 
@@ -46,15 +48,26 @@ struct Elector<'a> {
 /// `client` has a connection to itself, so that slow writes cannot cost the Lease.
 pub async fn run(shared: Arc<Shared>, client: Client) {
     let changed = Notify::new();
-    let elector = Elector { shared: &shared, client: &client, identity: identity(), seen: (Value::Null, Instant::now()) };
-    tokio::join!(elector.run(&changed), announce_changes(&shared, &client, &changed));
+    let elector = Elector {
+        shared: &shared,
+        client: &client,
+        identity: identity(),
+        seen: (Value::Null, Instant::now()),
+    };
+    tokio::join!(
+        elector.run(&changed),
+        announce_changes(&shared, &client, &changed)
+    );
 }
 
 /// Wakes a standby at each change, so that a released Lease is taken at once. It polls as well, so a
 /// failure here costs only that haste.
 async fn announce_changes(shared: &Shared, client: &Client, changed: &Notify) {
     let key = key(shared);
-    let ours = Selection { name: Some(key.name.to_string()), ..Selection::all(Kind::Lease, Some(key.namespace.to_string())) };
+    let ours = Selection {
+        name: Some(key.name.to_string()),
+        ..Selection::all(Kind::Lease, Some(key.namespace.to_string()))
+    };
     loop {
         if let Ok(mut events) = client.watch(&ours, "0", Duration::from_secs(290)).await {
             while let Some(Ok(_)) = events.next().await {
@@ -93,7 +106,9 @@ impl Elector<'_> {
     async fn contend(&mut self) -> client::Result<()> {
         let shared = self.shared;
         let (started, duration) = (Instant::now(), shared.options.lease_duration);
-        let holds = timeout(duration / 3, self.attempt()).await.map_err(|_| client::Error::Transport("no answer in time".into()))??;
+        let holds = timeout(duration / 3, self.attempt())
+            .await
+            .map_err(|_| client::Error::Transport("no answer in time".into()))??;
         let was_leading = shared.client.is_leader();
         if holds {
             // Writes stop well before a rival may start.
@@ -114,14 +129,17 @@ impl Elector<'_> {
         let (client, key) = (self.client, key(self.shared));
         let live = client.get(Kind::Lease, &key).await?;
         let is_new = live.is_none();
-        let mut lease = live.unwrap_or_else(|| json!({ "apiVersion": Kind::Lease.api_version(), "kind": "Lease", "metadata": key }));
+        let mut lease = live.unwrap_or_else(
+            || json!({ "apiVersion": Kind::Lease.api_version(), "kind": "Lease", "metadata": key }),
+        );
         // A deleted Lease frees nothing: its holder may not have noticed yet.
         if !is_new && lease["spec"] != self.seen.0 {
             self.seen = (lease["spec"].clone(), Instant::now());
         }
         let (spec, since) = &self.seen;
         let holder = text(spec, &["holderIdentity"]);
-        let duration = Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or_default());
+        let duration =
+            Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or_default());
         if !holder.is_empty() && holder != self.identity && since.elapsed() < duration {
             return Ok(false);
         }
@@ -129,13 +147,23 @@ impl Elector<'_> {
         let fields = map_at(&mut lease, &["spec"]);
         if holder != self.identity {
             fields.insert("acquireTime".into(), now.clone());
-            fields.insert("leaseTransitions".into(), (spec["leaseTransitions"].as_i64().unwrap_or(-1) + 1).into());
+            fields.insert(
+                "leaseTransitions".into(),
+                (spec["leaseTransitions"].as_i64().unwrap_or(-1) + 1).into(),
+            );
         }
         fields.insert("holderIdentity".into(), self.identity.as_str().into());
-        fields.insert("leaseDurationSeconds".into(), self.shared.options.lease_duration.as_secs().into());
+        fields.insert(
+            "leaseDurationSeconds".into(),
+            self.shared.options.lease_duration.as_secs().into(),
+        );
         fields.insert("renewTime".into(), now);
         // The resourceVersion that was read makes a rival's simultaneous write a conflict.
-        match if is_new { client.create(Kind::Lease, &lease, Mode::Write).await } else { client.replace(Kind::Lease, &lease).await } {
+        match if is_new {
+            client.create(Kind::Lease, &lease, Mode::Write).await
+        } else {
+            client.replace(Kind::Lease, &lease).await
+        } {
             Err(error) if error.code() == 409 => Ok(false),
             result => result.map(|_| true),
         }
@@ -149,7 +177,10 @@ pub async fn release(shared: &Shared, client: &Client) {
     }
     shared.client.lead_until(None);
     let release = async {
-        let mut lease = client.get(Kind::Lease, &key(shared)).await?.unwrap_or_default();
+        let mut lease = client
+            .get(Kind::Lease, &key(shared))
+            .await?
+            .unwrap_or_default();
         if lease["spec"]["holderIdentity"] == identity() {
             set(&mut lease, &["spec", "holderIdentity"], "");
             client.replace(Kind::Lease, &lease).await?;

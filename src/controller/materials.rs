@@ -12,7 +12,11 @@ use crate::{
 };
 
 pub async fn run(shared: Arc<Shared>) {
-    shared.fetching.clone().run([1, 8, 2], |subject| fetch(shared.clone(), subject)).await;
+    shared
+        .fetching
+        .clone()
+        .run([1, 8, 2], |subject| fetch(shared.clone(), subject))
+        .await;
 }
 
 async fn fetch(shared: Arc<Shared>, (kind, key): Subject) -> Outcome {
@@ -22,7 +26,10 @@ async fn fetch(shared: Arc<Shared>, (kind, key): Subject) -> Outcome {
     let result = shared.client.get(kind, &key).await;
     let mut state = shared.state();
     let (fetched, outcome) = match result {
-        Ok(Some(object)) => (Fetched::Found(Material::of(&object, kind == Kind::Secret)), Outcome::Done),
+        Ok(Some(object)) => (
+            Fetched::Found(Material::of(&object, kind == Kind::Secret)),
+            Outcome::Done,
+        ),
         Ok(None) => (Fetched::Missing, Outcome::Done),
         Err(error) => {
             tracing::warn!("cannot read {kind} {key}: {error}");

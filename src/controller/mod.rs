@@ -39,7 +39,12 @@ use crate::{
 };
 
 /// Without these the controller has nothing to do. Other custom kinds are picked up when they appear.
-const REQUIRED: [Kind; 4] = [Kind::GatewayClass, Kind::Gateway, Kind::HTTPRoute, Kind::EnvoyProxy];
+const REQUIRED: [Kind; 4] = [
+    Kind::GatewayClass,
+    Kind::Gateway,
+    Kind::HTTPRoute,
+    Kind::EnvoyProxy,
+];
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Controller")]
@@ -68,8 +73,15 @@ fn at_least<const SECONDS: u64>(text: &str) -> Result<Duration, String> {
 }
 
 /// Runs until SIGTERM or SIGINT.
-pub async fn run(client: Client, installation: Installation, options: Options) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+pub async fn run(
+    client: Client,
+    installation: Installation,
+    options: Options,
+) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     let shared = Arc::new(Shared::new(client, installation, options));
     let result = tokio::select! {
         result = work(shared.clone()) => result,
@@ -82,7 +94,10 @@ pub async fn run(client: Client, installation: Installation, options: Options) -
 
 async fn work(shared: Arc<Shared>) -> anyhow::Result<()> {
     let mut tasks = tokio::task::JoinSet::new();
-    tasks.spawn(monitoring::serve(listen(shared.options.http_port).await?, shared.clone()));
+    tasks.spawn(monitoring::serve(
+        listen(shared.options.http_port).await?,
+        shared.clone(),
+    ));
     require_kinds(&shared.client).await?;
     let family = primary_ip_family(&shared.client).await;
     shared.installation.ip_family.get_or_init(|| family);
@@ -97,12 +112,19 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     shared.until(|state| state.unsynced == 0).await;
     tasks.spawn(materials::run(shared.clone()));
     tasks.spawn(shared.clone().keep_settled());
-    shared.until(|state| !state.engine.is_dirty() && state.engine.materials().all(|(_, is_read)| is_read)).await;
+    shared
+        .until(|state| {
+            !state.engine.is_dirty() && state.engine.materials().all(|(_, is_read)| is_read)
+        })
+        .await;
     shared.state().is_complete = true;
     tracing::info!("caches are synced");
 
     let resolver = Arc::new(certificates::Resolver::default());
-    tasks.spawn(lease::run(shared.clone(), shared.client.with_own_connection()?));
+    tasks.spawn(lease::run(
+        shared.clone(),
+        shared.client.with_own_connection()?,
+    ));
     tasks.spawn(certificates::run(shared.clone(), resolver.clone()));
     tasks.spawn(provisioning::run(shared.clone()));
     tasks.spawn(reporting::run(shared.clone()));
@@ -114,7 +136,12 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     shared.until(|_| resolver.is_ready()).await;
 
     let gatekeeper = Arc::new(authentication::Authenticator::new(shared.clone()));
-    tasks.spawn(xds::serve(listen(XDS_PORT).await?, certificates::acceptor(resolver)?, shared.hub.clone(), gatekeeper));
+    tasks.spawn(xds::serve(
+        listen(XDS_PORT).await?,
+        certificates::acceptor(resolver)?,
+        shared.hub.clone(),
+        gatekeeper,
+    ));
     shared.state().is_serving = true;
     tracing::info!("serving xDS on port {XDS_PORT}");
     Ok(())
@@ -140,15 +167,24 @@ async fn primary_ip_family(client: &Client) -> IpFamily {
                 tracing::warn!("taking the cluster's primary IP family to be IPv4: {error}");
                 return IpFamily::IPv4;
             }
-            Err(error) => backoff.fail("find the cluster's primary IP family", &error).await,
+            Err(error) => {
+                backoff
+                    .fail("find the cluster's primary IP family", &error)
+                    .await
+            }
         }
     }
 }
 
 /// On both address families where there are two.
 async fn listen(port: u16) -> anyhow::Result<TcpListener> {
-    let addresses = [SocketAddr::from(([0u16; 8], port)), SocketAddr::from(([0u8; 4], port))];
-    TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot listen on port {port}"))
+    let addresses = [
+        SocketAddr::from(([0u16; 8], port)),
+        SocketAddr::from(([0u8; 4], port)),
+    ];
+    TcpListener::bind(&addresses[..])
+        .await
+        .with_context(|| format!("cannot listen on port {port}"))
 }
 
 async fn require_kinds(client: &Client) -> anyhow::Result<()> {
@@ -166,7 +202,11 @@ async fn require_kinds(client: &Client) -> anyhow::Result<()> {
             } else {
                 "run: gatewright crds | kubectl apply --server-side -f -"
             };
-            bail!("the CRD {}.{} is not installed; {remedy}", kind.plural(), kind.group());
+            bail!(
+                "the CRD {}.{} is not installed; {remedy}",
+                kind.plural(),
+                kind.group()
+            );
         }
     }
     Ok(())

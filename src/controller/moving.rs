@@ -23,7 +23,12 @@ pub const RECHECK: Outcome = Outcome::After(Duration::from_secs(3));
 const PROBATION: Duration = Duration::from_secs(5);
 
 /// What a Gateway's new proxy lacks. `matters` picks the listeners that it has to serve.
-fn shortfall(shared: &Shared, state: &State, member: &Member, matters: impl Fn(&Listener) -> bool) -> Option<String> {
+fn shortfall(
+    shared: &Shared,
+    state: &State,
+    member: &Member,
+    matters: impl Fn(&Listener) -> bool,
+) -> Option<String> {
     let id = &member.proxy;
     if !matches!(member.candidate, Ok(Some(_))) {
         return Some("the Gateway's class or parameters are missing or invalid".into());
@@ -32,52 +37,108 @@ fn shortfall(shared: &Shared, state: &State, member: &Member, matters: impl Fn(&
         .engine
         .proxy(id)
         .zip(state.progress.get(id))
-        .filter(|(proxy, _)| proxy.frame.gateways().any(|gateway| gateway.meta.key == member.gateway.meta.key));
-    let Some((proxy, progress, report)) = tried.and_then(|(proxy, progress)| Some((proxy, progress, progress.report_on(&proxy.frame)?)))
+        .filter(|(proxy, _)| {
+            proxy
+                .frame
+                .gateways()
+                .any(|gateway| gateway.meta.key == member.gateway.meta.key)
+        });
+    let Some((proxy, progress, report)) = tried
+        .and_then(|(proxy, progress)| Some((proxy, progress, progress.report_on(&proxy.frame)?)))
     else {
         return Some("it is being provisioned".into());
     };
-    let mut listeners = proxy.frame.listeners.iter().filter(|listener| listener.gateway == member.gateway.meta.key);
+    let mut listeners = proxy
+        .frame
+        .listeners
+        .iter()
+        .filter(|listener| listener.gateway == member.gateway.meta.key);
     if let Some(listener) = listeners.find(|listener| !listener.is_serving() && matters(listener)) {
         let problem = listener.refusal.as_ref().or(listener.unresolved.as_ref());
-        return Some(format!("listener {}: {}", listener.spec.name, problem.map_or("not served", |problem| &problem.message)));
+        return Some(format!(
+            "listener {}: {}",
+            listener.spec.name,
+            problem.map_or("not served", |problem| &problem.message)
+        ));
     }
     let health = health(state, id);
     if let Some(problem) = report.problems.first() {
         Some(problem.message.clone())
     } else if let Some(rejection) = shared.hub.rejection(id) {
-        Some(format!("Envoy rejected part of its configuration: {rejection}"))
+        Some(format!(
+            "Envoy rejected part of its configuration: {rejection}"
+        ))
     } else if health.ready_pods == 0 || health.addresses.is_empty() {
-        Some(health.rollout.map_or("it needs a ready pod and an address".into(), |problem| problem.message))
+        Some(
+            health
+                .rollout
+                .map_or("it needs a ready pod and an address".into(), |problem| {
+                    problem.message
+                }),
+        )
     } else {
-        progress.since.is_none_or(|since| since.elapsed() < PROBATION).then(|| "its configuration is on its way".into())
+        progress
+            .since
+            .is_none_or(|since| since.elapsed() < PROBATION)
+            .then(|| "its configuration is on its way".into())
     }
 }
 
 fn asked_by(member: &Member) -> Option<Recreate> {
-    member.gateway.meta.annotations.get(keys::RECREATE).map(|value| Recreate::read(value))
+    member
+        .gateway
+        .meta
+        .annotations
+        .get(keys::RECREATE)
+        .map(|value| Recreate::read(value))
 }
 
 /// Why a Gateway that is moving has to stay with its old proxy for now.
 pub fn obstacle(shared: &Shared, state: &State, member: &Member) -> Option<Problem> {
     let (from, to) = (member.leaving.as_ref()?, &member.proxy);
-    let waiting = |what: &str| Some(Problem::new("Moving", format!("the old proxy serves on until proxy {to} can: {what}")));
-    let Some((old, record)) = state.engine.proxy(from).zip(state.records.get(from)).filter(|(old, _)| !old.frame.blueprint.paused) else {
+    let waiting = |what: &str| {
+        Some(Problem::new(
+            "Moving",
+            format!("the old proxy serves on until proxy {to} can: {what}"),
+        ))
+    };
+    let Some((old, record)) = state
+        .engine
+        .proxy(from)
+        .zip(state.records.get(from))
+        .filter(|(old, _)| !old.frame.blueprint.paused)
+    else {
         return waiting("the old one is paused");
     };
-    let works_now = |listener: &Listener| old.frame.listeners.iter().any(|twin| twin.id == listener.id && twin.is_serving());
+    let works_now = |listener: &Listener| {
+        old.frame
+            .listeners
+            .iter()
+            .any(|twin| twin.id == listener.id && twin.is_serving())
+    };
     if let Some(what) = shortfall(shared, state, member, works_now) {
         return waiting(&what);
     }
-    let policy = record.policy(&shared.installation, asked_by(member).or(old.frame.blueprint.recreate));
+    let policy = record.policy(
+        &shared.installation,
+        asked_by(member).or(old.frame.blueprint.recreate),
+    );
     (policy != Recreate::Always).then(|| {
-        let change = format!("mergeGateways: moving to proxy {to} changes the address to {}", health(state, to).addresses.join(", "));
-        Problem::new("RecreateHeld", format!("{change}, and {} is {policy:?}", keys::RECREATE))
+        let change = format!(
+            "mergeGateways: moving to proxy {to} changes the address to {}",
+            health(state, to).addresses.join(", ")
+        );
+        Problem::new(
+            "RecreateHeld",
+            format!("{change}, and {} is {policy:?}", keys::RECREATE),
+        )
     })
 }
 
 fn members<'a>(state: &'a State, frame: &'a Frame) -> impl Iterator<Item = &'a Member> {
-    frame.gateways().filter_map(|gateway| state.engine.member(&gateway.meta.key))
+    frame
+        .gateways()
+        .filter_map(|gateway| state.engine.member(&gateway.meta.key))
 }
 
 /// The Gateways for a proxy's record: all but those that may go now.
@@ -93,7 +154,10 @@ pub fn roster(shared: &Shared, state: &State, frame: &Frame) -> Roster {
     }
     held.sort();
     joining.sort();
-    Roster { held: held.into(), joining: joining.into() }
+    Roster {
+        held: held.into(),
+        joining: joining.into(),
+    }
 }
 
 pub fn is_being_left(state: &State, frame: &Frame) -> bool {
@@ -113,13 +177,16 @@ pub fn retirement(shared: &Shared, state: &State, record: &Record) -> Result<Ret
             Ownership::Gone | Ownership::Theirs => {}
             Ownership::Unknown => return Err(Outcome::Done),
             Ownership::Ours(member) => {
-                let class = state.engine.class(&ObjectKey::global(&member.gateway.spec.gateway_class_name));
+                let class = state
+                    .engine
+                    .class(&ObjectKey::global(&member.gateway.spec.gateway_class_name));
                 // Without the record, nothing says that this Gateway was let go, or was never here.
                 let may_leave = || {
                     shortfall(shared, state, member, |_| true).is_none()
                         && record.policy(&shared.installation, asked_by(member)) == Recreate::Always
                 };
-                let has_left = member.proxies().all(|proxy| proxy != id) && (record.stored.is_some() || may_leave());
+                let has_left = member.proxies().all(|proxy| proxy != id)
+                    && (record.stored.is_some() || may_leave());
                 if !has_left || !class.is_some_and(|accepted| accepted.status) {
                     return Err(RECHECK);
                 }

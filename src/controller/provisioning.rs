@@ -14,7 +14,9 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     model::{Frame, Problem, ProxyId},
-    provision::{Acceptance, Action, Cause, Health, Job, Memo, Pass, Record, Report, Retirement, takeover},
+    provision::{
+        Acceptance, Action, Cause, Health, Job, Memo, Pass, Record, Report, Retirement, takeover,
+    },
 };
 
 /// Another controller that keeps undoing our writes gets this many answers in each window.
@@ -41,7 +43,9 @@ impl Progress {
     pub fn report_on(&self, current: &Frame) -> Option<&Report> {
         self.frame
             .as_ref()
-            .filter(|frame| frame.blueprint == current.blueprint && frame.candidate == current.candidate)
+            .filter(|frame| {
+                frame.blueprint == current.blueprint && frame.candidate == current.candidate
+            })
             .map(|_| &self.report)
     }
 }
@@ -51,23 +55,51 @@ pub async fn run(shared: Arc<Shared>) {
         loop {
             tokio::time::sleep(shared.options.resync).await;
             let mut state = shared.state();
-            state.progress.values_mut().for_each(|progress| progress.memo = Memo::default());
+            state
+                .progress
+                .values_mut()
+                .for_each(|progress| progress.memo = Memo::default());
             all_proxies(&state).for_each(|id| shared.provisioning.push(id.clone(), Lane::Later));
         }
     };
-    tokio::join!(resync, shared.provisioning.clone().run([16, 8, 4], |id| reconcile(shared.clone(), id)));
+    tokio::join!(
+        resync,
+        shared
+            .provisioning
+            .clone()
+            .run([16, 8, 4], |id| reconcile(shared.clone(), id))
+    );
 }
 
 fn all_proxies(state: &State) -> impl Iterator<Item = &ProxyId> {
-    let wanted = state.engine.proxies().map(|proxy| &proxy.frame.blueprint.id);
-    wanted.chain(state.records.keys()).chain(state.inventory.proxies()).collect::<BTreeSet<_>>().into_iter()
+    let wanted = state
+        .engine
+        .proxies()
+        .map(|proxy| &proxy.frame.blueprint.id);
+    wanted
+        .chain(state.records.keys())
+        .chain(state.inventory.proxies())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
 }
 
 pub fn revisit_all(shared: &Shared, state: &State) {
     for id in all_proxies(state) {
-        let is_missing = |entry: &crate::provision::Entry| state.inventory.find(entry.kind, &entry.key).is_none();
-        let needs_healing = state.records.get(id).is_some_and(|record| record.objects.iter().any(is_missing));
-        shared.provisioning.push(id.clone(), if needs_healing { Lane::Urgent } else { Lane::Normal });
+        let is_missing = |entry: &crate::provision::Entry| {
+            state.inventory.find(entry.kind, &entry.key).is_none()
+        };
+        let needs_healing = state
+            .records
+            .get(id)
+            .is_some_and(|record| record.objects.iter().any(is_missing));
+        shared.provisioning.push(
+            id.clone(),
+            if needs_healing {
+                Lane::Urgent
+            } else {
+                Lane::Normal
+            },
+        );
     }
 }
 
@@ -76,15 +108,21 @@ pub fn start_term(shared: &Shared) {
     let mut state = shared.state();
     state.progress.clear();
     revisit_all(shared, &state);
-    state.reported.keys().for_each(|subject| shared.report(subject.clone()));
+    state
+        .reported
+        .keys()
+        .for_each(|subject| shared.report(subject.clone()));
     shared.trust_changed.notify_one();
 }
 
 pub fn health(state: &State, id: &ProxyId) -> Health {
-    let Some(proxy) = state.engine.proxy(id) else { return Health::default() };
+    let Some(proxy) = state.engine.proxy(id) else {
+        return Health::default();
+    };
     let (blueprint, record) = (&proxy.frame.blueprint, state.records.get(id));
     Health::of(state.inventory.of(id), &blueprint.namespace, |object| {
-        object.marked_for.as_deref() == Some(&blueprint.owner) || record.is_some_and(|record| record.holds(&object.uid))
+        object.marked_for.as_deref() == Some(&blueprint.owner)
+            || record.is_some_and(|record| record.holds(&object.uid))
     })
 }
 
@@ -97,8 +135,14 @@ enum Task {
 /// Whether a watch that this proxy's objects depend on has yet to catch up. A fleet's do not wait for one
 /// member's namespace, whose tenant could then stop all healing.
 fn is_in_doubt(shared: &Shared, state: &State, id: &ProxyId) -> bool {
-    let is_its_gateways = |namespace: &str| matches!(id, ProxyId::Gateway(key) if *key.namespace == *namespace);
-    state.freshness.stale_since(|namespace| namespace == shared.installation.namespace || is_its_gateways(namespace)).is_some()
+    let is_its_gateways =
+        |namespace: &str| matches!(id, ProxyId::Gateway(key) if *key.namespace == *namespace);
+    state
+        .freshness
+        .stale_since(|namespace| {
+            namespace == shared.installation.namespace || is_its_gateways(namespace)
+        })
+        .is_some()
 }
 
 /// `Err` is the outcome when there is nothing to run.
@@ -108,7 +152,9 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
     }
     let record = state.records.get(id).map(|record| Record::clone(record));
     let Some(proxy) = state.engine.proxy(id) else {
-        if record.as_ref().is_none_or(|record| record.stored.is_none()) && !shared.client.is_leader() {
+        if record.as_ref().is_none_or(|record| record.stored.is_none())
+            && !shared.client.is_leader()
+        {
             shared.forget_proxy(state, id);
         }
         shared.forget_progress(state, id);
@@ -116,20 +162,35 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
             .or_else(|| rebuilt_record(shared, state, id))
             .filter(|_| shared.client.is_leader() && !state.newer_records.contains(id))
             .ok_or(Outcome::Done)?;
-        return Ok((Task::Retire(moving::retirement(shared, state, &record)?), record));
+        return Ok((
+            Task::Retire(moving::retirement(shared, state, &record)?),
+            record,
+        ));
     };
     // Becoming leader, and the CA's arrival, queue everything again.
     if !shared.client.is_leader() || state.authorities.is_empty() {
         return Err(Outcome::Done);
     }
     let frame = proxy.frame.clone();
-    let too_new = state
-        .newer_records
-        .contains(id)
-        .then(|| Problem::new("NewerRecord", "a later release of Gatewright wrote this proxy's record; upgrade again"));
+    let too_new = state.newer_records.contains(id).then(|| {
+        Problem::new(
+            "NewerRecord",
+            "a later release of Gatewright wrote this proxy's record; upgrade again",
+        )
+    });
     if too_new.is_some() || (frame.settings.is_none() && record.is_none()) {
-        let report = Report { problems: too_new.into_iter().collect(), ..Report::default() };
-        state.progress.insert(id.clone(), Progress { report, frame: Some(frame), ..Progress::default() });
+        let report = Report {
+            problems: too_new.into_iter().collect(),
+            ..Report::default()
+        };
+        state.progress.insert(
+            id.clone(),
+            Progress {
+                report,
+                frame: Some(frame),
+                ..Progress::default()
+            },
+        );
         shared.report_proxy(state, id);
         acceptance::report(shared, state, id, &Acceptance::Pending);
         return Err(Outcome::Done);
@@ -143,11 +204,11 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
         return Err(Outcome::After(EDIT_WINDOW.saturating_sub(since.elapsed())));
     }
     let record = record.unwrap_or_else(|| Record::new(id.clone(), frame.blueprint.owner.clone()));
-    let to_adopt = !takeover::legacy_objects(&shared.installation, &record, state.inventory.of(id)).is_empty();
-    let unacknowledged = frame
-        .gateways()
-        .filter(|_| to_adopt)
-        .find_map(|gateway| takeover::unacknowledged(&gateway.meta, &state.engine.losses(&gateway.meta.key)));
+    let to_adopt =
+        !takeover::legacy_objects(&shared.installation, &record, state.inventory.of(id)).is_empty();
+    let unacknowledged = frame.gateways().filter(|_| to_adopt).find_map(|gateway| {
+        takeover::unacknowledged(&gateway.meta, &state.engine.losses(&gateway.meta.key))
+    });
     let job = Job {
         blueprint: frame.blueprint.clone(),
         candidate: frame.candidate.clone(),
@@ -160,10 +221,20 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
 
 /// Stands in for a lost record, so that what it covered can still be swept.
 fn rebuilt_record(shared: &Shared, state: &State, id: &ProxyId) -> Option<Record> {
-    let gateway_uid = if let ProxyId::Gateway(key) = id { state.engine.gateway_uid(key) } else { None };
-    let mut marked = state.inventory.of(id).iter().filter(|object| Kind::GENERATED.contains(&object.kind) && !object.deleting);
+    let gateway_uid = if let ProxyId::Gateway(key) = id {
+        state.engine.gateway_uid(key)
+    } else {
+        None
+    };
+    let mut marked = state
+        .inventory
+        .of(id)
+        .iter()
+        .filter(|object| Kind::GENERATED.contains(&object.kind) && !object.deleting);
     let owner = marked.find_map(|object| {
-        object.marked_for.as_deref().filter(|owner| *object.key.namespace == *shared.installation.namespace || Some(*owner) == gateway_uid)
+        object.marked_for.as_deref().filter(|owner| {
+            *object.key.namespace == *shared.installation.namespace || Some(*owner) == gateway_uid
+        })
     });
     owner.map(|owner| Record::new(id.clone(), owner.into()))
 }
@@ -177,9 +248,24 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
             Ok(work) => work,
             Err(outcome) => return outcome,
         };
-        let memo = state.progress.get_mut(&id).map(|progress| std::mem::take(&mut progress.memo)).unwrap_or_default();
+        let memo = state
+            .progress
+            .get_mut(&id)
+            .map(|progress| std::mem::take(&mut progress.memo))
+            .unwrap_or_default();
         let frame = state.engine.proxy(&id).map(|proxy| proxy.frame.clone());
-        (task, frame, Pass::new(&shared.client, &shared.installation, record, state.inventory.of(&id).to_vec(), memo, &on_save))
+        (
+            task,
+            frame,
+            Pass::new(
+                &shared.client,
+                &shared.installation,
+                record,
+                state.inventory.of(&id).to_vec(),
+                memo,
+                &on_save,
+            ),
+        )
     };
     let mut acceptance = Acceptance::Pending;
     match task {
@@ -200,9 +286,19 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
             pass.report.retry = true;
         }
     }
-    shared.metrics.reconcile_time.observe(started.elapsed().as_secs_f64());
-    let Pass { report, actions, memo, .. } = pass;
-    let is_waiting = frame.as_ref().is_some_and(|frame| moving::is_being_left(&shared.state(), frame));
+    shared
+        .metrics
+        .reconcile_time
+        .observe(started.elapsed().as_secs_f64());
+    let Pass {
+        report,
+        actions,
+        memo,
+        ..
+    } = pass;
+    let is_waiting = frame
+        .as_ref()
+        .is_some_and(|frame| moving::is_being_left(&shared.state(), frame));
     let outcome = if report.retry {
         Outcome::Failed
     } else if report.recheck {
@@ -213,34 +309,84 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Outcome {
         Outcome::Done
     };
     let frame = if report.is_postponed { None } else { frame };
-    let gateways = file(&shared, &id, Progress { memo, report, acceptance, frame, ..Progress::default() }, &actions);
-    actions.iter().for_each(|action| events::announce(&shared, &gateways, action));
+    let gateways = file(
+        &shared,
+        &id,
+        Progress {
+            memo,
+            report,
+            acceptance,
+            frame,
+            ..Progress::default()
+        },
+        &actions,
+    );
+    actions
+        .iter()
+        .for_each(|action| events::announce(&shared, &gateways, action));
     outcome
 }
 
 /// Returns the Gateways that Events about this proxy go to, with their UIDs.
-fn file(shared: &Shared, id: &ProxyId, mut new: Progress, actions: &[Action]) -> Vec<(ObjectKey, Box<str>)> {
+fn file(
+    shared: &Shared,
+    id: &ProxyId,
+    mut new: Progress,
+    actions: &[Action],
+) -> Vec<(ObjectKey, Box<str>)> {
     let mut state = shared.state();
     let (progress, report) = (state.progress.entry(id.clone()).or_default(), &new.report);
-    if report.problems.iter().any(|problem| problem.reason == "WriteFailed") {
-        shared.metrics.errors.get_or_create(&vec![("queue", "provision")]).inc();
+    if report
+        .problems
+        .iter()
+        .any(|problem| problem.reason == "WriteFailed")
+    {
+        shared
+            .metrics
+            .errors
+            .get_or_create(&vec![("queue", "provision")])
+            .inc();
     }
     if progress.report != *report {
-        let notable = report.rejected.iter().chain(&report.problems).filter(|problem| !matches!(problem.reason, "Terminating" | "Paused"));
-        notable.for_each(|problem| tracing::warn!(proxy = %id, reason = problem.reason, "{}", problem.message));
+        let notable = report
+            .rejected
+            .iter()
+            .chain(&report.problems)
+            .filter(|problem| !matches!(problem.reason, "Terminating" | "Paused"));
+        notable.for_each(
+            |problem| tracing::warn!(proxy = %id, reason = problem.reason, "{}", problem.message),
+        );
     }
-    if actions.iter().any(|action| matches!(action.cause, Cause::Edited | Cause::Deleted | Cause::Immutable)) {
-        let (since, count) = progress.edits.filter(|(since, _)| since.elapsed() < EDIT_WINDOW).unwrap_or((Instant::now(), 0));
+    if actions.iter().any(|action| {
+        matches!(
+            action.cause,
+            Cause::Edited | Cause::Deleted | Cause::Immutable
+        )
+    }) {
+        let (since, count) = progress
+            .edits
+            .filter(|(since, _)| since.elapsed() < EDIT_WINDOW)
+            .unwrap_or((Instant::now(), 0));
         progress.edits = Some((since, count + 1));
     }
     new.edits = progress.edits;
-    new.since = progress.since.filter(|_| progress.frame == new.frame).or(Some(Instant::now()));
+    new.since = progress
+        .since
+        .filter(|_| progress.frame == new.frame)
+        .or(Some(Instant::now()));
     let has_news = progress.acceptance != new.acceptance || progress.frame != new.frame;
     let old = std::mem::replace(progress, new);
     if has_news {
         acceptance::report(shared, &state, id, &old.acceptance);
     }
     shared.report_proxy(&state, id);
-    let gateways = state.engine.proxy(id).into_iter().flat_map(|proxy| proxy.frame.gateways());
-    gateways.take(10).map(|gateway| (gateway.meta.key.clone(), gateway.meta.uid.clone())).collect()
+    let gateways = state
+        .engine
+        .proxy(id)
+        .into_iter()
+        .flat_map(|proxy| proxy.frame.gateways());
+    gateways
+        .take(10)
+        .map(|gateway| (gateway.meta.key.clone(), gateway.meta.uid.clone()))
+        .collect()
 }

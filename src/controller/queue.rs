@@ -65,7 +65,10 @@ impl<K> Default for Queue<K> {
             due: HashMap::new(),
             failures: HashMap::new(),
         };
-        Self { inner: Mutex::new(inner), changed: Notify::new() }
+        Self {
+            inner: Mutex::new(inner),
+            changed: Notify::new(),
+        }
     }
 }
 
@@ -87,9 +90,17 @@ impl<K: Clone + Ord + Hash> Inner<K> {
         }
         for lane in [Lane::Urgent, Lane::Normal, Lane::Later] {
             // While urgent work runs the rest only trickles, which leaves the API server to it.
-            let limit = if lane != Lane::Urgent && self.slots[0] > 0 { 1 } else { limits[lane as usize] };
-            while self.slots[lane as usize] < limit && self.slots[lane as usize] + self.slow[lane as usize] < 2 * limits[lane as usize] {
-                let Some(key) = self.lanes[lane as usize].pop_front() else { break };
+            let limit = if lane != Lane::Urgent && self.slots[0] > 0 {
+                1
+            } else {
+                limits[lane as usize]
+            };
+            while self.slots[lane as usize] < limit
+                && self.slots[lane as usize] + self.slow[lane as usize] < 2 * limits[lane as usize]
+            {
+                let Some(key) = self.lanes[lane as usize].pop_front() else {
+                    break;
+                };
                 if self.waiting.get(&key) == Some(&lane) {
                     self.waiting.remove(&key);
                     self.running.insert(key.clone(), None);
@@ -118,8 +129,12 @@ impl<K: Clone + Ord + Hash> Inner<K> {
             Outcome::Done => None,
             Outcome::After(delay) => Some((now + delay, lane)),
             Outcome::Failed => {
-                self.failures.insert(key.clone(), failures.saturating_add(1));
-                Some((now + jittered((FIRST_BACKOFF * (1 << failures.min(16))).min(MAX_BACKOFF)), Lane::Later))
+                self.failures
+                    .insert(key.clone(), failures.saturating_add(1));
+                Some((
+                    now + jittered((FIRST_BACKOFF * (1 << failures.min(16))).min(MAX_BACKOFF)),
+                    Lane::Later,
+                ))
             }
         };
         if let Some((time, lane)) = timer {
@@ -147,7 +162,11 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
     }
 
     /// Runs `work` for each key, never twice at once, with `limits` slots in each lane.
-    pub async fn run<F: Future<Output = Outcome> + Send + 'static>(self: Arc<Self>, limits: [usize; 3], work: impl Fn(K) -> F) {
+    pub async fn run<F: Future<Output = Outcome> + Send + 'static>(
+        self: Arc<Self>,
+        limits: [usize; 3],
+        work: impl Fn(K) -> F,
+    ) {
         loop {
             let started = self.inner().start(limits, Instant::now());
             let Some((key, lane)) = started else {
@@ -173,7 +192,12 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
                     queue.inner().slow[lane as usize] -= 1;
                     outcome
                 };
-                queue.inner().finish(key, lane, outcome.unwrap_or(Outcome::Failed), Instant::now());
+                queue.inner().finish(
+                    key,
+                    lane,
+                    outcome.unwrap_or(Outcome::Failed),
+                    Instant::now(),
+                );
                 queue.changed.notify_one();
             });
         }
@@ -189,9 +213,14 @@ mod tests {
     #[test]
     fn urgent_keys_go_first_and_each_key_runs_once_at_a_time() {
         let (queue, now) = (Queue::default(), Instant::now());
-        [("a", Lane::Normal), ("b", Lane::Normal), ("a", Lane::Normal), ("b", Lane::Urgent)]
-            .into_iter()
-            .for_each(|(key, lane)| queue.push(key, lane));
+        [
+            ("a", Lane::Normal),
+            ("b", Lane::Normal),
+            ("a", Lane::Normal),
+            ("b", Lane::Urgent),
+        ]
+        .into_iter()
+        .for_each(|(key, lane)| queue.push(key, lane));
         let mut inner = queue.inner();
         assert_eq!(inner.start(LIMITS, now), Some(("b", Lane::Urgent)));
         assert_eq!(inner.start(LIMITS, now), Some(("a", Lane::Normal)));
@@ -220,7 +249,12 @@ mod tests {
         let mut inner = queue.inner();
         (0..20).for_each(|key| inner.finish(key, Lane::Normal, Outcome::Failed, now));
         let times: BTreeSet<_> = inner.timers.iter().map(|(time, _)| *time).collect();
-        assert!(times.len() > 10 && times.iter().all(|time| (now + FIRST_BACKOFF / 2..=now + FIRST_BACKOFF).contains(time)));
+        assert!(
+            times.len() > 10
+                && times
+                    .iter()
+                    .all(|time| (now + FIRST_BACKOFF / 2..=now + FIRST_BACKOFF).contains(time))
+        );
     }
 
     #[test]
@@ -235,6 +269,9 @@ mod tests {
             assert_eq!(inner.start(LIMITS, now), None);
             now += MAX_BACKOFF;
         }
-        assert_eq!((inner.timers.len(), inner.due.len(), inner.failures.len()), (1, 1, 1));
+        assert_eq!(
+            (inner.timers.len(), inner.due.len(), inner.failures.len()),
+            (1, 1, 1)
+        );
     }
 }

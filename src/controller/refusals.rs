@@ -32,14 +32,23 @@ struct Refusal {
 impl Refusals {
     pub fn problem(&self, id: &ProxyId) -> Option<Problem> {
         let ((_, pod), refusal) = self.pods.iter().find(|((proxy, _), _)| proxy == id)?;
-        Some(Problem::new("ProxyRefused", format!("pod {pod} gets no configuration: {}", refusal.reason)))
+        Some(Problem::new(
+            "ProxyRefused",
+            format!("pod {pod} gets no configuration: {}", refusal.reason),
+        ))
     }
 }
 
 pub fn note(shared: &Shared, peer: &Peer, reason: &str) {
     let mut state = shared.state();
-    let refusal = Refusal { reason: reason.into(), last: Instant::now() };
-    let earlier = state.refusals.pods.insert((peer.proxy.clone(), peer.pod.clone()), refusal);
+    let refusal = Refusal {
+        reason: reason.into(),
+        last: Instant::now(),
+    };
+    let earlier = state
+        .refusals
+        .pods
+        .insert((peer.proxy.clone(), peer.pod.clone()), refusal);
     if earlier.is_none_or(|earlier| earlier.reason != reason) {
         tracing::warn!(proxy = %peer.proxy, pod = %peer.pod, "refused a proxy: {reason}");
         shared.report_proxy(&state, &peer.proxy);
@@ -48,7 +57,12 @@ pub fn note(shared: &Shared, peer: &Peer, reason: &str) {
 
 pub fn clear(shared: &Shared, peer: &Peer) {
     let mut state = shared.state();
-    if state.refusals.pods.remove(&(peer.proxy.clone(), peer.pod.clone())).is_some() {
+    if state
+        .refusals
+        .pods
+        .remove(&(peer.proxy.clone(), peer.pod.clone()))
+        .is_some()
+    {
         shared.report_proxy(&state, &peer.proxy);
     }
 }
@@ -56,7 +70,10 @@ pub fn clear(shared: &Shared, peer: &Peer) {
 /// Nothing that a stranger says is logged, or reaches anyone's status.
 pub fn note_stranger(shared: &Shared, reason: &'static str) {
     let strangers = &mut shared.state().refusals.strangers;
-    if strangers.get(reason).is_none_or(|logged| logged.elapsed() > 10 * MEMORY) {
+    if strangers
+        .get(reason)
+        .is_none_or(|logged| logged.elapsed() > 10 * MEMORY)
+    {
         strangers.insert(reason, Instant::now());
         tracing::warn!("refused an xDS client: {reason}");
     }
@@ -66,7 +83,11 @@ pub async fn expire(shared: Arc<Shared>) {
     loop {
         tokio::time::sleep(MEMORY / 6).await;
         let mut state = shared.state();
-        let expired: Vec<_> = state.refusals.pods.extract_if(.., |_, refusal| refusal.last.elapsed() > MEMORY).collect();
+        let expired: Vec<_> = state
+            .refusals
+            .pods
+            .extract_if(.., |_, refusal| refusal.last.elapsed() > MEMORY)
+            .collect();
         for ((proxy, _), _) in expired {
             shared.report_proxy(&state, &proxy);
         }

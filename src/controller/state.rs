@@ -110,19 +110,27 @@ impl Shared {
     /// A panic under this lock may have left the model half updated, so nothing may use it again. The
     /// next task that tries ends the process, even if the panic was a job's, which the queue survives.
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("an earlier panic left the state in doubt")
+        self.state
+            .lock()
+            .expect("an earlier panic left the state in doubt")
     }
 
     /// Whether this replica has long been without a watch that every proxy depends on. Another may do better.
     pub fn is_blind(&self) -> bool {
-        let since = self.state().freshness.stale_since(|namespace| namespace == self.installation.namespace);
+        let since = self
+            .state()
+            .freshness
+            .stale_since(|namespace| namespace == self.installation.namespace);
         since.is_some_and(|since| since.elapsed() > self.options.lease_duration)
     }
 
     /// Whether this replica has long been unable to reach the API server. A refusal does not count: every
     /// replica would get it, and they must not all send their proxies away.
     pub fn is_cut_off(&self) -> bool {
-        self.state().freshness.unreachable_since().is_some_and(|since| since.elapsed() > self.options.lease_duration)
+        self.state()
+            .freshness
+            .unreachable_since()
+            .is_some_and(|since| since.elapsed() > self.options.lease_duration)
     }
 
     /// The state, with the model brought up to date.
@@ -135,15 +143,30 @@ impl Shared {
         let outcome = state.engine.settle();
         let resolved = started.elapsed();
         for id in &outcome.translate {
-            self.hub.publish(id, state.engine.take_changes(id), &self.installation.cluster_domain);
+            self.hub.publish(
+                id,
+                state.engine.take_changes(id),
+                &self.installation.cluster_domain,
+            );
         }
         if !outcome.translate.is_empty() {
             self.metrics.resolve_time.observe(resolved.as_secs_f64());
-            self.metrics.translate_time.observe((started.elapsed() - resolved).as_secs_f64());
+            self.metrics
+                .translate_time
+                .observe((started.elapsed() - resolved).as_secs_f64());
         }
-        outcome.fetch.into_iter().for_each(|subject| self.fetching.push(subject, Lane::Normal));
-        outcome.provision.into_iter().for_each(|id| self.provisioning.push(id, Lane::Normal));
-        outcome.report.into_iter().for_each(|subject| self.report(subject));
+        outcome
+            .fetch
+            .into_iter()
+            .for_each(|subject| self.fetching.push(subject, Lane::Normal));
+        outcome
+            .provision
+            .into_iter()
+            .for_each(|id| self.provisioning.push(id, Lane::Normal));
+        outcome
+            .report
+            .into_iter()
+            .for_each(|subject| self.report(subject));
         state
     }
 
@@ -163,12 +186,27 @@ impl Shared {
 
     /// Gateways go first: a burst of routes must not hold up their counts and addresses.
     pub fn report(&self, subject: Subject) {
-        let is_parent = matches!(subject.0, Kind::GatewayClass | Kind::Gateway | Kind::ListenerSet);
-        self.reporting.push(subject, if is_parent { Lane::Urgent } else { Lane::Normal });
+        let is_parent = matches!(
+            subject.0,
+            Kind::GatewayClass | Kind::Gateway | Kind::ListenerSet
+        );
+        self.reporting.push(
+            subject,
+            if is_parent {
+                Lane::Urgent
+            } else {
+                Lane::Normal
+            },
+        );
     }
 
     pub fn report_proxy(&self, state: &State, id: &ProxyId) {
-        for parent in state.engine.proxy(id).into_iter().flat_map(|proxy| &proxy.frame.parents) {
+        for parent in state
+            .engine
+            .proxy(id)
+            .into_iter()
+            .flat_map(|proxy| &proxy.frame.parents)
+        {
             self.report((parent.kind, parent.meta.key.clone()));
         }
     }
@@ -186,7 +224,11 @@ impl Shared {
         if Reported::is_kept_for(kind) {
             let subject = (kind, key.clone());
             match object {
-                Some(object) => state.reported.entry(subject.clone()).or_default().observe(object),
+                Some(object) => state
+                    .reported
+                    .entry(subject.clone())
+                    .or_default()
+                    .observe(object),
                 None => drop(state.reported.remove(&subject)),
             }
             // A class of someone else's has no status of ours to put right.
@@ -199,20 +241,39 @@ impl Shared {
 
     pub fn on_generated(&self, kind: Kind, key: &ObjectKey, object: Option<&Value>) {
         let mut state = self.state();
-        let fingerprint = |state: &State| state.inventory.find(kind, key).map(|(_, object)| object.fingerprint);
+        let fingerprint = |state: &State| {
+            state
+                .inventory
+                .find(kind, key)
+                .map(|(_, object)| object.fingerprint)
+        };
         let before = fingerprint(&state);
-        let changed = state.inventory.put(kind, key, object, &self.installation.id());
-        let needs_healing = Kind::GENERATED.contains(&kind) && before.is_some() && before != fingerprint(&state);
+        let changed = state
+            .inventory
+            .put(kind, key, object, &self.installation.id());
+        let needs_healing =
+            Kind::GENERATED.contains(&kind) && before.is_some() && before != fingerprint(&state);
         for id in changed {
             if kind == Kind::Pod {
                 self.hub.wake(&id);
             }
-            self.provisioning.push(id, if needs_healing { Lane::Urgent } else { Lane::Normal });
+            self.provisioning.push(
+                id,
+                if needs_healing {
+                    Lane::Urgent
+                } else {
+                    Lane::Normal
+                },
+            );
         }
         if kind == Kind::ServiceAccount && object.is_none() {
             // Other proxies may have been borrowing it.
-            let borrowers: Vec<_> =
-                state.records.values().filter(|record| record.service_accounts.contains(key)).map(|record| record.proxy.clone()).collect();
+            let borrowers: Vec<_> = state
+                .records
+                .values()
+                .filter(|record| record.service_accounts.contains(key))
+                .map(|record| record.proxy.clone())
+                .collect();
             for id in borrowers {
                 state.progress.entry(id.clone()).or_default().memo = Default::default();
                 self.provisioning.push(id, Lane::Urgent);
@@ -222,11 +283,16 @@ impl Shared {
 
     pub fn on_record(&self, key: &ObjectKey, object: Option<&Value>) {
         let mut state = self.state();
-        let id = match object.map(|object| Record::decode(object, |spec| state.engine.settings(spec))) {
+        let id = match object
+            .map(|object| Record::decode(object, |spec| state.engine.settings(spec)))
+        {
             Some(Ok(record)) => {
                 let version = |record: &Record| record.stored.as_ref().map(|(_, version)| *version);
                 // The watch may be behind our own writes.
-                if state.records.get(&record.proxy).is_some_and(|known| version(known) >= version(&record))
+                if state
+                    .records
+                    .get(&record.proxy)
+                    .is_some_and(|known| version(known) >= version(&record))
                     || Record::key(&self.installation, &record.proxy) != *key
                 {
                     return;
@@ -242,9 +308,15 @@ impl Shared {
             }
             // What we remember is written back, if its proxy is still wanted.
             None | Some(Err(RecordError::Damaged)) => {
-                let Some(id) = state.record_owners.get(&key.name).cloned() else { return };
+                let Some(id) = state.record_owners.get(&key.name).cloned() else {
+                    return;
+                };
                 state.newer_records.remove(&id);
-                state.records.get_mut(&id).into_iter().for_each(|record| Arc::make_mut(record).stored = None);
+                state
+                    .records
+                    .get_mut(&id)
+                    .into_iter()
+                    .for_each(|record| Arc::make_mut(record).stored = None);
                 id
             }
         };
@@ -255,10 +327,18 @@ impl Shared {
         let id = &record.proxy;
         state.engine.put_record(
             id,
-            Some(Accepted { owner: record.owner.clone(), settings: record.settings.clone(), gateways: record.gateways.clone() }),
+            Some(Accepted {
+                owner: record.owner.clone(),
+                settings: record.settings.clone(),
+                gateways: record.gateways.clone(),
+            }),
         );
-        state.engine.put_container_ports(id, &record.container_ports);
-        state.record_owners.insert(Record::key(&self.installation, id).name, id.clone());
+        state
+            .engine
+            .put_container_ports(id, &record.container_ports);
+        state
+            .record_owners
+            .insert(Record::key(&self.installation, id).name, id.clone());
         state.records.insert(id.clone(), Arc::new(record.clone()));
         self.dirty.notify_one();
     }
@@ -272,7 +352,9 @@ impl Shared {
     pub fn forget_proxy(&self, state: &mut State, id: &ProxyId) {
         self.forget_progress(state, id);
         if state.records.remove(id).is_some() {
-            state.record_owners.remove(&Record::key(&self.installation, id).name);
+            state
+                .record_owners
+                .remove(&Record::key(&self.installation, id).name);
             state.engine.put_record(id, None);
             state.engine.put_container_ports(id, &[]);
             self.dirty.notify_one();
@@ -289,8 +371,17 @@ mod tests {
     #[tokio::test]
     async fn the_state_is_never_used_after_a_panic_under_its_lock() {
         let unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
-        let options = Options { http_port: 0, lease_duration: Duration::MAX, resync: Duration::MAX, ca_lifetime: Duration::MAX };
-        let shared = Shared::new(Client::connect(unused.into()).unwrap(), Installation::from_flags(&[]).unwrap(), options);
+        let options = Options {
+            http_port: 0,
+            lease_duration: Duration::MAX,
+            resync: Duration::MAX,
+            ca_lifetime: Duration::MAX,
+        };
+        let shared = Shared::new(
+            Client::connect(unused.into()).unwrap(),
+            Installation::from_flags(&[]).unwrap(),
+            options,
+        );
         assert!(!shared.is_blind());
         let job = catch_unwind(AssertUnwindSafe(|| {
             let _state = shared.settled();

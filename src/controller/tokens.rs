@@ -43,7 +43,12 @@ pub struct Claims {
 impl Claims {
     /// Verifies nothing.
     pub fn read(token: &str) -> Option<Self> {
-        let payload: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
+        let payload: Value = serde_json::from_slice(
+            &BASE64_URL_SAFE_NO_PAD
+                .decode(token.split('.').nth(1)?)
+                .ok()?,
+        )
+        .ok()?;
         let bound = &payload["kubernetes.io"];
         let namespace = bound["namespace"].as_str()?;
         Some(Self {
@@ -57,12 +62,23 @@ impl Claims {
     /// Another of the cluster's authenticators may accept a token too, so the review must be about this pod.
     fn confirm(&self, review: &Value, audience: &str) -> Result<(), String> {
         if review["authenticated"] != true {
-            return Err(format!("the API server's TokenReview refuses its token: {}", text(review, &["error"])));
+            return Err(format!(
+                "the API server's TokenReview refuses its token: {}",
+                text(review, &["error"])
+            ));
         }
         let user = &review["user"];
-        let is_this_pod = user["username"] == format!("system:serviceaccount:{}:{}", self.account.namespace, self.account.name)
+        let is_this_pod = user["username"]
+            == format!(
+                "system:serviceaccount:{}:{}",
+                self.account.namespace, self.account.name
+            )
             && user["extra"]["authentication.kubernetes.io/pod-uid"][0] == self.pod_uid;
-        if is_this_pod && items(&review["audiences"]).iter().any(|granted| granted == audience) {
+        if is_this_pod
+            && items(&review["audiences"])
+                .iter()
+                .any(|granted| granted == audience)
+        {
             Ok(())
         } else {
             Err("the API server's TokenReview names another pod or audience".into())
@@ -90,7 +106,12 @@ pub struct Verifier {
 
 impl Verifier {
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
-        Arc::new(Self { shared, known: Mutex::default(), refreshing: Default::default(), reviews: Semaphore::new(CONCURRENT_REVIEWS) })
+        Arc::new(Self {
+            shared,
+            known: Mutex::default(),
+            refreshing: Default::default(),
+            reviews: Semaphore::new(CONCURRENT_REVIEWS),
+        })
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
@@ -99,25 +120,44 @@ impl Verifier {
 
     pub async fn verify(self: &Arc<Self>, token: &str, claims: &Claims) -> Result<(), String> {
         let audience = self.shared.installation.xds_name();
-        if self.known().reviewed.get(&digest(token, 64)).is_some_and(|expires| *expires > Timestamp::now().as_second()) {
+        if self
+            .known()
+            .reviewed
+            .get(&digest(token, 64))
+            .is_some_and(|expires| *expires > Timestamp::now().as_second())
+        {
             return Ok(());
         }
         let header = jsonwebtoken::decode_header(token).ok();
-        if let Some(header) = header.filter(|header| matches!(header.alg, Algorithm::RS256 | Algorithm::ES256 | Algorithm::ES384))
-            && let Some(key) = self.key(header.kid.as_deref()).await
+        if let Some(header) = header.filter(|header| {
+            matches!(
+                header.alg,
+                Algorithm::RS256 | Algorithm::ES256 | Algorithm::ES384
+            )
+        }) && let Some(key) = self.key(header.kid.as_deref()).await
         {
             let mut validation = Validation::new(header.alg);
             validation.set_audience(&[&audience]);
             validation.set_required_spec_claims(&["aud", "exp"]);
             let decoded = jsonwebtoken::decode::<serde::de::IgnoredAny>(token, &key, &validation);
-            return decoded.map(drop).map_err(|_| format!("its token has expired, is not for {audience}, or has a wrong signature"));
+            return decoded.map(drop).map_err(|_| {
+                format!("its token has expired, is not for {audience}, or has a wrong signature")
+            });
         }
         self.review(token, claims, &audience).await
     }
 
     /// A token whose key is known never waits for the API server.
     async fn key(self: &Arc<Self>, id: Option<&str>) -> Option<DecodingKey> {
-        let find = || DecodingKey::from_jwk(self.known().keys.iter().find(|key| key.common.key_id.as_deref() == id)?).ok();
+        let find = || {
+            DecodingKey::from_jwk(
+                self.known()
+                    .keys
+                    .iter()
+                    .find(|key| key.common.key_id.as_deref() == id)?,
+            )
+            .ok()
+        };
         if let Some(key) = find() {
             let verifier = self.clone();
             tokio::spawn(async move { verifier.refresh_if_older_than(MAX_AGE).await });
@@ -129,15 +169,26 @@ impl Verifier {
 
     async fn refresh_if_older_than(&self, age: Duration) {
         let _one_at_a_time = self.refreshing.lock().await;
-        if self.known().keys_asked.is_some_and(|asked| asked.elapsed() < age) {
+        if self
+            .known()
+            .keys_asked
+            .is_some_and(|asked| asked.elapsed() < age)
+        {
             return;
         }
         let published = self.shared.client.read("/openid/v1/jwks").await;
         let mut known = self.known();
         known.keys_asked = Some(Instant::now());
         match published {
-            Ok(set) => known.keys = items(&set.unwrap_or_default()["keys"]).iter().filter_map(|key| Jwk::deserialize(key).ok()).collect(),
-            Err(error) => tracing::debug!("cannot read the cluster's token keys at /openid/v1/jwks: {error}"),
+            Ok(set) => {
+                known.keys = items(&set.unwrap_or_default()["keys"])
+                    .iter()
+                    .filter_map(|key| Jwk::deserialize(key).ok())
+                    .collect()
+            }
+            Err(error) => {
+                tracing::debug!("cannot read the cluster's token keys at /openid/v1/jwks: {error}")
+            }
         }
     }
 
@@ -145,7 +196,10 @@ impl Verifier {
     fn turn_of(&self, pod_uid: &str) -> Arc<tokio::sync::Mutex<()>> {
         let turns = &mut self.known().turns;
         turns.retain(|_, turn| turn.strong_count() > 0);
-        let turn = turns.get(pod_uid).and_then(Weak::upgrade).unwrap_or_default();
+        let turn = turns
+            .get(pod_uid)
+            .and_then(Weak::upgrade)
+            .unwrap_or_default();
         turns.insert(pod_uid.into(), Arc::downgrade(&turn));
         turn
     }
@@ -155,14 +209,18 @@ impl Verifier {
         let _turn = turn.lock().await;
         let _slot = self.reviews.acquire().await;
         let review = self.shared.client.review_token(token, audience).await;
-        let review = review.map_err(|error| format!("its token's key is not at /openid/v1/jwks, and a TokenReview failed: {error}"))?;
+        let review = review.map_err(|error| {
+            format!("its token's key is not at /openid/v1/jwks, and a TokenReview failed: {error}")
+        })?;
         claims.confirm(&review, audience)?;
         let (mut known, now) = (self.known(), Timestamp::now().as_second());
         known.reviewed.retain(|_, expires| *expires > now);
         known.reviewed.insert(digest(token, 64), claims.expires);
         if !known.has_logged_fallback {
             known.has_logged_fallback = true;
-            tracing::info!("the key of a proxy's token is not at /openid/v1/jwks; using TokenReview for such tokens");
+            tracing::info!(
+                "the key of a proxy's token is not at /openid/v1/jwks; using TokenReview for such tokens"
+            );
         }
         Ok(())
     }
@@ -175,7 +233,10 @@ mod tests {
     use super::*;
 
     fn token(payload: &Value) -> String {
-        format!("header.{}.signature", BASE64_URL_SAFE_NO_PAD.encode(payload.to_string()))
+        format!(
+            "header.{}.signature",
+            BASE64_URL_SAFE_NO_PAD.encode(payload.to_string())
+        )
     }
 
     fn bound() -> Value {
@@ -184,10 +245,18 @@ mod tests {
 
     #[test]
     fn only_a_token_that_is_bound_to_a_pod_has_claims() {
-        assert_eq!(Claims::read(&token(&bound())).unwrap().account, ObjectKey::new("ns", "a"));
+        assert_eq!(
+            Claims::read(&token(&bound())).unwrap().account,
+            ObjectKey::new("ns", "a")
+        );
         let mut unbound = bound();
         unbound["kubernetes.io"]["pod"] = Value::Null;
-        for text in [token(&unbound), token(&json!([])), String::new(), "a.%.c".into()] {
+        for text in [
+            token(&unbound),
+            token(&json!([])),
+            String::new(),
+            "a.%.c".into(),
+        ] {
             assert_eq!(Claims::read(&text), None);
         }
     }

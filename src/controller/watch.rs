@@ -42,8 +42,16 @@ const GRACE: Duration = Duration::from_secs(10);
 fn sources(installation: &Installation) -> Vec<Source> {
     let own = Some(installation.namespace.clone());
     let mut sources = vec![
-        Source { kind: Kind::ConfigMap, role: Role::Records, namespace: own.clone() },
-        Source { kind: Kind::Secret, role: Role::Authority, namespace: own },
+        Source {
+            kind: Kind::ConfigMap,
+            role: Role::Records,
+            namespace: own.clone(),
+        },
+        Source {
+            kind: Kind::Secret,
+            role: Role::Authority,
+            namespace: own,
+        },
     ];
     for &kind in Kind::ALL {
         let roles: &[Role] = match kind {
@@ -56,7 +64,11 @@ fn sources(installation: &Installation) -> Vec<Source> {
             _ => &[Role::Generated],
         };
         for namespace in installation.scopes(kind) {
-            sources.extend(roles.iter().map(|&role| Source { kind, role, namespace: namespace.clone() }));
+            sources.extend(roles.iter().map(|&role| Source {
+                kind,
+                role,
+                namespace: namespace.clone(),
+            }));
         }
     }
     sources
@@ -66,17 +78,32 @@ fn selection(installation: &Installation, source: &Source) -> Selection {
     let all = Selection::all(source.kind, source.namespace.clone());
     match source.role {
         Role::Input | Role::InputAndGenerated => all,
-        Role::Generated => Selection { labels: Some(ProxyId::selector_for_any()), ..all },
-        Role::Material => Selection { metadata_only: true, ..all },
-        Role::Records => Selection { labels: Some(Record::label_selector(installation)), ..all },
-        Role::Authority => Selection { name: Some(certificates::secret_key(installation).name.to_string()), ..all },
+        Role::Generated => Selection {
+            labels: Some(ProxyId::selector_for_any()),
+            ..all
+        },
+        Role::Material => Selection {
+            metadata_only: true,
+            ..all
+        },
+        Role::Records => Selection {
+            labels: Some(Record::label_selector(installation)),
+            ..all
+        },
+        Role::Authority => Selection {
+            name: Some(certificates::secret_key(installation).name.to_string()),
+            ..all
+        },
     }
 }
 
 pub fn start(shared: &Arc<Shared>, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
     let mut by_namespace: BTreeMap<Option<String>, Vec<Source>> = BTreeMap::new();
     for source in sources(&shared.installation) {
-        by_namespace.entry(source.namespace.clone()).or_default().push(source);
+        by_namespace
+            .entry(source.namespace.clone())
+            .or_default()
+            .push(source);
     }
     for sources in by_namespace.into_values() {
         // A connection may carry as few as 100 streams, and a watch holds one for good.
@@ -115,7 +142,11 @@ impl Watch {
     async fn run(mut self) {
         loop {
             let Err(error) = self.follow().await;
-            self.shared.state().freshness.mark_stale(self.id, Instant::now(), matches!(error, Error::Transport(_)));
+            self.shared.state().freshness.mark_stale(
+                self.id,
+                Instant::now(),
+                matches!(error, Error::Transport(_)),
+            );
             match error.code() {
                 // An expired resourceVersion is routine.
                 410 => sleep(jittered(Duration::from_millis(200))).await,
@@ -123,7 +154,11 @@ impl Watch {
                     self.forget_all();
                     sleep(DISCOVERY_INTERVAL * 5).await;
                 }
-                _ => self.backoff.fail(&format!("watch {}", self.selection.kind.plural()), &error).await,
+                _ => {
+                    self.backoff
+                        .fail(&format!("watch {}", self.selection.kind.plural()), &error)
+                        .await
+                }
             }
         }
     }
@@ -137,7 +172,8 @@ impl Watch {
         let mut version = self.list().await?;
         loop {
             let lifetime = jittered(LIFETIME);
-            let watched = tokio::time::timeout(lifetime + GRACE, self.watch(&mut version, lifetime)).await;
+            let watched =
+                tokio::time::timeout(lifetime + GRACE, self.watch(&mut version, lifetime)).await;
             watched.map_err(|_| Error::Transport("the watch went silent".into()))??;
         }
     }
@@ -150,7 +186,11 @@ impl Watch {
                 Definition::Absent => {}
                 Definition::Unusable if self.known.is_empty() => {}
                 Definition::Unusable | Definition::Served => {
-                    return Err(Error::Api(Status::failure("its CRD exists, but is not served", "NotFound").with_code(404).boxed()));
+                    return Err(Error::Api(
+                        Status::failure("its CRD exists, but is not served", "NotFound")
+                            .with_code(404)
+                            .boxed(),
+                    ));
                 }
             }
         }
@@ -181,11 +221,15 @@ impl Watch {
 
     /// Delivers events, and moves `version` on, until the server ends the watch.
     async fn watch(&mut self, version: &mut String, lifetime: Duration) -> client::Result<()> {
-        let mut events = self.client.watch(&self.selection, version, lifetime).await?;
+        let mut events = self
+            .client
+            .watch(&self.selection, version, lifetime)
+            .await?;
         let opened = Instant::now();
         self.mark_current();
         while let Some(event) = events.next().await {
-            let version_of = |object: &Value| text(object, &["metadata", "resourceVersion"]).to_owned();
+            let version_of =
+                |object: &Value| text(object, &["metadata", "resourceVersion"]).to_owned();
             match event? {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                     *version = version_of(&object);
@@ -207,7 +251,10 @@ impl Watch {
     }
 
     fn mark_current(&mut self) {
-        self.shared.state().freshness.mark_current(self.id, Instant::now());
+        self.shared
+            .state()
+            .freshness
+            .mark_current(self.id, Instant::now());
         if self.backoff.recover() {
             tracing::info!("watching {} again", self.selection.kind.plural());
         }
@@ -215,9 +262,17 @@ impl Watch {
 
     /// A watched namespace that is deleted takes our Role with it, and must not hold up the others.
     async fn is_namespace_gone(&self) -> bool {
-        let Some(namespace) = &self.selection.namespace else { return false };
-        let by_name = Selection { name: Some(namespace.clone()), ..Selection::all(Kind::Namespace, None) };
-        self.client.page(&by_name, None).await.is_ok_and(|page| page.objects.is_empty())
+        let Some(namespace) = &self.selection.namespace else {
+            return false;
+        };
+        let by_name = Selection {
+            name: Some(namespace.clone()),
+            ..Selection::all(Kind::Namespace, None)
+        };
+        self.client
+            .page(&by_name, None)
+            .await
+            .is_ok_and(|page| page.objects.is_empty())
     }
 
     /// For when it is certain that there are no such objects.
@@ -232,8 +287,12 @@ impl Watch {
         }
         let mut state = self.shared.state();
         if self.role == Role::Material {
-            let referenced = state.engine.materials().filter(|((kind, _), _)| *kind == self.selection.kind);
-            referenced.for_each(|(subject, _)| self.shared.fetching.push(subject.clone(), Lane::Normal));
+            let referenced = state
+                .engine
+                .materials()
+                .filter(|((kind, _), _)| *kind == self.selection.kind);
+            referenced
+                .for_each(|(subject, _)| self.shared.fetching.push(subject.clone(), Lane::Normal));
         }
         if !self.is_synced {
             self.is_synced = true;
@@ -267,7 +326,9 @@ impl Watch {
                 shared.on_input(kind, key, object);
                 shared.on_generated(kind, key, object);
             }
-            Role::Material if shared.state().engine.refers_to(kind, key) => shared.fetching.push((kind, key.clone()), Lane::Normal),
+            Role::Material if shared.state().engine.refers_to(kind, key) => {
+                shared.fetching.push((kind, key.clone()), Lane::Normal)
+            }
             Role::Material => {}
             Role::Records => shared.on_record(key, object),
             Role::Authority => certificates::on_secret(shared, object),

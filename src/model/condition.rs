@@ -13,12 +13,20 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: capped(message.into()) }
+        Self {
+            reason,
+            message: capped(message.into()),
+        }
     }
 
     /// Says which field the problem is in.
     pub fn at(self, field: &str) -> Self {
-        let separator = if self.message.starts_with("backendRefs[") || self.message.starts_with("filters[") { "." } else { ": " };
+        let separator =
+            if self.message.starts_with("backendRefs[") || self.message.starts_with("filters[") {
+                "."
+            } else {
+                ": "
+            };
         Self::new(self.reason, format!("{field}{separator}{}", self.message))
     }
 }
@@ -41,21 +49,37 @@ impl Condition {
     pub(crate) const PENDING: &str = "Pending";
 
     pub fn new(r#type: &'static str, status: bool, problem: Problem) -> Self {
-        Self { r#type, status, reason: problem.reason, message: problem.message.into() }
+        Self {
+            r#type,
+            status,
+            reason: problem.reason,
+            message: problem.message.into(),
+        }
     }
 
     /// True, with the type as its reason, unless there is a problem.
     pub fn unless(r#type: &'static str, problem: Option<Problem>) -> Self {
         match problem {
             Some(problem) => Self::new(r#type, false, problem),
-            None => Self { r#type, status: true, reason: r#type.rsplit('/').next().unwrap_or(r#type), message: "".into() },
+            None => Self {
+                r#type,
+                status: true,
+                reason: r#type.rsplit('/').next().unwrap_or(r#type),
+                message: "".into(),
+            },
         }
     }
 
     /// A warning that names fields which are kept but have no effect.
     pub fn ignoring(fields: &[String]) -> Option<Self> {
         let message = || format!("Gatewright does not act on: {}", fields.join(", "));
-        (!fields.is_empty()).then(|| Self::new(Self::WARNING, true, Problem::new("UnsupportedField", message())))
+        (!fields.is_empty()).then(|| {
+            Self::new(
+                Self::WARNING,
+                true,
+                Problem::new("UnsupportedField", message()),
+            )
+        })
     }
 }
 

@@ -24,8 +24,12 @@ pub struct Answers {
 /// Without the configuration that Envoy repeats, which can hold secrets, and without the spaces that
 /// protobuf varies from run to run.
 pub fn concise(message: &str) -> String {
-    let after_dump = message.rfind("Proto constraint validation failed").map_or(message, |start| &message[start..]);
-    let before_json = after_dump.find("): {").map_or(after_dump, |end| &after_dump[..=end]);
+    let after_dump = message
+        .rfind("Proto constraint validation failed")
+        .map_or(message, |start| &message[start..]);
+    let before_json = after_dump
+        .find("): {")
+        .map_or(after_dump, |end| &after_dump[..=end]);
     let mut reason = before_json.split_whitespace().collect::<Vec<_>>().join(" ");
     reason.truncate(reason.floor_char_boundary(MAX_REASON));
     reason
@@ -34,7 +38,9 @@ pub fn concise(message: &str) -> String {
 /// Why Envoy refused its bootstrap or arguments, from the log of a run that ended with code 1.
 pub fn in_log(log: &str) -> Option<String> {
     if let Some((before, _)) = log.split_once("` initializing config") {
-        return before.split_once("] error `").map(|(_, reason)| concise(reason));
+        return before
+            .split_once("] error `")
+            .map(|(_, reason)| concise(reason));
     }
     // Arguments are read before logging starts. The usage follows a blank line.
     let has_logged = log.lines().any(|line| line.starts_with(['[', '{']));
@@ -48,19 +54,34 @@ mod tests {
 
     #[test]
     fn the_reason_is_quoted_without_the_configuration() {
-        let critical =
-            |error: &str| format!("[12:00][1][critical][main] [server.cc:453] error `{error}` initializing config 'SECRET'\n{error}\n");
+        let critical = |error: &str| {
+            format!(
+                "[12:00][1][critical][main] [server.cc:453] error `{error}` initializing config 'SECRET'\n{error}\n"
+            )
+        };
         for (log, reason) in [
-            (critical("Unable to parse JSON (no   such  unit): {\"id\":\"SECRET\"}\n"), "Unable to parse JSON (no such unit)"),
+            (
+                critical("Unable to parse JSON (no   such  unit): {\"id\":\"SECRET\"}\n"),
+                "Unable to parse JSON (no such unit)",
+            ),
             (
                 critical("node {\n id: \"SECRET\"\n}\n: Proto constraint validation failed (Name)"),
                 "Proto constraint validation failed (Name)",
             ),
-            ("PARSE ERROR: Argument: --nope\n    No match\n\nBrief USAGE:\n [--a]".into(), "PARSE ERROR: Argument: --nope No match"),
-            ("error: invalid component specified 'foo'\n".into(), "error: invalid component specified 'foo'"),
+            (
+                "PARSE ERROR: Argument: --nope\n    No match\n\nBrief USAGE:\n [--a]".into(),
+                "PARSE ERROR: Argument: --nope No match",
+            ),
+            (
+                "error: invalid component specified 'foo'\n".into(),
+                "error: invalid component specified 'foo'",
+            ),
         ] {
             assert_eq!(in_log(&log).as_deref(), Some(reason));
         }
-        assert_eq!(["", "[12:00][1][warning][main] starting\n"].map(in_log), [None, None]);
+        assert_eq!(
+            ["", "[12:00][1][warning][main] starting\n"].map(in_log),
+            [None, None]
+        );
     }
 }

@@ -57,7 +57,15 @@ impl ProxyId {
     pub fn of(object: &Value) -> Option<Self> {
         let label = |key: &str| object["metadata"]["labels"][key].as_str();
         let full_name = json::annotation(object, keys::FULL_NAME);
-        let name = |key: &str| label(key).map(|value| if label_value(full_name) == value { full_name } else { value });
+        let name = |key: &str| {
+            label(key).map(|value| {
+                if label_value(full_name) == value {
+                    full_name
+                } else {
+                    value
+                }
+            })
+        };
         match (label(keys::OWNING_NAMESPACE), name(keys::OWNING_NAME)) {
             (Some(namespace), Some(name)) => Some(Self::Gateway(ObjectKey::new(namespace, name))),
             _ => name(keys::OWNING_CLASS).map(|class| Self::Fleet(class.into())),
@@ -87,11 +95,21 @@ impl ProxyId {
 
     pub fn labels(&self) -> Labels {
         let owner = match self {
-            Self::Gateway(key) => vec![(keys::OWNING_NAME, label_value(&key.name)), (keys::OWNING_NAMESPACE, key.namespace.to_string())],
+            Self::Gateway(key) => vec![
+                (keys::OWNING_NAME, label_value(&key.name)),
+                (keys::OWNING_NAMESPACE, key.namespace.to_string()),
+            ],
             Self::Fleet(class) => vec![(keys::OWNING_CLASS, label_value(class))],
         };
-        let fixed = [(keys::APP_NAME, "envoy".to_owned()), (keys::COMPONENT, "proxy".to_owned())];
-        fixed.into_iter().chain(owner).map(|(key, value)| (key.to_owned(), value)).collect()
+        let fixed = [
+            (keys::APP_NAME, "envoy".to_owned()),
+            (keys::COMPONENT, "proxy".to_owned()),
+        ];
+        fixed
+            .into_iter()
+            .chain(owner)
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect()
     }
 
     pub fn selector_for_any() -> String {
@@ -99,7 +117,11 @@ impl ProxyId {
     }
 
     pub fn label_selector(&self) -> String {
-        self.labels().iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+        self.labels()
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect::<Vec<_>>()
+            .join(",")
     }
 }
 
@@ -115,7 +137,15 @@ impl fmt::Display for ProxyId {
 /// A name as a label value. A shortened one has an underscore, which no name has, so no other
 /// Gateway can be named to match it.
 pub fn label_value(name: &str) -> String {
-    if name.len() <= 63 { name.to_owned() } else { format!("{}_{}", &name[..name.floor_char_boundary(46)], digest(name, 16)) }
+    if name.len() <= 63 {
+        name.to_owned()
+    } else {
+        format!(
+            "{}_{}",
+            &name[..name.floor_char_boundary(46)],
+            digest(name, 16)
+        )
+    }
 }
 
 #[cfg(test)]
@@ -124,11 +154,18 @@ mod tests {
 
     #[test]
     fn names_are_envoy_gateways() {
-        let name = |namespace, name| ProxyId::Gateway(ObjectKey::new(namespace, name)).hashed_name();
+        let name =
+            |namespace, name| ProxyId::Gateway(ObjectKey::new(namespace, name)).hashed_name();
         assert_eq!(name("tenant1-ns1", "eg"), "envoy-tenant1-ns1-eg-33b93dd6");
-        assert_eq!(ProxyId::Fleet("eg".into()).hashed_name(), "envoy-eg-d8c59e83");
         assert_eq!(
-            name("platform-networking-production", "public-internet-facing-gateway"),
+            ProxyId::Fleet("eg".into()).hashed_name(),
+            "envoy-eg-d8c59e83"
+        );
+        assert_eq!(
+            name(
+                "platform-networking-production",
+                "public-internet-facing-gateway"
+            ),
             "envoy-platform-networking-production-public-internet-f-87d3c539"
         );
         assert_ne!(name("a-b", "c"), name("a", "b-c"));

@@ -16,11 +16,20 @@ pub const READY_TABLE: &str = "gatewright-ready";
 #[command(next_help_heading = "Installation")]
 pub struct Installation {
     /// Name of the controller's Service; also names its Lease, CA Secret and records
-    #[arg(long = "installation", default_value = "gatewright", value_name = "NAME")]
+    #[arg(
+        long = "installation",
+        default_value = "gatewright",
+        value_name = "NAME"
+    )]
     pub name: String,
 
     /// Namespace that the controller runs in
-    #[arg(id = "controller_namespace", long = "controller-namespace", default_value = "gatewright-system", value_name = "NAMESPACE")]
+    #[arg(
+        id = "controller_namespace",
+        long = "controller-namespace",
+        default_value = "gatewright-system",
+        value_name = "NAMESPACE"
+    )]
     pub namespace: String,
 
     /// Accept the GatewayClasses that have this controllerName
@@ -28,7 +37,11 @@ pub struct Installation {
     pub controller_name: String,
 
     /// Envoy image for proxies whose EnvoyProxy names none
-    #[arg(long, default_value = "docker.io/envoyproxy/envoy:distroless-v1.39.3", value_name = "IMAGE")]
+    #[arg(
+        long,
+        default_value = "docker.io/envoyproxy/envoy:distroless-v1.39.3",
+        value_name = "IMAGE"
+    )]
     pub proxy_image: String,
 
     /// Where proxies run
@@ -121,7 +134,9 @@ pub enum SelectorMode {
 
 fn gateway_key(text: &str) -> Result<ObjectKey, &'static str> {
     match text.split_once('/') {
-        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => Ok(ObjectKey::new(namespace, name)),
+        Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => {
+            Ok(ObjectKey::new(namespace, name))
+        }
         _ => Err("expected NAMESPACE/NAME"),
     }
 }
@@ -153,7 +168,9 @@ impl Installation {
     }
 
     pub fn allows_external(&self, ip: &IpAddr) -> bool {
-        self.external_ip_ranges.iter().any(|range| range.contains(ip))
+        self.external_ip_ranges
+            .iter()
+            .any(|range| range.contains(ip))
     }
 
     pub fn watches(&self, namespace: &str) -> bool {
@@ -161,11 +178,16 @@ impl Installation {
     }
 
     fn watches_tenant(&self, namespace: &str) -> bool {
-        self.watch_namespaces.is_empty() || self.watch_namespaces.iter().any(|watched| watched == namespace)
+        self.watch_namespaces.is_empty()
+            || self
+                .watch_namespaces
+                .iter()
+                .any(|watched| watched == namespace)
     }
 
     pub fn serves(&self, gateway: &ObjectKey) -> bool {
-        self.watches_tenant(&gateway.namespace) && (self.gateways.is_empty() || self.gateways.contains(gateway))
+        self.watches_tenant(&gateway.namespace)
+            && (self.gateways.is_empty() || self.gateways.contains(gateway))
     }
 
     /// The namespaces to list and watch; `None` is all of them at once.
@@ -173,7 +195,11 @@ impl Installation {
         if self.watch_namespaces.is_empty() || !kind.is_namespaced() {
             return vec![None];
         }
-        let all: std::collections::BTreeSet<_> = self.watch_namespaces.iter().chain([&self.namespace]).collect();
+        let all: std::collections::BTreeSet<_> = self
+            .watch_namespaces
+            .iter()
+            .chain([&self.namespace])
+            .collect();
         all.into_iter().cloned().map(Some).collect()
     }
 }

@@ -20,7 +20,9 @@ pub fn map_at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Map<String, Va
     if !value.is_object() {
         *value = Value::Object(Map::new());
     }
-    let Value::Object(map) = value else { unreachable!("made an object above") };
+    let Value::Object(map) = value else {
+        unreachable!("made an object above")
+    };
     match path {
         [] => map,
         [first, rest @ ..] => map_at(map.entry(*first).or_insert(Value::Null), rest),
@@ -39,7 +41,11 @@ pub fn get<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
 
 pub fn remove(value: &mut Value, path: &[&str]) -> Option<Value> {
     let (last, parents) = path.split_last()?;
-    parents.iter().try_fold(value, |value, key| value.get_mut(*key))?.as_object_mut()?.remove(*last)
+    parents
+        .iter()
+        .try_fold(value, |value, key| value.get_mut(*key))?
+        .as_object_mut()?
+        .remove(*last)
 }
 
 pub fn text<'a>(value: &'a Value, path: &[&str]) -> &'a str {
@@ -51,7 +57,10 @@ pub fn items(value: &Value) -> &[Value] {
 }
 
 pub fn items_mut<'a>(value: &'a mut Value, pointer: &str) -> &'a mut [Value] {
-    value.pointer_mut(pointer).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+    value
+        .pointer_mut(pointer)
+        .and_then(Value::as_array_mut)
+        .map_or(&mut [], Vec::as_mut_slice)
 }
 
 pub fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {

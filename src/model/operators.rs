@@ -47,12 +47,28 @@ const PLAIN: &[&str] = &[
     "VIRTUAL_HOST_NAME",
 ];
 
-const NEED_ARGUMENTS: &[&str] =
-    &["CEL", "DYNAMIC_METADATA", "ENVIRONMENT", "FILTER_STATE", "METADATA", "QUERY_PARAM", "REQ", "REQ_WITHOUT_QUERY", "RESP", "TRAILER"];
+const NEED_ARGUMENTS: &[&str] = &[
+    "CEL",
+    "DYNAMIC_METADATA",
+    "ENVIRONMENT",
+    "FILTER_STATE",
+    "METADATA",
+    "QUERY_PARAM",
+    "REQ",
+    "REQ_WITHOUT_QUERY",
+    "RESP",
+    "TRAILER",
+];
 
 /// These families are large and grow with each release. A wrong member is left for Envoy to
 /// reject, which status then shows.
-const FAMILIES: &[&str] = &["CONNECTION_", "DOWNSTREAM_", "REQUEST_", "RESPONSE_", "UPSTREAM_"];
+const FAMILIES: &[&str] = &[
+    "CONNECTION_",
+    "DOWNSTREAM_",
+    "REQUEST_",
+    "RESPONSE_",
+    "UPSTREAM_",
+];
 
 pub fn check(format: &str) -> Result<(), String> {
     let mut rest = format;
@@ -61,20 +77,31 @@ pub fn check(format: &str) -> Result<(), String> {
             rest = after;
             continue;
         }
-        let (name, tail) =
-            after.split_at(after.find(|c: char| !(c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')).unwrap_or(after.len()));
+        let (name, tail) = after.split_at(
+            after
+                .find(|c: char| !(c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_'))
+                .unwrap_or(after.len()),
+        );
         if !PLAIN.contains(&name) && !FAMILIES.iter().any(|family| name.starts_with(family)) {
-            return Err(format!("%{name} is not one of Envoy's command operators; write %% for a percent sign"));
+            return Err(format!(
+                "%{name} is not one of Envoy's command operators; write %% for a percent sign"
+            ));
         }
         // Arguments may hold percent signs and brackets of their own.
-        let mut ends: Vec<&str> = tail.match_indices(')').map(|(index, _)| &tail[index + 1..]).collect();
+        let mut ends: Vec<&str> = tail
+            .match_indices(')')
+            .map(|(index, _)| &tail[index + 1..])
+            .collect();
         if !tail.starts_with('(') {
             if NEED_ARGUMENTS.contains(&name) {
                 return Err(format!("%{name} needs an argument in brackets"));
             }
             ends = vec![tail];
         }
-        let closed = ends.into_iter().find_map(|end| end.trim_start_matches(|c: char| c == ':' || c.is_ascii_digit()).strip_prefix('%'));
+        let closed = ends.into_iter().find_map(|end| {
+            end.trim_start_matches(|c: char| c == ':' || c.is_ascii_digit())
+                .strip_prefix('%')
+        });
         rest = closed.ok_or_else(|| format!("%{name} lacks its closing %"))?;
     }
     Ok(())
@@ -86,7 +113,12 @@ mod tests {
 
     #[test]
     fn operators_must_be_known_and_closed() {
-        for good in ["plain", "100%%", "[%START_TIME(%s.%3f)%] %REQ(:PATH):10% %RESPONSE_CODE%", "%CEL(size(request.path))%"] {
+        for good in [
+            "plain",
+            "100%%",
+            "[%START_TIME(%s.%3f)%] %REQ(:PATH):10% %RESPONSE_CODE%",
+            "%CEL(size(request.path))%",
+        ] {
             assert_eq!(check(good), Ok(()), "{good}");
         }
         for bad in ["100%", "%NOPE%", "%REQ(x", "%REQ%", "%DURATION"] {

@@ -21,7 +21,9 @@ pub enum Protocol {
 
 impl Protocol {
     pub fn parse(name: &str) -> Option<Self> {
-        [Self::Http, Self::Https, Self::Tls, Self::Tcp, Self::Udp].into_iter().find(|protocol| protocol.name().to_uppercase() == name)
+        [Self::Http, Self::Https, Self::Tls, Self::Tcp, Self::Udp]
+            .into_iter()
+            .find(|protocol| protocol.name().to_uppercase() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -36,7 +38,11 @@ impl Protocol {
 
     /// Whether listeners of the two protocols can be told apart on one port.
     pub fn shares_port_with(self, other: Self) -> bool {
-        self == other || matches!((self, other), (Self::Https, Self::Tls) | (Self::Tls, Self::Https))
+        self == other
+            || matches!(
+                (self, other),
+                (Self::Https, Self::Tls) | (Self::Tls, Self::Https)
+            )
     }
 }
 
@@ -56,22 +62,43 @@ pub fn assign(sockets: impl Iterator<Item = Socket>, settings: &Settings) -> BTr
 
 /// As [`assign`], but a socket stays where it was bound `earlier`. The Service and Envoy do not change at
 /// the same moment, so the clients of a socket that moved would reach whichever took its place.
-pub(crate) fn reassign(sockets: impl Iterator<Item = Socket>, settings: &Settings, earlier: &[Bound]) -> BTreeMap<Socket, u16> {
+pub(crate) fn reassign(
+    sockets: impl Iterator<Item = Socket>,
+    settings: &Settings,
+    earlier: &[Bound],
+) -> BTreeMap<Socket, u16> {
     let shift = !settings.kubernetes().use_listener_port_as_container_port;
-    let usual = |socket: Socket| if shift && socket.port < 1024 { socket.port + 10000 } else { socket.port };
-    let mut taken: BTreeSet<Socket> = settings.reserved_ports().into_iter().map(|port| Socket { port, udp: false }).collect();
+    let usual = |socket: Socket| {
+        if shift && socket.port < 1024 {
+            socket.port + 10000
+        } else {
+            socket.port
+        }
+    };
+    let mut taken: BTreeSet<Socket> = settings
+        .reserved_ports()
+        .into_iter()
+        .map(|port| Socket { port, udp: false })
+        .collect();
     let mut waiting: BTreeSet<_> = sockets.collect();
     let mut assigned = BTreeMap::new();
     for &(socket, port) in earlier {
         // A port below 1024 is left over from `useListenerPortAsContainerPort`.
-        if shift && port >= 1024 && waiting.contains(&socket) && taken.insert(Socket { port, ..socket }) {
+        if shift
+            && port >= 1024
+            && waiting.contains(&socket)
+            && taken.insert(Socket { port, ..socket })
+        {
             waiting.remove(&socket);
             assigned.insert(socket, port);
         }
     }
     let mut displaced = Vec::new();
     for socket in waiting {
-        if taken.insert(Socket { port: usual(socket), ..socket }) {
+        if taken.insert(Socket {
+            port: usual(socket),
+            ..socket
+        }) {
             assigned.insert(socket, usual(socket));
         } else {
             displaced.push(socket);
@@ -80,7 +107,11 @@ pub(crate) fn reassign(sockets: impl Iterator<Item = Socket>, settings: &Setting
     // Each starts its search at a port of its own, so that it stays put when others come and go.
     for socket in displaced {
         let mut candidates = (20000 + socket.port % 10000..=u16::MAX).chain(1024..20000);
-        assigned.extend(candidates.find(|&port| taken.insert(Socket { port, ..socket })).map(|port| (socket, port)));
+        assigned.extend(
+            candidates
+                .find(|&port| taken.insert(Socket { port, ..socket }))
+                .map(|port| (socket, port)),
+        );
     }
     assigned
 }
@@ -93,7 +124,10 @@ mod tests {
 
     fn sockets() -> impl Strategy<Value = BTreeSet<Socket>> {
         let port = prop::sample::select(&[80, 443, 10080, 10443, 19001, 20080, 20081, 29001][..]);
-        prop::collection::btree_set((port, any::<bool>()).prop_map(|(port, udp)| Socket { port, udp }), 1..8)
+        prop::collection::btree_set(
+            (port, any::<bool>()).prop_map(|(port, udp)| Socket { port, udp }),
+            1..8,
+        )
     }
 
     proptest! {

@@ -10,7 +10,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ANY_HOST, Binding, Cluster, Condition, Endpoints, Problem, ProxyId, Recreate, SelectorMode, Settings,
+    ANY_HOST, Binding, Cluster, Condition, Endpoints, Problem, ProxyId, Recreate, SelectorMode,
+    Settings,
     ports::{self, Bound, Protocol, Socket},
 };
 use crate::api::{Kind, Labels, Meta, ObjectKey, gateway, policy::ClientTraffic};
@@ -49,7 +50,11 @@ pub struct Blueprint {
 
 impl Blueprint {
     pub(crate) fn container_ports(&self, settings: &Settings) -> BTreeMap<Socket, u16> {
-        ports::reassign(self.ports.iter().map(|(socket, _)| *socket), settings, &self.earlier_ports)
+        ports::reassign(
+            self.ports.iter().map(|(socket, _)| *socket),
+            settings,
+            &self.earlier_ports,
+        )
     }
 
     /// The Gateway as an owner. Without `blockOwnerDeletion`, we need no right to its finalizers.
@@ -82,15 +87,21 @@ pub struct Frame {
 
 impl Frame {
     pub fn parent(&self, kind: Kind, key: &ObjectKey) -> Option<&Parent> {
-        self.parents.iter().find(|parent| parent.kind == kind && parent.meta.key == *key)
+        self.parents
+            .iter()
+            .find(|parent| parent.kind == kind && parent.meta.key == *key)
     }
 
     pub fn gateways(&self) -> impl Iterator<Item = &Parent> {
-        self.parents.iter().filter(|parent| parent.kind == Kind::Gateway)
+        self.parents
+            .iter()
+            .filter(|parent| parent.kind == Kind::Gateway)
     }
 
     pub fn listeners_of<'a>(&'a self, parent: &'a Parent) -> impl Iterator<Item = &'a Listener> {
-        self.listeners.iter().filter(|listener| listener.parent.0 == parent.kind && listener.parent.1 == parent.meta.key)
+        self.listeners.iter().filter(|listener| {
+            listener.parent.0 == parent.kind && listener.parent.1 == parent.meta.key
+        })
     }
 }
 
@@ -130,20 +141,34 @@ pub struct Listener {
 
 impl Listener {
     pub fn host(&self) -> &str {
-        self.spec.hostname.as_deref().filter(|_| !matches!(self.protocol, Some(Protocol::Tcp | Protocol::Udp))).unwrap_or(ANY_HOST)
+        self.spec
+            .hostname
+            .as_deref()
+            .filter(|_| !matches!(self.protocol, Some(Protocol::Tcp | Protocol::Udp)))
+            .unwrap_or(ANY_HOST)
     }
 
     pub fn socket(&self) -> Socket {
-        Socket { port: self.spec.port, udp: self.protocol == Some(Protocol::Udp) }
+        Socket {
+            port: self.spec.port,
+            udp: self.protocol == Some(Protocol::Udp),
+        }
     }
 
     pub fn terminates_tls(&self) -> bool {
-        let passthrough = self.spec.tls.as_ref().is_some_and(|tls| tls.mode.as_deref() == Some("Passthrough"));
-        self.protocol == Some(Protocol::Https) || (self.protocol == Some(Protocol::Tls) && !passthrough)
+        let passthrough = self
+            .spec
+            .tls
+            .as_ref()
+            .is_some_and(|tls| tls.mode.as_deref() == Some("Passthrough"));
+        self.protocol == Some(Protocol::Https)
+            || (self.protocol == Some(Protocol::Tls) && !passthrough)
     }
 
     pub fn is_conflicted(&self) -> bool {
-        self.refusal.as_ref().is_some_and(|problem| problem.reason.ends_with("Conflict"))
+        self.refusal
+            .as_ref()
+            .is_some_and(|problem| problem.reason.ends_with("Conflict"))
     }
 
     /// Whether its port and hostname are its own, even while it waits for a certificate.
@@ -206,30 +231,54 @@ pub struct Changes {
 
 impl Proxy {
     pub fn new(frame: Arc<Frame>) -> Self {
-        let changes = Changes { frame: true, ..Changes::default() };
-        Self { frame, hosts: BTreeMap::new(), clusters: BTreeMap::new(), attached: BTreeMap::new(), changes }
+        let changes = Changes {
+            frame: true,
+            ..Changes::default()
+        };
+        Self {
+            frame,
+            hosts: BTreeMap::new(),
+            clusters: BTreeMap::new(),
+            attached: BTreeMap::new(),
+            changes,
+        }
     }
 
     /// The hostnames that have routes on a listener.
-    pub fn hosts_of<'a>(&'a self, listener: &'a Arc<str>) -> impl Iterator<Item = (&'a Arc<str>, &'a Vec<Arc<Binding>>)> {
+    pub fn hosts_of<'a>(
+        &'a self,
+        listener: &'a Arc<str>,
+    ) -> impl Iterator<Item = (&'a Arc<str>, &'a Vec<Arc<Binding>>)> {
         let from = self.hosts.range((listener.clone(), Arc::from(""))..);
-        from.take_while(move |((id, _), _)| id == listener).map(|((_, host), bindings)| (host, bindings))
+        from.take_while(move |((id, _), _)| id == listener)
+            .map(|((_, host), bindings)| (host, bindings))
     }
 
     /// Returns the names of the clusters that are new to the proxy.
     pub fn bind(&mut self, binding: &Arc<Binding>) -> Vec<Arc<str>> {
         for host in &binding.hosts {
             let key = (binding.listener.clone(), host.clone());
-            self.hosts.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1)).push(binding.clone());
+            self.hosts
+                .entry(key.clone())
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(binding.clone());
             self.changes.hosts.insert(key);
         }
-        *self.attached.entry(binding.listener.clone()).or_default() += usize::from(binding.accepted);
+        *self.attached.entry(binding.listener.clone()).or_default() +=
+            usize::from(binding.accepted);
         let mut new = Vec::new();
         for cluster in binding.clusters() {
-            let used = self.clusters.entry(cluster.name.clone()).or_insert_with(|| {
-                new.push(cluster.name.clone());
-                UsedCluster { cluster: cluster.clone(), users: 0, endpoints: Endpoints::default() }
-            });
+            let used = self
+                .clusters
+                .entry(cluster.name.clone())
+                .or_insert_with(|| {
+                    new.push(cluster.name.clone());
+                    UsedCluster {
+                        cluster: cluster.clone(),
+                        users: 0,
+                        endpoints: Endpoints::default(),
+                    }
+                });
             used.users += 1;
         }
         self.changes.clusters.extend(new.iter().cloned());
@@ -241,8 +290,13 @@ impl Proxy {
         let mut was_bound = false;
         for host in &binding.hosts {
             let key = (binding.listener.clone(), host.clone());
-            let Some(bindings) = self.hosts.get_mut(&key) else { continue };
-            was_bound |= bindings.extract_if(.., |bound| Arc::ptr_eq(bound, binding)).count() > 0;
+            let Some(bindings) = self.hosts.get_mut(&key) else {
+                continue;
+            };
+            was_bound |= bindings
+                .extract_if(.., |bound| Arc::ptr_eq(bound, binding))
+                .count()
+                > 0;
             if bindings.is_empty() {
                 self.hosts.remove(&key);
             }
@@ -258,7 +312,9 @@ impl Proxy {
         self.attached.retain(|_, count| *count > 0);
         let mut unused = Vec::new();
         for cluster in binding.clusters() {
-            let Some(used) = self.clusters.get_mut(&cluster.name) else { continue };
+            let Some(used) = self.clusters.get_mut(&cluster.name) else {
+                continue;
+            };
             used.users -= 1;
             if used.users == 0 {
                 self.clusters.remove(&cluster.name);

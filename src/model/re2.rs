@@ -5,9 +5,14 @@ use regex_syntax::ast::{self, Ast};
 /// Accepts the syntax that RE2 and the regex crate share.
 pub fn check(pattern: &str) -> Result<(), String> {
     let refuse = |why: &str| format!("{pattern:?} is not an RE2 expression: {why}");
-    let tree =
-        ast::parse::ParserBuilder::new().nest_limit(100).build().parse(pattern).map_err(|error| refuse(&error.kind().to_string()))?;
-    regex_syntax::Parser::new().parse(pattern).map_err(|_| refuse("unknown class or character"))?;
+    let tree = ast::parse::ParserBuilder::new()
+        .nest_limit(100)
+        .build()
+        .parse(pattern)
+        .map_err(|error| refuse(&error.kind().to_string()))?;
+    regex_syntax::Parser::new()
+        .parse(pattern)
+        .map_err(|_| refuse("unknown class or character"))?;
     match weight(&tree, 1) {
         _ if pattern.is_empty() => Err(refuse("it is empty")),
         Ok(weight) if weight <= 20_000 => Ok(()),
@@ -20,9 +25,17 @@ pub fn check(pattern: &str) -> Result<(), String> {
 fn weight(tree: &Ast, copies: u64) -> Result<u64, &'static str> {
     let flags = |flags: &ast::Flags| {
         use ast::{Flag, FlagsItemKind};
-        let foreign =
-            flags.items.iter().any(|item| matches!(item.kind, FlagsItemKind::Flag(Flag::Unicode | Flag::CRLF | Flag::IgnoreWhitespace)));
-        if foreign { Err("only the flags i, m, s and U exist") } else { Ok(0) }
+        let foreign = flags.items.iter().any(|item| {
+            matches!(
+                item.kind,
+                FlagsItemKind::Flag(Flag::Unicode | Flag::CRLF | Flag::IgnoreWhitespace)
+            )
+        });
+        if foreign {
+            Err("only the flags i, m, s and U exist")
+        } else {
+            Ok(0)
+        }
     };
     match tree {
         Ast::Empty(_) | Ast::Dot(_) | Ast::ClassPerl(_) => Ok(copies),
@@ -34,14 +47,25 @@ fn weight(tree: &Ast, copies: u64) -> Result<u64, &'static str> {
             ast::ClassSet::BinaryOp(_) => Err("set operations do not exist"),
         },
         Ast::Assertion(assertion) => {
-            use ast::AssertionKind::{EndLine, EndText, NotWordBoundary, StartLine, StartText, WordBoundary};
-            let known = matches!(assertion.kind, StartLine | EndLine | StartText | EndText | WordBoundary | NotWordBoundary);
-            if known { Ok(copies) } else { Err("unknown word boundary") }
+            use ast::AssertionKind::{
+                EndLine, EndText, NotWordBoundary, StartLine, StartText, WordBoundary,
+            };
+            let known = matches!(
+                assertion.kind,
+                StartLine | EndLine | StartText | EndText | WordBoundary | NotWordBoundary
+            );
+            if known {
+                Ok(copies)
+            } else {
+                Err("unknown word boundary")
+            }
         }
         Ast::Repetition(repetition) => {
             use ast::{RepetitionKind::Range, RepetitionRange::*};
             let count = match repetition.op.kind {
-                Range(Exactly(count) | AtLeast(count) | Bounded(_, count)) => u64::from(count.max(1)),
+                Range(Exactly(count) | AtLeast(count) | Bounded(_, count)) => {
+                    u64::from(count.max(1))
+                }
                 _ => 1,
             };
             match *repetition.ast {
@@ -65,7 +89,9 @@ fn weight(tree: &Ast, copies: u64) -> Result<u64, &'static str> {
 fn literal_weight(literal: &ast::Literal) -> Result<u64, &'static str> {
     use ast::{HexLiteralKind, LiteralKind};
     match literal.kind {
-        LiteralKind::HexFixed(ref kind) | LiteralKind::HexBrace(ref kind) if *kind != HexLiteralKind::X => {
+        LiteralKind::HexFixed(ref kind) | LiteralKind::HexBrace(ref kind)
+            if *kind != HexLiteralKind::X =>
+        {
             Err("write \\x{...} instead of \\u")
         }
         _ => Ok(1),
@@ -101,7 +127,12 @@ mod tests {
 
     #[test]
     fn expressions_that_re2_would_reject_are_caught() {
-        for good in ["company_id=.*(666|111)$", r"^/v[0-9]+/\w{1,64}", r"(?i)[[:alpha:]\-]\p{Lu}", "(?P<id>a)"] {
+        for good in [
+            "company_id=.*(666|111)$",
+            r"^/v[0-9]+/\w{1,64}",
+            r"(?i)[[:alpha:]\-]\p{Lu}",
+            "(?P<id>a)",
+        ] {
             assert_eq!(check(good), Ok(()), "{good}");
         }
         for bad in [

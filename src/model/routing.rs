@@ -12,13 +12,22 @@ pub const ANY_HOST: &str = "*";
 
 /// Whether every name that `inner` matches is also matched by `outer`.
 pub fn covers(outer: &str, inner: &str) -> bool {
-    outer == inner || outer.strip_prefix('*').is_some_and(|suffix| inner.ends_with(suffix))
+    outer == inner
+        || outer
+            .strip_prefix('*')
+            .is_some_and(|suffix| inner.ends_with(suffix))
 }
 
 /// `host` and every pattern that covers it, the most specific first.
 pub fn covering_hosts(host: &str) -> Vec<String> {
-    let wildcards = host.match_indices('.').map(|(index, _)| format!("*{}", &host[index..]));
-    let mut hosts: Vec<String> = [host.to_owned()].into_iter().chain(wildcards).chain([ANY_HOST.to_owned()]).collect();
+    let wildcards = host
+        .match_indices('.')
+        .map(|(index, _)| format!("*{}", &host[index..]));
+    let mut hosts: Vec<String> = [host.to_owned()]
+        .into_iter()
+        .chain(wildcards)
+        .chain([ANY_HOST.to_owned()])
+        .collect();
     hosts.dedup();
     hosts
 }
@@ -41,7 +50,13 @@ impl Binding {
         self.rules
             .iter()
             .flat_map(|rule| rule.action.iter())
-            .flat_map(|action| action.backends.iter().flatten().chain(action.mirrors.iter().map(|(cluster, _)| cluster)))
+            .flat_map(|action| {
+                action
+                    .backends
+                    .iter()
+                    .flatten()
+                    .chain(action.mirrors.iter().map(|(cluster, _)| cluster))
+            })
     }
 }
 
@@ -114,7 +129,10 @@ pub struct UpstreamTls {
 
 impl UpstreamTls {
     pub fn presenting(self, certificate: Option<&Certificate>) -> Self {
-        Self { client_certificate: certificate.map(|certificate| certificate.name.clone()), ..self }
+        Self {
+            client_certificate: certificate.map(|certificate| certificate.name.clone()),
+            ..self
+        }
     }
 }
 
@@ -127,8 +145,16 @@ mod tests {
 
     #[test]
     fn a_wildcard_covers_any_depth_but_not_its_own_domain() {
-        assert!(covers("*.example.com", "a.b.example.com") && covers("*.example.com", "*.a.example.com") && covers("*", "*.com"));
-        assert!(!covers("*.example.com", "example.com") && !covers("*.example.com", "*") && !covers("a.com", "*.com"));
+        assert!(
+            covers("*.example.com", "a.b.example.com")
+                && covers("*.example.com", "*.a.example.com")
+                && covers("*", "*.com")
+        );
+        assert!(
+            !covers("*.example.com", "example.com")
+                && !covers("*.example.com", "*")
+                && !covers("a.com", "*.com")
+        );
         assert_eq!(covering_hosts("*.a.com"), ["*.a.com", "*.com", "*"]);
         assert_eq!(covering_hosts("*"), ["*"]);
     }

@@ -26,8 +26,17 @@ pub fn parse(text: &str) -> Result<Value, Error> {
     }
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let message = error.to_string();
-        let message = message.split(" at line ").next().unwrap_or_default().to_owned();
-        Error { line: error.location().map_or(1, |location| location.line() as usize), message }
+        let message = message
+            .split(" at line ")
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        Error {
+            line: error
+                .location()
+                .map_or(1, |location| location.line() as usize),
+            message,
+        }
     })
 }
 

@@ -50,7 +50,12 @@ pub struct Request {
 impl Request {
     pub fn of(service: &Value) -> Option<Self> {
         let ip = annotation(service, keys::KEPT_ADDRESS).parse().ok()?;
-        Some(Self { ip, since: text(service, &["metadata", "creationTimestamp"]).parse().ok()? })
+        Some(Self {
+            ip,
+            since: text(service, &["metadata", "creationTimestamp"])
+                .parse()
+                .ok()?,
+        })
     }
 }
 
@@ -60,9 +65,14 @@ fn ask(service: &mut Value, ip: IpAddr) {
     let primary_family = &service["spec"]["ipFamilies"][0];
     let ip = ip.to_string();
     // Some providers take the address from an annotation, and refuse a Service that has both.
-    let annotations = service["metadata"]["annotations"].as_object().into_iter().flatten();
-    let is_in_annotation =
-        annotations.filter_map(|(_, value)| value.as_str()).flat_map(|value| value.split(',')).any(|part| part.trim() == ip);
+    let annotations = service["metadata"]["annotations"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    let is_in_annotation = annotations
+        .filter_map(|(_, value)| value.as_str())
+        .flat_map(|value| value.split(','))
+        .any(|part| part.trim() == ip);
     if service["spec"]["type"] == "LoadBalancer"
         && service["spec"]["loadBalancerIP"].is_null()
         && (primary_family.is_null() || primary_family == family)
@@ -100,19 +110,41 @@ impl Pass<'_> {
     }
 
     /// Notes the Service's address, and gives up a request that is not granted in time.
-    pub(super) async fn tend_address(&mut self, blueprint: &Blueprint, rendered: &Rendered) -> Result<(), Failure> {
-        let Some(desired) = rendered.objects.iter().find(|desired| desired.kind == Kind::Service) else { return Ok(()) };
+    pub(super) async fn tend_address(
+        &mut self,
+        blueprint: &Blueprint,
+        rendered: &Rendered,
+    ) -> Result<(), Failure> {
+        let Some(desired) = rendered
+            .objects
+            .iter()
+            .find(|desired| desired.kind == Kind::Service)
+        else {
+            return Ok(());
+        };
         if desired.object["spec"]["type"] != "LoadBalancer" {
             self.record.address = None;
             return Ok(());
         }
-        let Some(live) = self.current(desired) else { return Ok(()) };
-        let Detail::Service { addresses, request, .. } = &live.detail else { return Ok(()) };
-        let ips: Vec<IpAddr> = addresses.iter().filter_map(|address| address.parse().ok()).collect();
+        let Some(live) = self.current(desired) else {
+            return Ok(());
+        };
+        let Detail::Service {
+            addresses, request, ..
+        } = &live.detail
+        else {
+            return Ok(());
+        };
+        let ips: Vec<IpAddr> = addresses
+            .iter()
+            .filter_map(|address| address.parse().ok())
+            .collect();
         let uid = live.uid.to_string();
         match request.as_deref().copied() {
             // Even with the setting turned off since, so that the request is known to have been granted.
-            Some(request) if ips.contains(&request.ip) => self.note_address(&desired.key, uid, request.ip),
+            Some(request) if ips.contains(&request.ip) => {
+                self.note_address(&desired.key, uid, request.ip)
+            }
             Some(request) => return self.await_grant(&desired.key, &uid, request).await,
             None if !blueprint.keep_address => self.record.address = None,
             None => {
@@ -125,29 +157,46 @@ impl Pass<'_> {
     }
 
     fn note_address(&mut self, service: &ObjectKey, uid: String, ip: IpAddr) {
-        self.record.address = Some(Box::new(Granted { service: service.clone(), uid, ip, lost: None }));
+        self.record.address = Some(Box::new(Granted {
+            service: service.clone(),
+            uid,
+            ip,
+            lost: None,
+        }));
     }
 
-    async fn await_grant(&mut self, service: &ObjectKey, uid: &str, request: Request) -> Result<(), Failure> {
+    async fn await_grant(
+        &mut self,
+        service: &ObjectKey,
+        uid: &str,
+        request: Request,
+    ) -> Result<(), Failure> {
         let (ip, now) = (request.ip, Timestamp::now().as_second());
         let since = match &mut self.record.address {
             Some(granted) if granted.uid == uid => *granted.lost.get_or_insert(now),
             _ => request.since.as_second(),
         };
         if now - since <= GRANT_SECONDS {
-            let message = format!("Service {service} asks for its earlier address {ip}, and takes a new one after two minutes");
-            self.report.problems.push(Problem::new("AwaitingAddress", message));
+            let message = format!(
+                "Service {service} asks for its earlier address {ip}, and takes a new one after two minutes"
+            );
+            self.report
+                .problems
+                .push(Problem::new("AwaitingAddress", message));
             self.report.recheck = true;
             return Ok(());
         }
         let mut patch = json!({ "metadata": { "uid": uid } });
         set(&mut patch, FIELD, Value::Null);
         set(&mut patch, MARK, Value::Null);
-        self.client.patch(Kind::Service, service, &patch, Mode::Write).await?;
+        self.client
+            .patch(Kind::Service, service, &patch, Mode::Write)
+            .await?;
         self.memo.forget(Kind::Service);
         self.record.address = None;
-        let message =
-            format!("the provider has not given Service {service} its earlier address {ip} in two minutes, so it takes a new one");
+        let message = format!(
+            "the provider has not given Service {service} its earlier address {ip} in two minutes, so it takes a new one"
+        );
         self.announce(Kind::Service, Cause::AddressLost, message);
         Ok(())
     }
@@ -166,7 +215,10 @@ mod tests {
             ask(&mut service, "192.0.2.1".parse().unwrap());
             (service != before).then(|| service["spec"]["loadBalancerIP"].clone())
         };
-        assert_eq!(asked(json!({ "metadata": { "annotations": { "other": "192.0.2.10" } } })), Some(json!("192.0.2.1")));
+        assert_eq!(
+            asked(json!({ "metadata": { "annotations": { "other": "192.0.2.10" } } })),
+            Some(json!("192.0.2.1"))
+        );
         for chosen in [
             json!({ "spec": { "loadBalancerIP": "192.0.2.2" } }),
             json!({ "spec": { "type": "NodePort" } }),

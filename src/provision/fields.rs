@@ -14,7 +14,12 @@ fn entries(live: &Value) -> &[Value] {
 }
 
 fn covers(entry: &Value, path: &[&str]) -> bool {
-    !path.iter().fold(&entry["fieldsV1"], |fields, name| &fields[format!("f:{name}")]).is_null()
+    !path
+        .iter()
+        .fold(&entry["fieldsV1"], |fields, name| {
+            &fields[format!("f:{name}")]
+        })
+        .is_null()
 }
 
 fn is_ours(entry: &Value) -> bool {
@@ -24,13 +29,17 @@ fn is_ours(entry: &Value) -> bool {
 /// An object that was never on a server, as in an offline diff, is all ours.
 pub fn we_own(live: &Value, path: &[&str]) -> bool {
     (entries(live).is_empty() && !crate::model::json::get(live, path).is_null())
-        || entries(live).iter().any(|entry| (is_ours(entry) || entry["manager"] == PREDECESSOR) && covers(entry, path))
+        || entries(live)
+            .iter()
+            .any(|entry| (is_ours(entry) || entry["manager"] == PREDECESSOR) && covers(entry, path))
 }
 
 /// `kubectl scale` is an edit; anything else that uses the scale subresource is an autoscaler.
 pub fn is_autoscaled(live: &Value) -> bool {
     entries(live).iter().any(|entry| {
-        entry["subresource"] == "scale" && !text(entry, &["manager"]).starts_with("kubectl") && covers(entry, &["spec", "replicas"])
+        entry["subresource"] == "scale"
+            && !text(entry, &["manager"]).starts_with("kubectl")
+            && covers(entry, &["spec", "replicas"])
     })
 }
 
@@ -38,13 +47,17 @@ pub fn is_autoscaled(live: &Value) -> bool {
 /// then leave behind the fields that we do not want.
 pub fn is_inherited(live: &Value) -> bool {
     let entries = entries(live);
-    !entries.is_empty() && (entries.iter().any(|entry| entry["manager"] == PREDECESSOR) || !entries.iter().any(is_ours))
+    !entries.is_empty()
+        && (entries.iter().any(|entry| entry["manager"] == PREDECESSOR)
+            || !entries.iter().any(is_ours))
 }
 
 /// A patch that makes us the owner of all of Envoy Gateway's fields or, failing that, of other
 /// writers' fields in `spec` and `data`. The next apply then removes those that we do not set.
 pub fn claim(live: &Value) -> Value {
-    let succeeds = entries(live).iter().any(|entry| entry["manager"] == PREDECESSOR);
+    let succeeds = entries(live)
+        .iter()
+        .any(|entry| entry["manager"] == PREDECESSOR);
     let (mut ours, mut kept) = (json!({}), Vec::new());
     for entry in entries(live) {
         let mut entry = entry.clone();
@@ -54,8 +67,16 @@ pub fn claim(live: &Value) -> Value {
         }
         if !succeeds && entry["subresource"].is_null() {
             // Dropping one of these would roll the pods or cost the load balancer.
-            let theirs: [&[&str]; 2] =
-                [&["fieldsV1", "f:spec", "f:template", "f:metadata", "f:annotations"], &["fieldsV1", "f:spec", "f:loadBalancerClass"]];
+            let theirs: [&[&str]; 2] = [
+                &[
+                    "fieldsV1",
+                    "f:spec",
+                    "f:template",
+                    "f:metadata",
+                    "f:annotations",
+                ],
+                &["fieldsV1", "f:spec", "f:loadBalancerClass"],
+            ];
             let theirs = theirs.map(|path| (path, remove(&mut entry, path)));
             for section in ["f:spec", "f:data"] {
                 if let Some(fields) = remove(&mut entry, &["fieldsV1", section]) {
@@ -63,7 +84,9 @@ pub fn claim(live: &Value) -> Value {
                 }
             }
             for (path, fields) in theirs {
-                fields.into_iter().for_each(|fields| crate::model::json::set(&mut entry, path, fields));
+                fields
+                    .into_iter()
+                    .for_each(|fields| crate::model::json::set(&mut entry, path, fields));
             }
         }
         if !map_at(&mut entry, &["fieldsV1"]).is_empty() {

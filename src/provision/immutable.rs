@@ -28,10 +28,24 @@ impl fmt::Display for Change {
             ["spec", "selector"] => {
                 let (from, to) = (&self.from["matchLabels"], &self.to["matchLabels"]);
                 let only_in = |sign: char, one: &Value, other: &Value| -> Vec<String> {
-                    let labels = one.as_object().into_iter().flatten().filter(|(key, value)| other[*key] != **value);
-                    labels.map(|(key, value)| format!("{sign}{key}={}", value.as_str().unwrap_or_default())).collect()
+                    let labels = one
+                        .as_object()
+                        .into_iter()
+                        .flatten()
+                        .filter(|(key, value)| other[*key] != **value);
+                    labels
+                        .map(|(key, value)| {
+                            format!("{sign}{key}={}", value.as_str().unwrap_or_default())
+                        })
+                        .collect()
                 };
-                write!(f, "spec.selector ({})", [only_in('-', from, to), only_in('+', to, from)].concat().join(" "))
+                write!(
+                    f,
+                    "spec.selector ({})",
+                    [only_in('-', from, to), only_in('+', to, from)]
+                        .concat()
+                        .join(" ")
+                )
             }
             path => write!(f, "{} ({} to {})", path.join("."), self.from, self.to),
         }
@@ -62,7 +76,11 @@ fn value(object: &Value, path: &[&str]) -> Value {
 }
 
 fn hash_of(object: &Value, paths: &[&[&str]]) -> String {
-    let fields: Map<_, _> = paths.iter().map(|path| (path.join("."), value(object, path))).filter(|(_, value)| !value.is_null()).collect();
+    let fields: Map<_, _> = paths
+        .iter()
+        .map(|path| (path.join("."), value(object, path)))
+        .filter(|(_, value)| !value.is_null())
+        .collect();
     digest(Value::Object(fields).to_string(), 64)
 }
 
@@ -81,9 +99,14 @@ fn is_binding(path: &[&str], desired: &Value, live: &Value) -> bool {
     let we_set = !get(desired, path).is_null();
     let both = |test: fn(&Value) -> bool| test(desired) && test(live);
     match path {
-        ["spec", "loadBalancerClass"] => (we_set || we_own(live, path)) && both(|service| service["spec"]["type"] == "LoadBalancer"),
+        ["spec", "loadBalancerClass"] => {
+            (we_set || we_own(live, path))
+                && both(|service| service["spec"]["type"] == "LoadBalancer")
+        }
         ["spec", "healthCheckNodePort"] => we_set && both(needs_health_check_port),
-        ["immutable"] => live["immutable"] == true && !drift::between(&desired["data"], &live["data"]).is_empty(),
+        ["immutable"] => {
+            live["immutable"] == true && !drift::between(&desired["data"], &live["data"]).is_empty()
+        }
         // Being headless is a choice and not an allocation, but the server keeps it just the same.
         ["spec", "clusterIP"] if live["spec"]["clusterIP"] == "None" => {
             desired["spec"]["clusterIPs"].is_null() && desired["spec"]["type"] != "ExternalName"
@@ -94,13 +117,21 @@ fn is_binding(path: &[&str], desired: &Value, live: &Value) -> bool {
 }
 
 pub fn changes(kind: Kind, desired: &Value, live: &Value) -> Vec<Change> {
-    let binding: Vec<_> = paths(kind).iter().copied().filter(|path| is_binding(path, desired, live)).collect();
+    let binding: Vec<_> = paths(kind)
+        .iter()
+        .copied()
+        .filter(|path| is_binding(path, desired, live))
+        .collect();
     if hash_of(desired, &binding) == hash_of(live, &binding) {
         return Vec::new();
     }
     binding
         .into_iter()
-        .map(|path| Change { path, from: value(live, path), to: value(desired, path) })
+        .map(|path| Change {
+            path,
+            from: value(live, path),
+            to: value(desired, path),
+        })
         .filter(|change| change.from != change.to)
         .collect()
 }
@@ -130,7 +161,10 @@ fn keep_headless(service: &mut Value) {
     spec.insert("type".into(), "ClusterIP".into());
     spec.retain(|field, _| {
         !field.starts_with("loadBalancer")
-            && !matches!(field.as_str(), "externalTrafficPolicy" | "allocateLoadBalancerNodePorts" | "healthCheckNodePort")
+            && !matches!(
+                field.as_str(),
+                "externalTrafficPolicy" | "allocateLoadBalancerNodePorts" | "healthCheckNodePort"
+            )
     });
     for port in items_mut(service, "/spec/ports") {
         remove(port, &["nodePort"]);
@@ -139,8 +173,15 @@ fn keep_headless(service: &mut Value) {
 
 /// Going back to the cluster's family has to be spelled out, since the server keeps one that an apply drops.
 pub fn spell_out_family(desired: &mut Value, live: &Value, installation: &Installation) {
-    let (primary, other) = if installation.is_ipv6_first() { ("IPv6", "IPv4") } else { ("IPv4", "IPv6") };
-    if desired["spec"]["ipFamilies"].is_null() && live["spec"]["ipFamilies"][0] == other && we_own(live, &["spec", "ipFamilies"]) {
+    let (primary, other) = if installation.is_ipv6_first() {
+        ("IPv6", "IPv4")
+    } else {
+        ("IPv4", "IPv6")
+    };
+    if desired["spec"]["ipFamilies"].is_null()
+        && live["spec"]["ipFamilies"][0] == other
+        && we_own(live, &["spec", "ipFamilies"])
+    {
         set(desired, &["spec", "ipFamilies"], json!([primary]));
     }
 }
@@ -149,6 +190,8 @@ pub fn spell_out_family(desired: &mut Value, live: &Value, installation: &Instal
 pub fn is_refusal_to_change(error: &Error) -> bool {
     error.code() == 422
         && error.causes().any(|(field, message)| {
-            message.contains("field is immutable") || message.contains("may not change once set") || field == "spec.clusterIPs[0]"
+            message.contains("field is immutable")
+                || message.contains("may not change once set")
+                || field == "spec.clusterIPs[0]"
         })
 }

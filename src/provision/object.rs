@@ -51,7 +51,10 @@ impl Pass<'_> {
                 Step::Borrow => return Ok((None, None)),
                 Step::Clash => {
                     let whose = plan::describe_clash(self.installation, &blueprint.id, &old);
-                    return Err(Failure::Blocked(Problem::new("NameClash", format!("{kind} {key} exists and {whose}"))));
+                    return Err(Failure::Blocked(Problem::new(
+                        "NameClash",
+                        format!("{kind} {key} exists and {whose}"),
+                    )));
                 }
                 Step::Wait(finalizers) => {
                     return Err(Failure::Blocked(Problem::new(
@@ -64,13 +67,21 @@ impl Pass<'_> {
                     return Ok((Some(old), plan.held));
                 }
                 Step::Create => self.create(blueprint, desired, &plan).await.map(Some),
-                Step::Recreate(changes) => self.recreate(blueprint, desired, &plan, &old, &plan::describe(changes)).await,
+                Step::Recreate(changes) => {
+                    self.recreate(blueprint, desired, &plan, &old, &plan::describe(changes))
+                        .await
+                }
                 Step::Apply(_) if !has_claimed && fields::is_inherited(&old) => {
-                    let claimed = self.client.patch(*kind, key, &fields::claim(&old), Mode::Write).await?;
+                    let claimed = self
+                        .client
+                        .patch(*kind, key, &fields::claim(&old), Mode::Write)
+                        .await?;
                     has_claimed = true;
                     let plan = self::plan(&self.context(blueprint), desired, Some(&claimed));
                     match plan.step {
-                        Step::Keep | Step::Apply(_) => self.apply(desired, &plan, &claimed).await.map(Some),
+                        Step::Keep | Step::Apply(_) => {
+                            self.apply(desired, &plan, &claimed).await.map(Some)
+                        }
                         _ => Ok(Some(claimed)),
                     }
                 }
@@ -83,7 +94,11 @@ impl Pass<'_> {
                             && is_heal(&plan, &old) =>
                     {
                         has_claimed = true;
-                        self.client.patch(*kind, key, &fields::claim(&old), Mode::Write).await.map(Some).map_err(Failure::from)
+                        self.client
+                            .patch(*kind, key, &fields::claim(&old), Mode::Write)
+                            .await
+                            .map(Some)
+                            .map_err(Failure::from)
                     }
                     result => result.map(Some),
                 },
@@ -91,14 +106,23 @@ impl Pass<'_> {
             live = match result {
                 Ok(Some(written)) => Some(written),
                 Ok(None) => self.client.get(*kind, key).await?,
-                Err(Failure::Api(error)) if error.code() == 409 => self.client.get(*kind, key).await?,
+                Err(Failure::Api(error)) if error.code() == 409 => {
+                    self.client.get(*kind, key).await?
+                }
                 Err(failure) => return Err(failure),
             };
         }
-        Err(Failure::Blocked(Problem::new("WriteFailed", format!("{kind} {key} keeps changing under us"))))
+        Err(Failure::Blocked(Problem::new(
+            "WriteFailed",
+            format!("{kind} {key} keeps changing under us"),
+        )))
     }
 
-    async fn read(&mut self, blueprint: &Blueprint, desired: &Desired) -> Result<Option<Value>, Failure> {
+    async fn read(
+        &mut self,
+        blueprint: &Blueprint,
+        desired: &Desired,
+    ) -> Result<Option<Value>, Failure> {
         let Desired { kind, key, .. } = desired;
         let looks_absent = self.watched(*kind, key).is_none() && !desired.may_borrow;
         // A create cannot overwrite, so a first one needs no read; a clash is not probed with writes again.
@@ -109,7 +133,8 @@ impl Pass<'_> {
             return Ok(self.client.get(*kind, key).await?);
         }
         // A create will need both, and a heal should not wait for one after the other.
-        let (live, gateway) = tokio::join!(self.client.get(*kind, key), self.confirm_gateway(blueprint));
+        let (live, gateway) =
+            tokio::join!(self.client.get(*kind, key), self.confirm_gateway(blueprint));
         self.is_wanted = gateway.is_ok();
         Ok(live?)
     }
@@ -124,11 +149,20 @@ impl Pass<'_> {
         }
     }
 
-    async fn apply(&mut self, desired: &Desired, plan: &Plan, live: &Value) -> Result<Value, Failure> {
+    async fn apply(
+        &mut self,
+        desired: &Desired,
+        plan: &Plan,
+        live: &Value,
+    ) -> Result<Value, Failure> {
         let Desired { kind, key, .. } = desired;
-        let stored = self.client.apply(*kind, &guarded(&plan.object, live), Mode::Write).await?;
+        let stored = self
+            .client
+            .apply(*kind, &guarded(&plan.object, live), Mode::Write)
+            .await?;
         self.remember(desired, plan, &stored);
-        self.record.claim(*kind, key, uid(&stored)).admitted = plan::admitted(&plan.object, &stored);
+        self.record.claim(*kind, key, uid(&stored)).admitted =
+            plan::admitted(&plan.object, &stored);
         match &plan.step {
             _ if stored["metadata"]["resourceVersion"] == live["metadata"]["resourceVersion"] => {}
             Step::Apply(paths) if is_heal(plan, live) && !paths.is_empty() => {
@@ -136,7 +170,10 @@ impl Pass<'_> {
                 self.announce(
                     *kind,
                     Cause::Edited,
-                    format!("{kind} {key} was edited; restored {}{more}", paths[..paths.len().min(5)].join(", ")),
+                    format!(
+                        "{kind} {key} was edited; restored {}{more}",
+                        paths[..paths.len().min(5)].join(", ")
+                    ),
                 );
             }
             _ => tracing::info!(proxy = %self.record.proxy, "updated {kind} {key}"),
@@ -144,7 +181,12 @@ impl Pass<'_> {
         Ok(stored)
     }
 
-    async fn create(&mut self, blueprint: &Blueprint, desired: &Desired, plan: &Plan) -> Result<Value, Failure> {
+    async fn create(
+        &mut self,
+        blueprint: &Blueprint,
+        desired: &Desired,
+        plan: &Plan,
+    ) -> Result<Value, Failure> {
         let Desired { kind, key, .. } = desired;
         if !self.is_wanted {
             self.confirm_gateway(blueprint).await?;
@@ -153,22 +195,44 @@ impl Pass<'_> {
         let entry = self.record.entry(*kind, key).cloned();
         let replacing = entry.as_ref().and_then(|entry| entry.replacing.clone());
         let mut object = plan.object.clone();
-        plan::carry(&mut object, replacing.iter().flat_map(|replacing| replacing.carried.clone()));
+        plan::carry(
+            &mut object,
+            replacing
+                .iter()
+                .flat_map(|replacing| replacing.carried.clone()),
+        );
         let (stored, note) = match kind {
-            Kind::Deployment | Kind::DaemonSet => self.create_workload(blueprint, *kind, object, entry.is_some()).await?,
-            Kind::Service => self.create_service(blueprint, object, replacing.is_some()).await?,
+            Kind::Deployment | Kind::DaemonSet => {
+                self.create_workload(blueprint, *kind, object, entry.is_some())
+                    .await?
+            }
+            Kind::Service => {
+                self.create_service(blueprint, object, replacing.is_some())
+                    .await?
+            }
             _ => (self.create_only(*kind, object).await?, ""),
         };
         self.remember(desired, plan, &stored);
         let new = self.record.claim(*kind, key, uid(&stored));
-        new.admitted = plan::admitted(&plan.object, &stored)
-            .filter(|_| annotation(&stored, keys::DESIRED_HASH) == annotation(&plan.object, keys::DESIRED_HASH));
-        new.unreachable = (!immutable::changes(*kind, &plan.object, &stored).is_empty()).then(|| immutable::hash(*kind, &plan.object));
+        new.admitted = plan::admitted(&plan.object, &stored).filter(|_| {
+            annotation(&stored, keys::DESIRED_HASH) == annotation(&plan.object, keys::DESIRED_HASH)
+        });
+        new.unreachable = (!immutable::changes(*kind, &plan.object, &stored).is_empty())
+            .then(|| immutable::hash(*kind, &plan.object));
         match (entry, replacing) {
-            (_, Some(replacing)) => {
-                self.announce(*kind, Cause::Immutable, format!("recreated {kind} {key} to change {}{note}", replacing.changes))
-            }
-            (Some(_), None) => self.announce(*kind, Cause::Deleted, format!("{kind} {key} was deleted; created it again{note}")),
+            (_, Some(replacing)) => self.announce(
+                *kind,
+                Cause::Immutable,
+                format!(
+                    "recreated {kind} {key} to change {}{note}",
+                    replacing.changes
+                ),
+            ),
+            (Some(_), None) => self.announce(
+                *kind,
+                Cause::Deleted,
+                format!("{kind} {key} was deleted; created it again{note}"),
+            ),
             (None, None) => tracing::info!(proxy = %self.record.proxy, "created {kind} {key}"),
         }
         Ok(stored)
@@ -189,11 +253,15 @@ impl Pass<'_> {
     ) -> Result<(Value, &'static str), Failure> {
         self.ask_for_last_address(blueprint, &mut service);
         let mut note = match text(&service, &["spec", "type"]) {
-            "LoadBalancer" if address::is_asking(&service) => "; it asks for the address that it had",
+            "LoadBalancer" if address::is_asking(&service) => {
+                "; it asks for the address that it had"
+            }
             "LoadBalancer" => "; its load balancer's address may change",
             _ => "",
         };
-        let Some(allocations) = &self.record.allocations else { return Ok((self.create_only(Kind::Service, service).await?, note)) };
+        let Some(allocations) = &self.record.allocations else {
+            return Ok((self.create_only(Kind::Service, service).await?, note));
+        };
         allocations.carry_into(&mut service);
         let started = tokio::time::Instant::now();
         loop {
@@ -237,20 +305,36 @@ impl Pass<'_> {
         self.confirm_permission(blueprint).await?;
         let entry = self.record.claim(*kind, key, uid(live));
         entry.autoscaled = plan.autoscaled;
-        entry.replacing = Some(Box::new(Replacing { changes: changes.into(), carried: plan::foreign_values(live) }));
+        entry.replacing = Some(Box::new(Replacing {
+            changes: changes.into(),
+            carried: plan::foreign_values(live),
+        }));
         if *kind == Kind::Service {
-            self.record.allocations = Some(Box::new(Allocations::of(live).in_families_of(&plan.object)));
+            self.record.allocations =
+                Some(Box::new(Allocations::of(live).in_families_of(&plan.object)));
         }
         self.save().await?;
         if kind.is_workload() {
-            self.prepare_children(blueprint, *kind, &plan.object, live).await?;
+            self.prepare_children(blueprint, *kind, &plan.object, live)
+                .await?;
         }
-        self.client.delete(*kind, key, uid(live), kind.is_workload()).await?;
+        self.client
+            .delete(*kind, key, uid(live), kind.is_workload())
+            .await?;
         Ok(None)
     }
 
-    async fn is_accepted_in_place(&self, kind: Kind, plan: &Plan, live: &Value) -> client::Result<bool> {
-        match self.client.apply(kind, &guarded(&plan.object, live), Mode::DryRun).await {
+    async fn is_accepted_in_place(
+        &self,
+        kind: Kind,
+        plan: &Plan,
+        live: &Value,
+    ) -> client::Result<bool> {
+        match self
+            .client
+            .apply(kind, &guarded(&plan.object, live), Mode::DryRun)
+            .await
+        {
             Ok(result) => Ok(immutable::changes(kind, &plan.object, &result).is_empty()),
             Err(error) if immutable::is_refusal_to_change(&error) => Ok(false),
             Err(error) => Err(error),
@@ -258,7 +342,12 @@ impl Pass<'_> {
     }
 
     /// A dry-run create under the taken name gets as far as AlreadyExists only if the object is valid.
-    async fn validate_replacement(&self, kind: Kind, plan: &Plan, live: &Value) -> Result<(), Failure> {
+    async fn validate_replacement(
+        &self,
+        kind: Kind,
+        plan: &Plan,
+        live: &Value,
+    ) -> Result<(), Failure> {
         let mut probe = plan.object.clone();
         if kind == Kind::Service {
             // The live Service's own would be "already allocated", which hides any later error.
@@ -267,12 +356,20 @@ impl Pass<'_> {
             // A dry run does not try to allocate an address.
             let ip = text(&probe, &["spec", "clusterIP"]);
             if ip.parse::<std::net::IpAddr>().is_ok() && self.is_cluster_ip_taken(ip).await? {
-                let message = format!("Service {}: spec.clusterIP: another Service has {ip}", ObjectKey::of(live));
+                let message = format!(
+                    "Service {}: spec.clusterIP: another Service has {ip}",
+                    ObjectKey::of(live)
+                );
                 return Err(Failure::Blocked(Problem::new("WriteFailed", message)));
             }
         }
         match self.client.create(kind, &probe, Mode::DryRun).await {
-            Err(error) if error.code() == 409 || (error.code() == 403 && quota::fits_without(live, &error.to_string())) => Ok(()),
+            Err(error)
+                if error.code() == 409
+                    || (error.code() == 403 && quota::fits_without(live, &error.to_string())) =>
+            {
+                Ok(())
+            }
             result => Ok(result.map(drop)?),
         }
     }
@@ -284,7 +381,12 @@ impl Pass<'_> {
             let mut next = None;
             loop {
                 let page = self.client.page(&services, next).await?;
-                if page.objects.iter().flat_map(|service| items(&service["spec"]["clusterIPs"])).any(|held| held == ip) {
+                if page
+                    .objects
+                    .iter()
+                    .flat_map(|service| items(&service["spec"]["clusterIPs"]))
+                    .any(|held| held == ip)
+                {
                     return Ok(true);
                 }
                 next = page.next;
@@ -297,22 +399,40 @@ impl Pass<'_> {
     }
 
     /// Asks the API server whether it would take new settings, before they replace the accepted ones.
-    pub(super) async fn vet(&self, job: &Job, blueprint: &Blueprint, candidate: &Settings) -> Result<(), Failure> {
+    pub(super) async fn vet(
+        &self,
+        job: &Job,
+        blueprint: &Blueprint,
+        candidate: &Settings,
+    ) -> Result<(), Failure> {
         let before = match &self.record.settings {
-            Some(accepted) => self.render(job, blueprint, accepted).map(|rendered| rendered.objects).unwrap_or_default(),
+            Some(accepted) => self
+                .render(job, blueprint, accepted)
+                .map(|rendered| rendered.objects)
+                .unwrap_or_default(),
             None if self.record.adopted_as.is_some() => Vec::new(),
             // A new proxy has nothing to lose, and its real writes will say what is wrong.
             None => return Ok(()),
         };
-        for desired in self.render(job, blueprint, candidate)?.objects.iter().filter(|desired| !before.contains(desired)) {
+        for desired in self
+            .render(job, blueprint, candidate)?
+            .objects
+            .iter()
+            .filter(|desired| !before.contains(desired))
+        {
             let Desired { kind, key, .. } = desired;
             let live = self.client.get(*kind, key).await?;
             let plan = plan(&self.context(blueprint), desired, live.as_ref());
             let result = match (&plan.step, &live) {
-                (Step::Recreate(_), Some(live)) => self.validate_replacement(*kind, &plan, live).await,
-                (Step::Create | Step::Apply(_), _) => {
-                    self.client.apply(*kind, &plan.object, Mode::DryRun).await.map(drop).map_err(Failure::from)
+                (Step::Recreate(_), Some(live)) => {
+                    self.validate_replacement(*kind, &plan, live).await
                 }
+                (Step::Create | Step::Apply(_), _) => self
+                    .client
+                    .apply(*kind, &plan.object, Mode::DryRun)
+                    .await
+                    .map(drop)
+                    .map_err(Failure::from),
                 _ => Ok(()),
             };
             let refusal = match result {
@@ -331,7 +451,8 @@ impl Pass<'_> {
 
 /// Whether the live object was made from what we want now, so that any difference is someone's edit.
 fn is_heal(plan: &Plan, live: &Value) -> bool {
-    [annotation(&plan.object, keys::DESIRED_HASH), ""].contains(&annotation(live, keys::DESIRED_HASH))
+    [annotation(&plan.object, keys::DESIRED_HASH), ""]
+        .contains(&annotation(live, keys::DESIRED_HASH))
 }
 
 /// Makes an apply fail if the object has been replaced, or if a count that we only repeat has moved.
@@ -339,7 +460,11 @@ fn guarded(object: &Value, live: &Value) -> Value {
     let mut object = object.clone();
     set(&mut object, &["metadata", "uid"], uid(live));
     if object["spec"]["replicas"].is_number() {
-        set(&mut object, &["metadata", "resourceVersion"], live["metadata"]["resourceVersion"].clone());
+        set(
+            &mut object,
+            &["metadata", "resourceVersion"],
+            live["metadata"]["resourceVersion"].clone(),
+        );
     }
     object
 }

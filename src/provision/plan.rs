@@ -53,15 +53,24 @@ pub struct Plan {
 
 impl Context<'_> {
     pub fn policy(&self) -> Recreate {
-        self.record.policy(self.installation, self.blueprint.recreate)
+        self.record
+            .policy(self.installation, self.blueprint.recreate)
     }
 
     /// Why a Service that is no longer wanted, such as one under an earlier name, has to stay.
     pub fn holds_removal(&self, service: &ObjectKey) -> Option<Problem> {
         let policy = self.policy();
         (policy != Recreate::Always).then(|| {
-            let what = format!("Service {service}: metadata.name or metadata.namespace cannot change in place");
-            Problem::new("RecreateHeld", format!("{what}, and {} is {policy:?}; both Services serve meanwhile", keys::RECREATE))
+            let what = format!(
+                "Service {service}: metadata.name or metadata.namespace cannot change in place"
+            );
+            Problem::new(
+                "RecreateHeld",
+                format!(
+                    "{what}, and {} is {policy:?}; both Services serve meanwhile",
+                    keys::RECREATE
+                ),
+            )
         })
     }
 }
@@ -79,17 +88,35 @@ pub fn plan(context: &Context, desired: &Desired, live: Option<&Value>) -> Plan 
         if autoscaled {
             remove(&mut object, REPLICAS);
         }
-        Plan { step, object, held, autoscaled }
+        Plan {
+            step,
+            object,
+            held,
+            autoscaled,
+        }
     };
 
-    let Some(live) = live else { return finish(Step::Create, object, None) };
+    let Some(live) = live else {
+        return finish(Step::Create, object, None);
+    };
     let is_ours = context.record.proves(context.installation, live);
     if live["metadata"]["deletionTimestamp"].is_string() {
-        let finalizers: Vec<_> = items(&live["metadata"]["finalizers"]).iter().filter_map(Value::as_str).collect();
+        let finalizers: Vec<_> = items(&live["metadata"]["finalizers"])
+            .iter()
+            .filter_map(Value::as_str)
+            .collect();
         return finish(Step::Wait(finalizers.join(", ")), object, None);
     }
     if !is_ours {
-        return finish(if desired.may_borrow { Step::Borrow } else { Step::Clash }, object, None);
+        return finish(
+            if desired.may_borrow {
+                Step::Borrow
+            } else {
+                Step::Clash
+            },
+            object,
+            None,
+        );
     }
 
     immutable::spell_out_family(&mut object, live, context.installation);
@@ -100,12 +127,22 @@ pub fn plan(context: &Context, desired: &Desired, live: Option<&Value>) -> Plan 
         let policy = context.policy();
         if entry.is_some_and(|entry| entry.unreachable == Some(immutable::hash(kind, &object))) {
             // A selector that admission only added to is as wanted.
-            let only_added_to = changes.iter().all(|change| change.to.is_object() && drift::between(&change.to, &change.from).is_empty());
+            let only_added_to = changes.iter().all(|change| {
+                change.to.is_object() && drift::between(&change.to, &change.from).is_empty()
+            });
             held = (!only_added_to).then(|| {
                 Problem::new("RecreateFailed", format!("{what}: creating it anew did not give this value, so that is not tried again"))
             });
-        } else if policy == Recreate::Never || (policy == Recreate::Workloads && kind == Kind::Service) {
-            held = Some(Problem::new("RecreateHeld", format!("{what} cannot change in place, and {} is {policy:?}", keys::RECREATE)));
+        } else if policy == Recreate::Never
+            || (policy == Recreate::Workloads && kind == Kind::Service)
+        {
+            held = Some(Problem::new(
+                "RecreateHeld",
+                format!(
+                    "{what} cannot change in place, and {} is {policy:?}",
+                    keys::RECREATE
+                ),
+            ));
         } else {
             return finish(Step::Recreate(changes), object, None);
         }
@@ -118,7 +155,13 @@ pub fn plan(context: &Context, desired: &Desired, live: Option<&Value>) -> Plan 
     let drift = drift::between(&plan.object, live);
     let is_admitted = || entry.is_some_and(|entry| entry.admitted == admitted(&plan.object, live));
     if fields::is_inherited(live) || (!drift.is_empty() && !is_admitted()) {
-        plan.step = Step::Apply(drift.into_iter().map(|(path, _)| path).filter(|path| !path.contains(keys::PREFIX)).collect());
+        plan.step = Step::Apply(
+            drift
+                .into_iter()
+                .map(|(path, _)| path)
+                .filter(|path| !path.contains(keys::PREFIX))
+                .collect(),
+        );
     }
     plan
 }
@@ -128,11 +171,18 @@ pub fn describe_clash(installation: &Installation, id: &ProxyId, live: &Value) -
     const RENAME: &str = "give this one another name in its EnvoyProxy";
     let made_by = annotation(live, keys::INSTALLATION);
     match ProxyId::of(live) {
-        Some(other) if other != *id && made_by == installation.id() => format!("belongs to proxy {other}; {RENAME}"),
-        Some(_) if !made_by.is_empty() && made_by != installation.id() => {
-            format!("belongs to the Gatewright installation {made_by}; install under that namespace and name, or {RENAME}")
+        Some(other) if other != *id && made_by == installation.id() => {
+            format!("belongs to proxy {other}; {RENAME}")
         }
-        Some(_) if live["metadata"]["labels"][keys::MANAGED_BY] == "envoy-gateway" && made_by.is_empty() => {
+        Some(_) if !made_by.is_empty() && made_by != installation.id() => {
+            format!(
+                "belongs to the Gatewright installation {made_by}; install under that namespace and name, or {RENAME}"
+            )
+        }
+        Some(_)
+            if live["metadata"]["labels"][keys::MANAGED_BY] == "envoy-gateway"
+                && made_by.is_empty() =>
+        {
             "is Envoy Gateway's; the installer can adopt it with takeOverFrom".into()
         }
         _ => "is not Gatewright's; rename or remove it".into(),
@@ -140,19 +190,36 @@ pub fn describe_clash(installation: &Installation, id: &ProxyId, live: &Value) -
 }
 
 pub fn describe(changes: &[Change]) -> String {
-    changes.iter().map(Change::to_string).collect::<Vec<_>>().join(", ")
+    changes
+        .iter()
+        .map(Change::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// A digest of how the stored object differs from the one that we sent, if it does.
 pub fn admitted(sent: &Value, stored: &Value) -> Option<String> {
     let drift = drift::between(sent, stored);
-    (!drift.is_empty()).then(|| digest(format!("{}{}", annotation(sent, keys::DESIRED_HASH), json!(drift)), 16))
+    (!drift.is_empty()).then(|| {
+        digest(
+            format!("{}{}", annotation(sent, keys::DESIRED_HASH), json!(drift)),
+            16,
+        )
+    })
 }
 
 /// The desired hash makes a field that we drop show as drift.
 fn stamp(kind: Kind, object: &mut Value) {
-    let template = kind.is_workload().then(|| (keys::TEMPLATE_HASH, digest(object["spec"]["template"].to_string(), 16)));
-    let hashes = [(keys::DESIRED_HASH, digest(object.to_string(), 16)), (keys::IMMUTABLE_HASH, immutable::hash(kind, object))];
+    let template = kind.is_workload().then(|| {
+        (
+            keys::TEMPLATE_HASH,
+            digest(object["spec"]["template"].to_string(), 16),
+        )
+    });
+    let hashes = [
+        (keys::DESIRED_HASH, digest(object.to_string(), 16)),
+        (keys::IMMUTABLE_HASH, immutable::hash(kind, object)),
+    ];
     for (key, hash) in hashes.into_iter().chain(template) {
         set(object, &["metadata", "annotations", key], hash);
     }
@@ -163,10 +230,14 @@ fn borrowed(path: &[String]) -> Vec<&str> {
 }
 
 fn carried_paths(live: &Value) -> Vec<Vec<String>> {
-    let paths: Vec<Vec<String>> = serde_json::from_str(annotation(live, keys::CARRIED)).unwrap_or_default();
+    let paths: Vec<Vec<String>> =
+        serde_json::from_str(annotation(live, keys::CARRIED)).unwrap_or_default();
     paths
         .into_iter()
-        .filter(|path| path.split_last().is_some_and(|(_, parents)| FOREIGN_PLACES.contains(&&borrowed(parents)[..])))
+        .filter(|path| {
+            path.split_last()
+                .is_some_and(|(_, parents)| FOREIGN_PLACES.contains(&&borrowed(parents)[..]))
+        })
         .collect()
 }
 
@@ -181,12 +252,21 @@ pub fn carry(object: &mut Value, values: impl IntoIterator<Item = (Vec<String>, 
         }
     }
     if !paths.is_empty() {
-        set(object, &["metadata", "annotations", keys::CARRIED], json!(paths).to_string());
+        set(
+            object,
+            &["metadata", "annotations", keys::CARRIED],
+            json!(paths).to_string(),
+        );
     }
 }
 
 fn keep_carried(object: &mut Value, live: &Value) {
-    carry(object, carried_paths(live).into_iter().map(|path| (path.clone(), get(live, &borrowed(&path)).clone())));
+    carry(
+        object,
+        carried_paths(live)
+            .into_iter()
+            .map(|path| (path.clone(), get(live, &borrowed(&path)).clone())),
+    );
     // Dropping a count that only we own would reset it to 1.
     if get(object, REPLICAS).is_null() && fields::we_own(live, REPLICAS) {
         set(object, REPLICAS, get(live, REPLICAS).clone());
@@ -201,7 +281,11 @@ const FOREIGN_PLACES: [&[&str]; 4] = [
 ];
 
 /// The labels and annotations under `root` that `is_foreign` picks, leaving out bookkeeping.
-pub fn metadata_values(object: &Value, root: &str, is_foreign: impl Fn(&[&str]) -> bool) -> Vec<(Vec<String>, Value)> {
+pub fn metadata_values(
+    object: &Value,
+    root: &str,
+    is_foreign: impl Fn(&[&str]) -> bool,
+) -> Vec<(Vec<String>, Value)> {
     const BOOKKEEPING: [&str; 6] = [
         keys::PREFIX,
         keys::OWNING_PREFIX,
@@ -215,8 +299,12 @@ pub fn metadata_values(object: &Value, root: &str, is_foreign: impl Fn(&[&str]) 
         for (key, value) in get(object, place).as_object().into_iter().flatten() {
             let path = [place, &[key.as_str()]].concat();
             // In an edited copy, a label of the selector is the edit that is being undone.
-            let selects = place.last() == Some(&"labels") && !object["spec"]["selector"]["matchLabels"][key].is_null();
-            if !selects && !BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix)) && is_foreign(&path) {
+            let selects = place.last() == Some(&"labels")
+                && !object["spec"]["selector"]["matchLabels"][key].is_null();
+            if !selects
+                && !BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix))
+                && is_foreign(&path)
+            {
                 values.push((path.into_iter().map(str::to_owned).collect(), value.clone()));
             }
         }
@@ -227,6 +315,12 @@ pub fn metadata_values(object: &Value, root: &str, is_foreign: impl Fn(&[&str]) 
 /// What other writers added to the live object's labels and annotations, and to its pods'.
 pub fn foreign_values(live: &Value) -> Vec<(Vec<String>, Value)> {
     let carried = carried_paths(live);
-    let is_foreign = |path: &[&str]| !fields::we_own(live, path) || carried.iter().any(|carried| borrowed(carried) == path);
-    [metadata_values(live, "metadata", is_foreign), metadata_values(live, "spec", is_foreign)].concat()
+    let is_foreign = |path: &[&str]| {
+        !fields::we_own(live, path) || carried.iter().any(|carried| borrowed(carried) == path)
+    };
+    [
+        metadata_values(live, "metadata", is_foreign),
+        metadata_values(live, "spec", is_foreign),
+    ]
+    .concat()
 }

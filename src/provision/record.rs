@@ -115,7 +115,16 @@ pub enum RecordError {
 
 impl Entry {
     pub fn new(kind: Kind, key: ObjectKey, uid: &str) -> Self {
-        Self { kind, key, uid: uid.into(), admitted: None, unreachable: None, declared_replicas: None, autoscaled: false, replacing: None }
+        Self {
+            kind,
+            key,
+            uid: uid.into(),
+            admitted: None,
+            unreachable: None,
+            declared_replicas: None,
+            autoscaled: false,
+            replacing: None,
+        }
     }
 }
 
@@ -142,7 +151,14 @@ impl Record {
     }
 
     pub fn key(installation: &Installation, proxy: &ProxyId) -> ObjectKey {
-        ObjectKey::new(&installation.namespace, &format!("{}-record-{}", installation.name, digest(proxy.to_string(), 20)))
+        ObjectKey::new(
+            &installation.namespace,
+            &format!(
+                "{}-record-{}",
+                installation.name,
+                digest(proxy.to_string(), 20)
+            ),
+        )
     }
 
     pub fn label_selector(installation: &Installation) -> String {
@@ -150,11 +166,15 @@ impl Record {
     }
 
     /// `settings` turns the stored parameters into settings.
-    pub fn decode(config_map: &Value, settings: impl FnOnce(&Value) -> Result<Arc<Settings>, String>) -> Result<Self, RecordError> {
+    pub fn decode(
+        config_map: &Value,
+        settings: impl FnOnce(&Value) -> Result<Arc<Settings>, String>,
+    ) -> Result<Self, RecordError> {
         let part = |key| serde_json::from_str::<Value>(text(config_map, &["data", key])).ok();
         let body = part("record.json").ok_or(RecordError::Damaged)?;
         if body["version"].as_u64() > Some(VERSION) {
-            return Err(ProxyId::deserialize(&body["proxy"]).map_or(RecordError::Damaged, RecordError::Newer));
+            return Err(ProxyId::deserialize(&body["proxy"])
+                .map_or(RecordError::Damaged, RecordError::Newer));
         }
         let mut record = Self::deserialize(&body).map_err(|_| RecordError::Damaged)?;
         record.objects.shrink_to_fit();
@@ -164,12 +184,20 @@ impl Record {
     }
 
     pub fn mark_stored(&mut self, config_map: &Value) {
-        self.stored = Some((uid(config_map).into(), text(config_map, &["metadata", "resourceVersion"]).parse().unwrap_or_default()));
+        self.stored = Some((
+            uid(config_map).into(),
+            text(config_map, &["metadata", "resourceVersion"])
+                .parse()
+                .unwrap_or_default(),
+        ));
     }
 
     pub fn encode(&self, installation: &Installation) -> Value {
         let key = Self::key(installation, &self.proxy);
-        let parameters = self.settings.as_ref().map_or("", |settings| &settings.source);
+        let parameters = self
+            .settings
+            .as_ref()
+            .map_or("", |settings| &settings.source);
         json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
@@ -192,13 +220,22 @@ impl Record {
     /// What may be recreated, given what a Gateway's annotation asks for.
     pub fn policy(&self, installation: &Installation, asked: Option<Recreate>) -> Recreate {
         // A taken-over load balancer's address is in DNS already.
-        let ceiling = if self.adopted_as.is_some() { Recreate::Workloads } else { Recreate::Always };
+        let ceiling = if self.adopted_as.is_some() {
+            Recreate::Workloads
+        } else {
+            Recreate::Always
+        };
         asked.unwrap_or(installation.recreate.min(ceiling))
     }
 
     /// A new Gateway under an old name inherits the objects, but not the parameters. The exception asks for
     /// the very ones that Envoy rejected: it is the old one restored, and has nothing else that works.
-    pub(super) fn pass_to(&mut self, installation: &Installation, owner: &str, candidate: Option<&Settings>) {
+    pub(super) fn pass_to(
+        &mut self,
+        installation: &Installation,
+        owner: &str,
+        candidate: Option<&Settings>,
+    ) {
         if self.owner == owner {
             return;
         }
@@ -213,7 +250,11 @@ impl Record {
     /// Enters the objects that a backup has brought back, and what they know that a lost record does not.
     /// Only those in the proxy's own `namespace` count: anyone can put the marks on an object elsewhere.
     pub(crate) fn reclaim(&mut self, namespace: &str, observed: &[Arc<Observed>]) {
-        let at_home: Vec<_> = observed.iter().filter(|object| *object.key.namespace == *namespace).cloned().collect();
+        let at_home: Vec<_> = observed
+            .iter()
+            .filter(|object| *object.key.namespace == *namespace)
+            .cloned()
+            .collect();
         self.recover(&at_home);
         for object in at_home {
             if object.is_restored(&self.owner) {
@@ -225,24 +266,35 @@ impl Record {
     /// Takes from the live objects what a lost record knew and nothing else can tell.
     pub fn recover(&mut self, observed: &[Arc<Observed>]) {
         if self.objects.is_empty() && self.adopted_as.is_none() {
-            let ours =
-                observed.iter().filter(|object| object.marked_for.as_deref() == Some(&self.owner) || object.is_restored(&self.owner));
+            let ours = observed.iter().filter(|object| {
+                object.marked_for.as_deref() == Some(&self.owner) || object.is_restored(&self.owner)
+            });
             // A takeover gives one of two names. Any other is forged.
-            let is_possible = |name: &&str| *name == self.proxy.name() || *name == self.proxy.hashed_name();
-            self.adopted_as = ours.filter_map(|object| object.adopted_as.as_deref()).find(is_possible).map(str::to_owned);
+            let is_possible =
+                |name: &&str| *name == self.proxy.name() || *name == self.proxy.hashed_name();
+            self.adopted_as = ours
+                .filter_map(|object| object.adopted_as.as_deref())
+                .find(is_possible)
+                .map(str::to_owned);
         }
     }
 
     pub fn entry(&self, kind: Kind, key: &ObjectKey) -> Option<&Entry> {
-        self.objects.iter().find(|entry| entry.kind == kind && entry.key == *key)
+        self.objects
+            .iter()
+            .find(|entry| entry.kind == kind && entry.key == *key)
     }
 
     /// Notes that the object with this UID is ours.
     pub fn claim(&mut self, kind: Kind, key: &ObjectKey, uid: &str) -> &mut Entry {
-        let index = self.objects.iter().position(|entry| entry.kind == kind && entry.key == *key).unwrap_or_else(|| {
-            self.objects.push(Entry::new(kind, key.clone(), uid));
-            self.objects.len() - 1
-        });
+        let index = self
+            .objects
+            .iter()
+            .position(|entry| entry.kind == kind && entry.key == *key)
+            .unwrap_or_else(|| {
+                self.objects.push(Entry::new(kind, key.clone(), uid));
+                self.objects.len() - 1
+            });
         let entry = &mut self.objects[index];
         uid.clone_into(&mut entry.uid);
         entry
@@ -260,6 +312,7 @@ impl Record {
     /// A matching name proves nothing.
     pub fn proves(&self, installation: &Installation, object: &Value) -> bool {
         self.holds(uid(object))
-            || (annotation(object, keys::INSTALLATION) == installation.id() && annotation(object, keys::OWNER) == self.owner)
+            || (annotation(object, keys::INSTALLATION) == installation.id()
+                && annotation(object, keys::OWNER) == self.owner)
     }
 }

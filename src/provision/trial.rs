@@ -54,11 +54,16 @@ pub enum Acceptance {
 
 /// Another default image may take what this one does not.
 fn digest_of(installation: &Installation, settings: &Settings) -> String {
-    digest(format!("{} {}", installation.proxy_image, settings.source), 16)
+    digest(
+        format!("{} {}", installation.proxy_image, settings.source),
+        16,
+    )
 }
 
 fn rejections(answers: &[Answer]) -> impl Iterator<Item = &str> {
-    answers.iter().filter_map(|answer| answer.rejection.as_deref())
+    answers
+        .iter()
+        .filter_map(|answer| answer.rejection.as_deref())
 }
 
 impl Record {
@@ -71,14 +76,20 @@ impl Record {
         self.trial.is_some() || self.rejected.is_some()
     }
 
-    pub(super) fn rejection_of(&self, installation: &Installation, candidate: &Settings) -> Option<&str> {
+    pub(super) fn rejection_of(
+        &self,
+        installation: &Installation,
+        candidate: &Settings,
+    ) -> Option<&str> {
         let rejected = self.rejected.as_ref()?;
         (rejected.digest == digest_of(installation, candidate)).then_some(&rejected.reason)
     }
 
     fn fallback(&self, installation: &Installation) -> Option<Arc<Settings>> {
         let spec = serde_json::from_str(self.trial.as_ref()?.fallback.as_ref()?).ok()?;
-        Settings::for_installation(&spec, installation).ok().map(Arc::new)
+        Settings::for_installation(&spec, installation)
+            .ok()
+            .map(Arc::new)
     }
 
     /// `answers` are about the settings in force until now.
@@ -88,7 +99,13 @@ impl Record {
             let mut earlier_rejections: Vec<_> = rejections(answers).map(str::to_owned).collect();
             earlier_rejections.sort();
             earlier_rejections.dedup();
-            Box::new(Trial { fallback: self.settings.as_ref().map(|settings| settings.source.clone()), earlier_rejections })
+            Box::new(Trial {
+                fallback: self
+                    .settings
+                    .as_ref()
+                    .map(|settings| settings.source.clone()),
+                earlier_rejections,
+            })
         });
         let is_undone = trial.fallback.as_ref() == Some(&candidate.source);
         self.trial = if is_undone { None } else { Some(trial) };
@@ -97,8 +114,13 @@ impl Record {
 
     /// Does nothing if there is nothing to fall back on.
     fn fall_back(&mut self, installation: &Installation, reason: &str) {
-        let (Some(fallback), Some(tried)) = (self.fallback(installation), &self.settings) else { return };
-        self.rejected = Some(Box::new(Rejected { digest: digest_of(installation, tried), reason: reason.into() }));
+        let (Some(fallback), Some(tried)) = (self.fallback(installation), &self.settings) else {
+            return;
+        };
+        self.rejected = Some(Box::new(Rejected {
+            digest: digest_of(installation, tried),
+            reason: reason.into(),
+        }));
         self.settings = Some(fallback);
         self.trial = None;
     }
@@ -106,10 +128,19 @@ impl Record {
     /// `answers` are about the settings in force.
     fn heed(&mut self, installation: &Installation, answers: &[Answer]) {
         if let Some(trial) = &self.trial {
-            if let Some(reason) = rejections(answers).find(|reason| !trial.earlier_rejections.iter().any(|earlier| earlier == reason)) {
+            if let Some(reason) = rejections(answers).find(|reason| {
+                !trial
+                    .earlier_rejections
+                    .iter()
+                    .any(|earlier| earlier == reason)
+            }) {
                 self.fall_back(installation, reason);
             }
-        } else if self.rejected.as_ref().is_some_and(|rejected| rejections(answers).any(|reason| reason == rejected.reason)) {
+        } else if self
+            .rejected
+            .as_ref()
+            .is_some_and(|rejected| rejections(answers).any(|reason| reason == rejected.reason))
+        {
             // Envoy says the same without the new parameters, so they were not the cause.
             self.rejected = None;
         }
@@ -119,14 +150,24 @@ impl Record {
 impl Pass<'_> {
     /// The connected pods' answers, if they are about the settings in force.
     fn answers<'j>(&self, job: &'j Job) -> &'j [Answer] {
-        if job.answers.settings == self.record.settings { &job.answers.pods } else { &[] }
+        if job.answers.settings == self.record.settings {
+            &job.answers.pods
+        } else {
+            &[]
+        }
     }
 
     /// Decides which settings are in force: the candidate, those on trial, or the last that worked.
     pub(super) async fn choose_settings(&mut self, job: &Job, blueprint: &Blueprint) {
         self.record.heed(self.installation, self.answers(job));
-        let Some(candidate) = &job.candidate else { return };
-        if self.record.rejection_of(self.installation, candidate).is_some() {
+        let Some(candidate) = &job.candidate else {
+            return;
+        };
+        if self
+            .record
+            .rejection_of(self.installation, candidate)
+            .is_some()
+        {
             return;
         }
         self.record.rejected = None;
@@ -148,36 +189,79 @@ impl Pass<'_> {
 
     /// The running pods are asked before any object changes, so that an edit which they reject costs no
     /// rollout and no address.
-    pub(super) fn awaits_answer(&self, job: &Job, blueprint: &Blueprint, settings: &Settings) -> bool {
-        if self.memo.trial_started.is_none_or(|started| started.elapsed() > ANSWER_TIME) || !self.answers(job).is_empty() {
+    pub(super) fn awaits_answer(
+        &self,
+        job: &Job,
+        blueprint: &Blueprint,
+        settings: &Settings,
+    ) -> bool {
+        if self
+            .memo
+            .trial_started
+            .is_none_or(|started| started.elapsed() > ANSWER_TIME)
+            || !self.answers(job).is_empty()
+        {
             return false;
         }
-        let Some(fallback) = self.record.fallback(self.installation) else { return false };
-        let needs_healing = self.record.objects.iter().any(|entry| self.watched(entry.kind, &entry.key).is_none());
-        let listeners_move = blueprint.container_ports(&fallback) != blueprint.container_ports(settings);
+        let Some(fallback) = self.record.fallback(self.installation) else {
+            return false;
+        };
+        let needs_healing = self
+            .record
+            .objects
+            .iter()
+            .any(|entry| self.watched(entry.kind, &entry.key).is_none());
+        let listeners_move =
+            blueprint.container_ports(&fallback) != blueprint.container_ports(settings);
         !needs_healing && !listeners_move && self.observed.iter().any(|pod| pod.is_ready_pod())
     }
 
     /// Ends the trial once a pod of the current template is ready on these settings, or cannot start.
-    pub(super) async fn conclude_trial(&mut self, job: &Job, blueprint: &Blueprint, rendered: &Rendered) -> Result<(), Failure> {
+    pub(super) async fn conclude_trial(
+        &mut self,
+        job: &Job,
+        blueprint: &Blueprint,
+        rendered: &Rendered,
+    ) -> Result<(), Failure> {
         if !self.record.is_on_trial() {
             return Ok(());
         }
         let answers = self.answers(job);
         let pods = self.pods_of_current_template(rendered);
-        let has_taken = |pod: &Observed| answers.iter().any(|answer| answer.pod == pod.key && answer.rejection.is_none());
-        if pods.iter().any(|pod| pod.is_ready_pod() && (has_taken(pod) || !rendered.uses_our_xds)) {
+        let has_taken = |pod: &Observed| {
+            answers
+                .iter()
+                .any(|answer| answer.pod == pod.key && answer.rejection.is_none())
+        };
+        if pods
+            .iter()
+            .any(|pod| pod.is_ready_pod() && (has_taken(pod) || !rendered.uses_our_xds))
+        {
             self.record.trial = None;
             return Ok(());
         }
         self.report.objection = rejections(answers).next().map(str::to_owned);
-        let Some(pod) = pods.iter().find(|pod| matches!(pod.detail, Detail::Pod { envoy_failed: true, .. })) else { return Ok(()) };
+        let Some(pod) = pods.iter().find(|pod| {
+            matches!(
+                pod.detail,
+                Detail::Pod {
+                    envoy_failed: true,
+                    ..
+                }
+            )
+        }) else {
+            return Ok(());
+        };
         let Some(reason) = envoy_error::in_log(&self.client.log(&pod.key, "envoy").await?) else {
             // The container may just have started again.
             self.report.retry = true;
             return Ok(());
         };
-        let template = |rendered: &Rendered| rendered.workload().map(|workload| workload.object["spec"]["template"].clone());
+        let template = |rendered: &Rendered| {
+            rendered
+                .workload()
+                .map(|workload| workload.object["spec"]["template"].clone())
+        };
         if let Some(fallback) = self.record.fallback(self.installation)
             && template(&self.render(job, blueprint, &fallback)?) != template(rendered)
         {
@@ -188,14 +272,35 @@ impl Pass<'_> {
     }
 
     fn pods_of_current_template(&self, rendered: &Rendered) -> Vec<Arc<Observed>> {
-        let Some(workload) = rendered.workload().and_then(|desired| self.current(desired)) else { return Vec::new() };
-        let is_rolled_out = matches!(workload.detail, Detail::Workload { rolled_out: true, .. });
-        let is_current_child =
-            |child: &Observed| child.controller.as_ref() == Some(&workload.uid) && (is_rolled_out || child.revision == workload.revision);
-        let is_current = |pod: &Observed| {
-            is_current_child(pod) || self.observed.iter().any(|set| pod.controller.as_ref() == Some(&set.uid) && is_current_child(set))
+        let Some(workload) = rendered
+            .workload()
+            .and_then(|desired| self.current(desired))
+        else {
+            return Vec::new();
         };
-        self.observed.iter().filter(|pod| pod.kind == Kind::Pod && !pod.deleting && is_current(pod)).cloned().collect()
+        let is_rolled_out = matches!(
+            workload.detail,
+            Detail::Workload {
+                rolled_out: true,
+                ..
+            }
+        );
+        let is_current_child = |child: &Observed| {
+            child.controller.as_ref() == Some(&workload.uid)
+                && (is_rolled_out || child.revision == workload.revision)
+        };
+        let is_current = |pod: &Observed| {
+            is_current_child(pod)
+                || self
+                    .observed
+                    .iter()
+                    .any(|set| pod.controller.as_ref() == Some(&set.uid) && is_current_child(set))
+        };
+        self.observed
+            .iter()
+            .filter(|pod| pod.kind == Kind::Pod && !pod.deleting && is_current(pod))
+            .cloned()
+            .collect()
     }
 
     pub(super) fn report_rejection(&mut self, job: &Job) {
@@ -205,9 +310,13 @@ impl Pass<'_> {
     }
 
     pub(crate) fn acceptance(&self, job: &Job) -> Acceptance {
-        let Some(candidate) = &job.candidate else { return Acceptance::Pending };
+        let Some(candidate) = &job.candidate else {
+            return Acceptance::Pending;
+        };
         if let Some(reason) = self.record.rejection_of(self.installation, candidate) {
-            Acceptance::Rejected(format!("Envoy rejects these parameters, so the last working ones stay in force: {reason}"))
+            Acceptance::Rejected(format!(
+                "Envoy rejects these parameters, so the last working ones stay in force: {reason}"
+            ))
         } else if let Some(refusal) = &self.report.rejected {
             Acceptance::Failing(refusal.message.clone())
         } else if self.record.settings.as_ref() != Some(candidate) {
@@ -215,7 +324,9 @@ impl Pass<'_> {
         } else if !self.record.is_on_trial() {
             Acceptance::Taken
         } else if let Some(reason) = &self.report.objection {
-            Acceptance::Failing(format!("Envoy rejects the configuration that these parameters are part of: {reason}"))
+            Acceptance::Failing(format!(
+                "Envoy rejects the configuration that these parameters are part of: {reason}"
+            ))
         } else {
             Acceptance::Pending
         }
@@ -234,7 +345,10 @@ mod tests {
     }
 
     fn saying(reason: &str) -> [Answer; 1] {
-        [Answer { pod: ObjectKey::default(), rejection: Some(reason.into()) }]
+        [Answer {
+            pod: ObjectKey::default(),
+            rejection: Some(reason.into()),
+        }]
     }
 
     fn working() -> (Installation, Record) {
@@ -248,10 +362,19 @@ mod tests {
         let (installation, mut record) = working();
         record.start_trial(&settings(2), &[]);
         record.start_trial(&settings(3), &[]);
-        let mut record = Record::decode(&record.encode(&installation), |spec| Settings::new(spec).map(Arc::new)).unwrap();
+        let mut record = Record::decode(&record.encode(&installation), |spec| {
+            Settings::new(spec).map(Arc::new)
+        })
+        .unwrap();
         record.heed(&installation, &saying("no"));
-        assert_eq!((&record.settings, record.is_on_trial()), (&Some(settings(1)), false));
-        assert_eq!([2, 3].map(|tried| record.rejection_of(&installation, &settings(tried))), [None, Some("no")]);
+        assert_eq!(
+            (&record.settings, record.is_on_trial()),
+            (&Some(settings(1)), false)
+        );
+        assert_eq!(
+            [2, 3].map(|tried| record.rejection_of(&installation, &settings(tried))),
+            [None, Some("no")]
+        );
         let upgraded = Installation::from_flags(&["--proxy-image=newer"]).unwrap();
         assert_eq!(record.rejection_of(&upgraded, &settings(3)), None);
     }
@@ -280,7 +403,10 @@ mod tests {
         for edit in [1, 2] {
             record.start_trial(&settings(edit), &saying("no"));
             record.heed(&installation, &saying("no"));
-            assert_eq!((&record.settings, record.is_on_trial()), (&Some(settings(edit)), true));
+            assert_eq!(
+                (&record.settings, record.is_on_trial()),
+                (&Some(settings(edit)), true)
+            );
         }
     }
 

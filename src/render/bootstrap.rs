@@ -35,18 +35,33 @@ fn from_ads() -> Value {
     json!({ "ads": {}, "initial_fetch_timeout": "0s", "resource_api_version": "V3" })
 }
 
-pub fn files(installation: &Installation, ca_bundle: &str) -> impl Iterator<Item = (String, String)> {
-    let secret = |body| json!({ "resources": [typed("extensions.transport_sockets.tls.v3.Secret", body)] }).to_string();
+pub fn files(
+    installation: &Installation,
+    ca_bundle: &str,
+) -> impl Iterator<Item = (String, String)> {
+    let secret = |body| {
+        json!({ "resources": [typed("extensions.transport_sockets.tls.v3.Secret", body)] })
+            .to_string()
+    };
     let ca = secret(json!({ "name": "xds_trusted_ca", "validation_context": {
         "trusted_ca": { "filename": format!("{CONFIG_DIRECTORY}/ca.crt") },
         "match_typed_subject_alt_names": [{ "san_type": "DNS", "matcher": { "exact": installation.xds_name() } }],
     }}));
-    let token = secret(json!({ "name": "xds_token", "generic_secret": { "secret": { "filename": format!("{TOKEN_DIRECTORY}/token") } } }));
-    FILES.into_iter().map(str::to_owned).zip([ca_bundle.to_owned(), ca, token])
+    let token = secret(
+        json!({ "name": "xds_token", "generic_secret": { "secret": { "filename": format!("{TOKEN_DIRECTORY}/token") } } }),
+    );
+    FILES
+        .into_iter()
+        .map(str::to_owned)
+        .zip([ca_bundle.to_owned(), ca, token])
 }
 
 /// `earlier_key` names the bootstrap that the proxy has now, if any.
-pub fn build(installation: &Installation, settings: &Settings, earlier_key: &str) -> Result<Value, String> {
+pub fn build(
+    installation: &Installation,
+    settings: &Settings,
+    earlier_key: &str,
+) -> Result<Value, String> {
     // The first release served metrics on IPv4 whatever the cluster's family, and an upgrade must replace no pod.
     if settings.inherits_ipv6 {
         let as_released = with_metrics_on("0.0.0.0", installation, settings)?;
@@ -57,17 +72,27 @@ pub fn build(installation: &Installation, settings: &Settings, earlier_key: &str
     with_metrics_on(settings.bind_address(), installation, settings)
 }
 
-fn with_metrics_on(address: &str, installation: &Installation, settings: &Settings) -> Result<Value, String> {
+fn with_metrics_on(
+    address: &str,
+    installation: &Installation,
+    settings: &Settings,
+) -> Result<Value, String> {
     let base = without_nulls(base(installation, settings, address));
-    let mut bootstrap = overrides::bootstrap(base, settings).map_err(|error| format!("spec.bootstrap.{error}"))?;
+    let mut bootstrap =
+        overrides::bootstrap(base, settings).map_err(|error| format!("spec.bootstrap.{error}"))?;
     follow_admin_port(&mut bootstrap);
     Ok(bootstrap)
 }
 
 /// Metrics come from the admin interface, wherever the user has moved it.
 fn follow_admin_port(bootstrap: &mut Value) {
-    let Some(admin) = bootstrap["admin"]["address"]["socket_address"]["port_value"].as_u64() else { return };
-    for cluster in items_mut(bootstrap, "/static_resources/clusters").iter_mut().filter(|cluster| cluster["name"] == METRICS_CLUSTER) {
+    let Some(admin) = bootstrap["admin"]["address"]["socket_address"]["port_value"].as_u64() else {
+        return;
+    };
+    for cluster in items_mut(bootstrap, "/static_resources/clusters")
+        .iter_mut()
+        .filter(|cluster| cluster["name"] == METRICS_CLUSTER)
+    {
         let port = cluster.pointer_mut("/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address/socket_address/port_value");
         if let Some(port) = port.filter(|port| **port == ports::ADMIN) {
             *port = admin.into();
@@ -77,14 +102,23 @@ fn follow_admin_port(bootstrap: &mut Value) {
 
 fn base(installation: &Installation, settings: &Settings, metrics_address: &str) -> Value {
     let metrics = &settings.spec.telemetry.metrics;
-    let loopback = if settings.spec.ip_family == IpFamily::IPv6 { "::1" } else { "127.0.0.1" };
+    let loopback = if settings.spec.ip_family == IpFamily::IPv6 {
+        "::1"
+    } else {
+        "127.0.0.1"
+    };
     let (mut listeners, mut clusters, mut sinks) = (Vec::new(), Vec::new(), Vec::new());
     if !metrics.prometheus.disable {
         listeners.push(metrics_listener(settings, metrics_address));
         clusters.push(cluster(METRICS_CLUSTER, "STATIC", loopback, ports::ADMIN));
     }
     for (index, sink) in metrics.sinks.iter().enumerate() {
-        let Some(collector) = Collector::at(&sink.open_telemetry.location(), &installation.cluster_domain) else { continue };
+        let Some(collector) = Collector::at(
+            &sink.open_telemetry.location(),
+            &installation.cluster_domain,
+        ) else {
+            continue;
+        };
         let name = format!("otel_metric_sink_{index}");
         let mut cluster = cluster(&name, "STRICT_DNS", &collector.host, collector.port);
         cluster["typed_extension_protocol_options"] = http2(json!({}), Value::Null);
@@ -99,9 +133,13 @@ fn base(installation: &Installation, settings: &Settings, metrics_address: &str)
         MatchType::Suffix => json!({ "suffix": pattern.value }),
         MatchType::RegularExpression => json!({ "safe_regex": { "regex": pattern.value } }),
     });
-    let matcher = (!metrics.matches.is_empty()).then(|| json!({ "inclusion_list": { "patterns": patterns.collect::<Vec<_>>() } }));
+    let matcher = (!metrics.matches.is_empty())
+        .then(|| json!({ "inclusion_list": { "patterns": patterns.collect::<Vec<_>>() } }));
 
-    let discard = typed("extensions.access_loggers.file.v3.FileAccessLog", json!({ "path": "/dev/null" }));
+    let discard = typed(
+        "extensions.access_loggers.file.v3.FileAccessLog",
+        json!({ "path": "/dev/null" }),
+    );
     json!({
         "admin": { "address": socket(loopback, ports::ADMIN), "access_log": [{ "name": "envoy.access_loggers.file", "typed_config": discard }] },
         "node": {},
@@ -131,7 +169,8 @@ fn base(installation: &Installation, settings: &Settings, metrics_address: &str)
 }
 
 fn cluster(name: &str, r#type: &str, host: &str, port: u16) -> Value {
-    let endpoints = json!([{ "lb_endpoints": [{ "endpoint": { "address": socket(host, port) } }] }]);
+    let endpoints =
+        json!([{ "lb_endpoints": [{ "endpoint": { "address": socket(host, port) } }] }]);
     json!({ "name": name, "type": r#type, "connect_timeout": "5s", "load_assignment": { "cluster_name": name, "endpoints": endpoints } })
 }
 
@@ -142,7 +181,10 @@ fn http2(options: Value, filters: Value) -> Value {
 
 fn xds_cluster(installation: &Installation) -> Value {
     let from_file = |name: &str, file: &str| json!({ "name": name, "sds_config": { "path_config_source": { "path": format!("{CONFIG_DIRECTORY}/{file}") }, "resource_api_version": "V3" } });
-    let token = typed("extensions.http.injected_credentials.generic.v3.Generic", json!({ "credential": from_file("xds_token", FILES[2]) }));
+    let token = typed(
+        "extensions.http.injected_credentials.generic.v3.Generic",
+        json!({ "credential": from_file("xds_token", FILES[2]) }),
+    );
     let injector = json!({ "overwrite": true, "credential": { "name": "envoy.http.injected_credentials.generic", "typed_config": token } });
     let filters = json!([
         { "name": "envoy.filters.http.credential_injector", "typed_config": typed("extensions.filters.http.credential_injector.v3.CredentialInjector", injector) },
@@ -153,11 +195,21 @@ fn xds_cluster(installation: &Installation) -> Value {
         "tls_params": { "tls_minimum_protocol_version": "TLSv1_3", "tls_maximum_protocol_version": "TLSv1_3" },
         "validation_context_sds_secret_config": from_file("xds_trusted_ca", FILES[1]),
     }});
-    let mut cluster =
-        cluster("xds_cluster", "STRICT_DNS", &format!("{}.{}.", installation.xds_name(), installation.cluster_domain), XDS_PORT);
+    let mut cluster = cluster(
+        "xds_cluster",
+        "STRICT_DNS",
+        &format!(
+            "{}.{}.",
+            installation.xds_name(),
+            installation.cluster_domain
+        ),
+        XDS_PORT,
+    );
     cluster["transport_socket"] = json!({ "name": "envoy.transport_sockets.tls", "typed_config": typed("extensions.transport_sockets.tls.v3.UpstreamTlsContext", tls) });
-    cluster["typed_extension_protocol_options"] =
-        http2(json!({ "connection_keepalive": { "interval": "10s", "timeout": "10s" } }), filters);
+    cluster["typed_extension_protocol_options"] = http2(
+        json!({ "connection_keepalive": { "interval": "10s", "timeout": "10s" } }),
+        filters,
+    );
     // Each new stream gets a new connection, and so a new pick among the controller's replicas.
     let options = &mut cluster["typed_extension_protocol_options"]["envoy.extensions.upstreams.http.v3.HttpProtocolOptions"];
     options["common_http_protocol_options"] = json!({ "max_requests_per_connection": 1 });
@@ -183,15 +235,17 @@ fn metric_sink(cluster: &str, collector: &Collector, spec: &OtelMetrics) -> Valu
 
 /// A listener that answers one route.
 fn helper_listener(name: &str, address: Value, route: Value, filter: Option<Value>) -> Value {
-    let router =
-        json!({ "name": "envoy.filters.http.router", "typed_config": typed("extensions.filters.http.router.v3.Router", json!({})) });
+    let router = json!({ "name": "envoy.filters.http.router", "typed_config": typed("extensions.filters.http.router.v3.Router", json!({})) });
     let manager = json!({
         "stat_prefix": name,
         "normalize_path": true,
         "route_config": { "virtual_hosts": [{ "name": name, "domains": ["*"], "routes": [route] }] },
         "http_filters": filter.into_iter().chain([router]).collect::<Vec<_>>(),
     });
-    let manager = typed("extensions.filters.network.http_connection_manager.v3.HttpConnectionManager", manager);
+    let manager = typed(
+        "extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
+        manager,
+    );
     let chain = json!({ "filters": [{ "name": "envoy.filters.network.http_connection_manager", "typed_config": manager }] });
     json!({ "name": name, "address": address, "bypass_overload_manager": true, "ignore_global_conn_limit": true, "filter_chains": [chain] })
 }
@@ -210,15 +264,29 @@ fn metrics_listener(settings: &Settings, address: &str) -> Value {
         "match": { "path": "/stats/prometheus", "headers": [{ "name": ":method", "string_match": { "exact": "GET" } }] },
         "route": { "cluster": METRICS_CLUSTER },
     });
-    helper_listener("gatewright-metrics", socket(address, settings.metrics_port()), route, compressor)
+    helper_listener(
+        "gatewright-metrics",
+        socket(address, settings.metrics_port()),
+        route,
+        compressor,
+    )
 }
 
 /// Envoy accepts on it only once its first configuration is complete. Envoy counts a rejected
 /// resource as delivered, so with our own server the route comes last, by xDS. It is bound to the pod's
 /// own address, which is the one that the kubelet probes, whatever its family.
-pub fn readiness_listener(installation: &Installation, settings: &Settings, bootstrap: &Value) -> Value {
+pub fn readiness_listener(
+    installation: &Installation,
+    settings: &Settings,
+    bootstrap: &Value,
+) -> Value {
     let route = json!({ "match": { "path": "/ready" }, "direct_response": { "status": 200 } });
-    let mut listener = helper_listener("gatewright-readiness", socket("$(ENVOY_POD_IP)", settings.readiness_port()), route, None);
+    let mut listener = helper_listener(
+        "gatewright-readiness",
+        socket("$(ENVOY_POD_IP)", settings.readiness_port()),
+        route,
+        None,
+    );
     if uses_our_xds(installation, bootstrap) {
         let manager = &mut listener["filter_chains"][0]["filters"][0]["typed_config"];
         manager["route_config"] = Value::Null;
@@ -230,9 +298,16 @@ pub fn readiness_listener(installation: &Installation, settings: &Settings, boot
 pub fn uses_our_xds(installation: &Installation, bootstrap: &Value) -> bool {
     let dynamic = &bootstrap["dynamic_resources"];
     let server = &dynamic["ads_config"]["grpc_services"][0]["envoy_grpc"]["cluster_name"];
-    let is_ours = |cluster: &Value| cluster["name"] == *server && overrides::host_of(cluster).starts_with(&installation.xds_name());
-    items(&bootstrap["static_resources"]["clusters"]).iter().any(is_ours)
-        && ["lds_config", "cds_config"].iter().all(|source| dynamic[source]["ads"].is_object())
+    let is_ours = |cluster: &Value| {
+        cluster["name"] == *server
+            && overrides::host_of(cluster).starts_with(&installation.xds_name())
+    };
+    items(&bootstrap["static_resources"]["clusters"])
+        .iter()
+        .any(is_ours)
+        && ["lds_config", "cds_config"]
+            .iter()
+            .all(|source| dynamic[source]["ads"].is_object())
 }
 
 fn overload_manager(settings: &Settings) -> Value {
@@ -240,12 +315,18 @@ fn overload_manager(settings: &Settings) -> Value {
         "extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
         json!({ "max_active_downstream_connections": 50000 }),
     );
-    let mut monitors = vec![json!({ "name": "envoy.resource_monitors.global_downstream_max_connections", "typed_config": connections })];
+    let mut monitors = vec![
+        json!({ "name": "envoy.resource_monitors.global_downstream_max_connections", "typed_config": connections }),
+    ];
     let mut actions = None;
-    if let Some(limit) = quantity(&settings.workload().container.resources["limits"]["memory"]).filter(|limit| *limit >= 2.0) {
+    if let Some(limit) = quantity(&settings.workload().container.resources["limits"]["memory"])
+        .filter(|limit| *limit >= 2.0)
+    {
         let name = "envoy.resource_monitors.fixed_heap";
-        let heap =
-            typed("extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig", json!({ "max_heap_size_bytes": (limit * 0.8) as u64 }));
+        let heap = typed(
+            "extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig",
+            json!({ "max_heap_size_bytes": (limit * 0.8) as u64 }),
+        );
         monitors.push(json!({ "name": name, "typed_config": heap }));
         let at = |action: &str, share: f64| json!({ "name": format!("envoy.overload_actions.{action}"), "triggers": [{ "name": name, "threshold": { "value": share } }] });
         actions = Some([at("shrink_heap", 0.95), at("stop_accepting_requests", 0.98)]);

@@ -51,7 +51,9 @@ pub struct Rendered {
 
 impl Rendered {
     pub(crate) fn workload(&self) -> Option<&Desired> {
-        self.objects.iter().find(|desired| desired.kind.is_workload())
+        self.objects
+            .iter()
+            .find(|desired| desired.kind.is_workload())
     }
 }
 
@@ -61,7 +63,11 @@ pub fn bootstrap_key(content: &str) -> String {
 
 /// The error names the EnvoyProxy's field.
 pub fn proxy(inputs: &Inputs) -> Result<Rendered, String> {
-    let Inputs { blueprint, settings, .. } = inputs;
+    let Inputs {
+        blueprint,
+        settings,
+        ..
+    } = inputs;
     let kubernetes = settings.kubernetes();
     let bootstrap = bootstrap::build(inputs.installation, settings, &blueprint.earlier_bootstrap)?;
     let bootstrap_file = bootstrap.to_string();
@@ -75,9 +81,18 @@ pub fn proxy(inputs: &Inputs) -> Result<Rendered, String> {
         json!({ "automountServiceAccountToken": false }),
         None,
     )?;
-    let account = Desired { may_borrow: named_account.is_some(), ..account };
+    let account = Desired {
+        may_borrow: named_account.is_some(),
+        ..account
+    };
     let workload = workload::build(inputs, &account.key.name, &bootstrap_key, &bootstrap)?;
-    let service_account = ObjectKey::new(&blueprint.namespace, text(&workload.object, &["spec", "template", "spec", "serviceAccountName"]));
+    let service_account = ObjectKey::new(
+        &blueprint.namespace,
+        text(
+            &workload.object,
+            &["spec", "template", "spec", "serviceAccountName"],
+        ),
+    );
 
     let mut data = inputs.older_bootstraps.clone();
     data.extend(bootstrap::files(inputs.installation, inputs.ca_bundle));
@@ -86,9 +101,20 @@ pub fn proxy(inputs: &Inputs) -> Result<Rendered, String> {
 
     let scaling = scaling(inputs, &workload)?;
     // A Service must have a port. With no usable listener the live one is left as it is.
-    let service = (!blueprint.ports.is_empty()).then(|| service::build(inputs)).transpose()?;
-    let objects = [account, config, workload].into_iter().chain(service).chain(scaling).collect();
-    Ok(Rendered { objects, bootstrap_key, service_account, uses_our_xds: bootstrap::uses_our_xds(inputs.installation, &bootstrap) })
+    let service = (!blueprint.ports.is_empty())
+        .then(|| service::build(inputs))
+        .transpose()?;
+    let objects = [account, config, workload]
+        .into_iter()
+        .chain(service)
+        .chain(scaling)
+        .collect();
+    Ok(Rendered {
+        objects,
+        bootstrap_key,
+        service_account,
+        uses_our_xds: bootstrap::uses_our_xds(inputs.installation, &bootstrap),
+    })
 }
 
 /// Whether these settings can be rendered at all, tried on a stand-in Gateway.
@@ -104,7 +130,13 @@ pub fn check(installation: &Installation, settings: &Settings) -> Result<(), Str
         gateway_owns: false,
         labels: BTreeMap::new(),
         annotations: BTreeMap::new(),
-        ports: vec![(Socket { port: 80, udp: false }, Protocol::Http)],
+        ports: vec![(
+            Socket {
+                port: 80,
+                udp: false,
+            },
+            Protocol::Http,
+        )],
         earlier_ports: Vec::new(),
         earlier_bootstrap: String::new(),
         addresses: Vec::new(),
@@ -114,13 +146,27 @@ pub fn check(installation: &Installation, settings: &Settings) -> Result<(), Str
         paused: false,
         ending: false,
     };
-    proxy(&Inputs { installation, blueprint: &blueprint, settings, ca_bundle: "", older_bootstraps: &BTreeMap::new() }).map(drop)
+    proxy(&Inputs {
+        installation,
+        blueprint: &blueprint,
+        settings,
+        ca_bundle: "",
+        older_bootstraps: &BTreeMap::new(),
+    })
+    .map(drop)
 }
 
 impl Inputs<'_> {
     /// Gives `body` its metadata, applies the user's patch, and then takes back what is ours.
     /// `field` is its section of `spec.provider.kubernetes`.
-    fn object(&self, kind: Kind, field: &str, name: Option<&str>, body: Value, patch: Option<&Patch>) -> Result<Desired, String> {
+    fn object(
+        &self,
+        kind: Kind,
+        field: &str,
+        name: Option<&str>,
+        body: Value,
+        patch: Option<&Patch>,
+    ) -> Result<Desired, String> {
         let mut object = json!({ "metadata": {
             "name": name.unwrap_or(&self.blueprint.name),
             "labels": seal::labels(self.blueprint),
@@ -140,11 +186,20 @@ fn scaling(inputs: &Inputs, workload: &Desired) -> Result<Vec<Desired>, String> 
     let kubernetes = inputs.settings.kubernetes();
     let mut objects = Vec::new();
     if let Some(hpa) = &kubernetes.envoy_hpa {
-        let cpu =
-            json!([{ "type": "Resource", "resource": { "name": "cpu", "target": { "type": "Utilization", "averageUtilization": 80 } } }]);
-        let metrics = if hpa.metrics.is_null() { &cpu } else { &hpa.metrics };
+        let cpu = json!([{ "type": "Resource", "resource": { "name": "cpu", "target": { "type": "Utilization", "averageUtilization": 80 } } }]);
+        let metrics = if hpa.metrics.is_null() {
+            &cpu
+        } else {
+            &hpa.metrics
+        };
         let body = json!({ "spec": { "minReplicas": hpa.min_replicas, "maxReplicas": hpa.max_replicas, "metrics": metrics, "behavior": hpa.behavior } });
-        let mut desired = inputs.object(Kind::HorizontalPodAutoscaler, "envoyHpa", hpa.name.as_deref(), body, hpa.patch.as_ref())?;
+        let mut desired = inputs.object(
+            Kind::HorizontalPodAutoscaler,
+            "envoyHpa",
+            hpa.name.as_deref(),
+            body,
+            hpa.patch.as_ref(),
+        )?;
         set(
             &mut desired.object,
             &["spec", "scaleTargetRef"],
@@ -154,8 +209,18 @@ fn scaling(inputs: &Inputs, workload: &Desired) -> Result<Vec<Desired>, String> 
     }
     if let Some(pdb) = &kubernetes.envoy_pdb {
         let body = json!({ "spec": { "minAvailable": pdb.min_available, "maxUnavailable": pdb.max_unavailable } });
-        let mut desired = inputs.object(Kind::PodDisruptionBudget, "envoyPDB", pdb.name.as_deref(), body, pdb.patch.as_ref())?;
-        set(&mut desired.object, &["spec", "selector"], json!({ "matchLabels": inputs.blueprint.id.labels() }));
+        let mut desired = inputs.object(
+            Kind::PodDisruptionBudget,
+            "envoyPDB",
+            pdb.name.as_deref(),
+            body,
+            pdb.patch.as_ref(),
+        )?;
+        set(
+            &mut desired.object,
+            &["spec", "selector"],
+            json!({ "matchLabels": inputs.blueprint.id.labels() }),
+        );
         objects.push(desired);
     }
     Ok(objects)

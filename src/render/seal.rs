@@ -14,8 +14,10 @@ use crate::{
 
 /// The labels that an object starts with.
 pub fn labels(blueprint: &Blueprint) -> Labels {
-    let mut labels =
-        Labels::from([(keys::MANAGED_BY.into(), "gatewright".into()), (keys::CLASS_NAME.into(), label_value(&blueprint.class))]);
+    let mut labels = Labels::from([
+        (keys::MANAGED_BY.into(), "gatewright".into()),
+        (keys::CLASS_NAME.into(), label_value(&blueprint.class)),
+    ]);
     if let ProxyId::Gateway(key) = &blueprint.id {
         labels.insert(keys::GATEWAY_NAME.into(), label_value(&key.name));
     }
@@ -28,13 +30,21 @@ pub fn metadata(holder: &mut Value, id: &ProxyId) -> Result<(), String> {
     let mut sealed = json!({});
     for field in ["labels", "annotations"] {
         let mut entries = std::mem::take(map_at(holder, &["metadata", field]));
-        entries.retain(|key, _| !key.starts_with(keys::PREFIX) && !key.starts_with(keys::OWNING_PREFIX));
+        entries.retain(|key, _| {
+            !key.starts_with(keys::PREFIX) && !key.starts_with(keys::OWNING_PREFIX)
+        });
         if let Some((key, _)) = entries.iter().find(|(_, value)| !value.is_string()) {
-            return Err(format!("patch: the value of {key} in metadata.{field} must be a string"));
+            return Err(format!(
+                "patch: the value of {key} in metadata.{field} must be a string"
+            ));
         }
         *map_at(&mut sealed, &[field]) = entries;
     }
-    map_at(&mut sealed, &["labels"]).extend(id.labels().into_iter().map(|(key, value)| (key, value.into())));
+    map_at(&mut sealed, &["labels"]).extend(
+        id.labels()
+            .into_iter()
+            .map(|(key, value)| (key, value.into())),
+    );
     if label_value(id.name()) != id.name() {
         map_at(&mut sealed, &["annotations"]).insert(keys::FULL_NAME.into(), id.name().into());
     }
@@ -53,20 +63,36 @@ pub fn object(inputs: &Inputs, kind: Kind, mut object: Value) -> Result<Desired,
 
     let annotations = map_at(&mut object, &["metadata", "annotations"]);
     annotations.insert(keys::INSTALLATION.into(), inputs.installation.id().into());
-    annotations.extend(blueprint.adopted.then(|| (keys::ADOPTED_AS.into(), blueprint.name.as_str().into())));
+    annotations.extend(
+        blueprint
+            .adopted
+            .then(|| (keys::ADOPTED_AS.into(), blueprint.name.as_str().into())),
+    );
     // A Gateway read from a file has no UID yet.
     let has_owner = !blueprint.owner.is_empty();
     annotations.extend(has_owner.then(|| (keys::OWNER.into(), blueprint.owner.as_str().into())));
     let metadata = map_at(&mut object, &["metadata"]);
     metadata.insert("name".into(), json!(key.name));
     metadata.insert("namespace".into(), json!(key.namespace));
-    metadata.extend(finalizers.is_array().then(|| ("finalizers".into(), finalizers)));
+    metadata.extend(
+        finalizers
+            .is_array()
+            .then(|| ("finalizers".into(), finalizers)),
+    );
     if blueprint.gateway_owns && has_owner {
-        metadata.insert("ownerReferences".into(), json!([blueprint.gateway_reference()]));
+        metadata.insert(
+            "ownerReferences".into(),
+            json!([blueprint.gateway_reference()]),
+        );
     }
     let fields = map_at(&mut object, &[]);
     fields.remove("status");
     fields.insert("apiVersion".into(), kind.api_version().into());
     fields.insert("kind".into(), kind.name().into());
-    Ok(Desired { kind, key, object, may_borrow: false })
+    Ok(Desired {
+        kind,
+        key,
+        object,
+        may_borrow: false,
+    })
 }

@@ -15,24 +15,52 @@ use crate::{
     },
 };
 
-pub fn build(inputs: &Inputs, service_account: &str, bootstrap_key: &str, bootstrap: &Value) -> Result<Desired, String> {
-    let Inputs { blueprint, settings, .. } = inputs;
+pub fn build(
+    inputs: &Inputs,
+    service_account: &str,
+    bootstrap_key: &str,
+    bootstrap: &Value,
+) -> Result<Desired, String> {
+    let Inputs {
+        blueprint,
+        settings,
+        ..
+    } = inputs;
     let workload = settings.workload();
     let kubernetes = settings.kubernetes();
     let deployment = kubernetes.envoy_deployment.as_ref();
-    let (kind, strategy_field) =
-        if kubernetes.envoy_daemon_set.is_some() { (Kind::DaemonSet, "updateStrategy") } else { (Kind::Deployment, "strategy") };
+    let (kind, strategy_field) = if kubernetes.envoy_daemon_set.is_some() {
+        (Kind::DaemonSet, "updateStrategy")
+    } else {
+        (Kind::Deployment, "strategy")
+    };
     let pod = workload.pod;
 
     let mut labels = seal::labels(blueprint);
-    labels.insert(keys::MANAGED_BY.into(), inputs.installation.pods_managed_by.clone());
-    labels.extend(blueprint.labels.clone().into_iter().chain(pod.labels.clone()));
-    let scraped = [("scrape", "true".to_owned()), ("port", settings.metrics_port().to_string()), ("path", "/stats/prometheus".to_owned())];
+    labels.insert(
+        keys::MANAGED_BY.into(),
+        inputs.installation.pods_managed_by.clone(),
+    );
+    labels.extend(
+        blueprint
+            .labels
+            .clone()
+            .into_iter()
+            .chain(pod.labels.clone()),
+    );
+    let scraped = [
+        ("scrape", "true".to_owned()),
+        ("port", settings.metrics_port().to_string()),
+        ("path", "/stats/prometheus".to_owned()),
+    ];
     let scraped = scraped
         .into_iter()
         .filter(|_| !settings.spec.telemetry.metrics.prometheus.disable)
         .map(|(key, value)| (format!("prometheus.io/{key}"), value));
-    let annotations: Labels = scraped.chain(blueprint.annotations.clone()).chain(pod.annotations.clone()).collect();
+    let annotations: Labels = scraped
+        .chain(blueprint.annotations.clone())
+        .chain(pod.annotations.clone())
+        .collect();
 
     let body = json!({ "spec": {
         "replicas": deployment.and_then(|deployment| deployment.replicas).filter(|_| kubernetes.envoy_hpa.is_none()),
@@ -65,21 +93,44 @@ pub fn build(inputs: &Inputs, service_account: &str, bootstrap_key: &str, bootst
     }
     let template = spec.entry("template").or_insert(Value::Null);
     seal::metadata(template, &blueprint.id).map_err(in_field)?;
-    set(template, &["metadata", "annotations", keys::BOOTSTRAP], bootstrap_key);
+    set(
+        template,
+        &["metadata", "annotations", keys::BOOTSTRAP],
+        bootstrap_key,
+    );
     finish_pod(template).map_err(in_field)?;
     fit_drain_into_grace_period(template, drain_seconds(settings));
     let needs_own_node = binds_host_ports(template) || repels_its_like(template);
 
     let mut selector = blueprint.id.labels();
     if blueprint.selector == SelectorMode::PodLabels {
-        let patched =
-            pod.labels.keys().filter_map(|key| Some((key.clone(), get(template, &["metadata", "labels", key]).as_str()?.to_owned())));
+        let patched = pod.labels.keys().filter_map(|key| {
+            Some((
+                key.clone(),
+                get(template, &["metadata", "labels", key])
+                    .as_str()?
+                    .to_owned(),
+            ))
+        });
         selector.extend(patched);
     }
     spec.insert("selector".into(), json!({ "matchLabels": selector }));
-    let autoscaled_minimum = kubernetes.envoy_hpa.as_ref().and_then(|hpa| hpa.min_replicas).map(i64::from);
-    let least_replicas = spec.get("replicas").and_then(Value::as_i64).or(autoscaled_minimum).unwrap_or(1);
-    finish_strategy(spec.entry(strategy_field).or_insert(Value::Null), kind, needs_own_node, least_replicas);
+    let autoscaled_minimum = kubernetes
+        .envoy_hpa
+        .as_ref()
+        .and_then(|hpa| hpa.min_replicas)
+        .map(i64::from);
+    let least_replicas = spec
+        .get("replicas")
+        .and_then(Value::as_i64)
+        .or(autoscaled_minimum)
+        .unwrap_or(1);
+    finish_strategy(
+        spec.entry(strategy_field).or_insert(Value::Null),
+        kind,
+        needs_own_node,
+        least_replicas,
+    );
     Ok(desired)
 }
 
@@ -88,19 +139,31 @@ fn drain_seconds(settings: &Settings) -> u64 {
 }
 
 fn finish_pod(template: &mut Value) -> Result<(), String> {
-    if let Some(containers) = template.pointer_mut("/spec/containers").and_then(Value::as_array_mut) {
+    if let Some(containers) = template
+        .pointer_mut("/spec/containers")
+        .and_then(Value::as_array_mut)
+    {
         containers.retain(|container| container["name"] != Settings::SIDECAR);
     }
     let containers = items_mut(template, "/spec/containers");
-    if !containers.iter().any(|container| container["name"] == "envoy" && container["image"].is_string() && container["args"].is_array()) {
+    if !containers.iter().any(|container| {
+        container["name"] == "envoy"
+            && container["image"].is_string()
+            && container["args"].is_array()
+    }) {
         return Err("patch: must leave a container named envoy, with its image and args; JSONMerge replaces a list whole".into());
     }
-    for port in containers.iter_mut().flat_map(|container| items_mut(container, "/ports")) {
+    for port in containers
+        .iter_mut()
+        .flat_map(|container| items_mut(container, "/ports"))
+    {
         map_at(port, &[]).entry("protocol").or_insert("TCP".into());
     }
     if template["spec"]["hostNetwork"] == true {
         // Otherwise the controller's name would not resolve.
-        map_at(template, &["spec"]).entry("dnsPolicy").or_insert("ClusterFirstWithHostNet".into());
+        map_at(template, &["spec"])
+            .entry("dnsPolicy")
+            .or_insert("ClusterFirstWithHostNet".into());
     }
     Ok(())
 }
@@ -108,7 +171,9 @@ fn finish_pod(template: &mut Value) -> Result<(), String> {
 /// The API server refuses a sleep that outlasts the grace period, which a patch may have shortened.
 fn fit_drain_into_grace_period(template: &mut Value, drain: u64) {
     const KUBERNETES_DEFAULT: u64 = 30;
-    let grace = template["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(KUBERNETES_DEFAULT);
+    let grace = template["spec"]["terminationGracePeriodSeconds"]
+        .as_u64()
+        .unwrap_or(KUBERNETES_DEFAULT);
     let sleep = ["lifecycle", "preStop", "sleep", "seconds"];
     for container in items_mut(template, "/spec/containers") {
         if container["name"] != "envoy" || *get(container, &sleep) != drain || grace >= drain {
@@ -123,24 +188,41 @@ fn fit_drain_into_grace_period(template: &mut Value, drain: u64) {
 }
 
 fn binds_host_ports(template: &Value) -> bool {
-    let mut ports = items(&template["spec"]["containers"]).iter().flat_map(|container| items(&container["ports"]));
+    let mut ports = items(&template["spec"]["containers"])
+        .iter()
+        .flat_map(|container| items(&container["ports"]));
     template["spec"]["hostNetwork"] == true || ports.any(|port| !port["hostPort"].is_null())
 }
 
 /// Whether required anti-affinity keeps a new pod away from an old one.
 fn repels_its_like(template: &Value) -> bool {
     let labels: Labels = decode(&template["metadata"]["labels"], "").unwrap_or_default();
-    let terms = get(template, &["spec", "affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution"]);
+    let terms = get(
+        template,
+        &[
+            "spec",
+            "affinity",
+            "podAntiAffinity",
+            "requiredDuringSchedulingIgnoredDuringExecution",
+        ],
+    );
     items(terms).iter().any(|term| {
-        let spares_other_revisions =
-            items(&term["matchLabelKeys"]).iter().any(|key| key == "pod-template-hash" || key == "controller-revision-hash");
-        !spares_other_revisions && decode::<LabelSelector>(&term["labelSelector"], "").is_ok_and(|selector| selector.matches(&labels))
+        let spares_other_revisions = items(&term["matchLabelKeys"])
+            .iter()
+            .any(|key| key == "pod-template-hash" || key == "controller-revision-hash");
+        !spares_other_revisions
+            && decode::<LabelSelector>(&term["labelSelector"], "")
+                .is_ok_and(|selector| selector.matches(&labels))
     })
 }
 
 /// Spells out both limits: a default that the server filled in would block a later switch of type.
 fn finish_strategy(strategy: &mut Value, kind: Kind, needs_own_node: bool, least_replicas: i64) {
-    if *map_at(strategy, &[]).entry("type").or_insert("RollingUpdate".into()) != "RollingUpdate" {
+    if *map_at(strategy, &[])
+        .entry("type")
+        .or_insert("RollingUpdate".into())
+        != "RollingUpdate"
+    {
         return;
     }
     let limits = map_at(strategy, &["rollingUpdate"]);
@@ -148,7 +230,13 @@ fn finish_strategy(strategy: &mut Value, kind: Kind, needs_own_node: bool, least
     let surge = match kind {
         Kind::Deployment => json!("25%"),
         // A DaemonSet may have only one of the two above zero.
-        _ if needs_own_node || limits.get("maxUnavailable").is_some_and(|limit| !is_zero(limit)) => json!(0),
+        _ if needs_own_node
+            || limits
+                .get("maxUnavailable")
+                .is_some_and(|limit| !is_zero(limit)) =>
+        {
+            json!(0)
+        }
         _ => json!(1),
     };
     let surges = !is_zero(limits.entry("maxSurge").or_insert(surge));
@@ -164,14 +252,30 @@ fn finish_strategy(strategy: &mut Value, kind: Kind, needs_own_node: bool, least
 
 /// The user's entries replace ours that have the same `key`, and the rest are appended.
 fn by_name(ours: Value, theirs: &[Value], key: &str) -> Vec<Value> {
-    let kept = items(&ours).iter().map(|own| theirs.iter().find(|entry| entry[key] == own[key]).unwrap_or(own));
-    kept.chain(theirs.iter().filter(|entry| items(&ours).iter().all(|own| own[key] != entry[key]))).cloned().collect()
+    let kept = items(&ours).iter().map(|own| {
+        theirs
+            .iter()
+            .find(|entry| entry[key] == own[key])
+            .unwrap_or(own)
+    });
+    kept.chain(
+        theirs
+            .iter()
+            .filter(|entry| items(&ours).iter().all(|own| own[key] != entry[key])),
+    )
+    .cloned()
+    .collect()
 }
 
 fn volumes(inputs: &Inputs, bootstrap_key: &str) -> Value {
     // Naming the key makes the kubelet wait for it, where Envoy would crash without it.
-    let files = bootstrap::FILES.iter().map(|file| json!({ "key": file, "path": file }));
-    let files: Vec<_> = [json!({ "key": bootstrap_key, "path": "bootstrap.json" })].into_iter().chain(files).collect();
+    let files = bootstrap::FILES
+        .iter()
+        .map(|file| json!({ "key": file, "path": file }));
+    let files: Vec<_> = [json!({ "key": bootstrap_key, "path": "bootstrap.json" })]
+        .into_iter()
+        .chain(files)
+        .collect();
     let token = json!({ "path": "token", "audience": inputs.installation.xds_name(), "expirationSeconds": 3600 });
     json!([
         { "name": "gatewright-config", "configMap": { "name": inputs.blueprint.name, "items": files } },
@@ -181,11 +285,16 @@ fn volumes(inputs: &Inputs, bootstrap_key: &str) -> Value {
 
 fn image(default: &str, container: &Container) -> String {
     let name_start = default.rfind('/').map_or(0, |slash| slash + 1);
-    let version = default[name_start..].find([':', '@']).map_or("", |index| &default[name_start + index..]);
+    let version = default[name_start..]
+        .find([':', '@'])
+        .map_or("", |index| &default[name_start + index..]);
     container
         .image
         .clone()
-        .or(container.image_repository.as_ref().map(|repository| format!("{repository}{version}")))
+        .or(container
+            .image_repository
+            .as_ref()
+            .map(|repository| format!("{repository}{version}")))
         .unwrap_or(default.into())
 }
 
@@ -198,7 +307,10 @@ fn envoy(inputs: &Inputs, bootstrap: &Value) -> Value {
         from_pod("ENVOY_POD_NAMESPACE", "metadata.namespace"),
         from_pod("ENVOY_POD_NAME", "metadata.name"),
         from_pod("ENVOY_POD_IP", "status.podIP"),
-        from_pod("ENVOY_SERVICE_ZONE", "metadata.annotations['topology.kubernetes.io/zone']"),
+        from_pod(
+            "ENVOY_SERVICE_ZONE",
+            "metadata.annotations['topology.kubernetes.io/zone']"
+        ),
     ]);
     let mounts = json!([
         { "name": "gatewright-config", "mountPath": bootstrap::CONFIG_DIRECTORY, "readOnly": true },
@@ -206,10 +318,15 @@ fn envoy(inputs: &Inputs, bootstrap: &Value) -> Value {
     ]);
     let metrics = (!settings.spec.telemetry.metrics.prometheus.disable)
         .then(|| json!({ "name": "metrics", "containerPort": settings.metrics_port() }));
-    let ports: Vec<_> = metrics.into_iter().chain([json!({ "name": "readiness", "containerPort": settings.readiness_port() })]).collect();
+    let ports: Vec<_> = metrics
+        .into_iter()
+        .chain([json!({ "name": "readiness", "containerPort": settings.readiness_port() })])
+        .collect();
     let probe = |period: u32, failures: u32| json!({ "httpGet": { "path": "/ready", "port": settings.readiness_port() }, "periodSeconds": period, "failureThreshold": failures });
     // Any UID works. This one is for images that would otherwise run as root.
-    let id = workload.pod.security_context["runAsUser"].is_null().then_some(65532);
+    let id = workload.pod.security_context["runAsUser"]
+        .is_null()
+        .then_some(65532);
     let restricted = json!({
         "runAsNonRoot": true,
         "runAsUser": id,
@@ -242,24 +359,64 @@ fn envoy(inputs: &Inputs, bootstrap: &Value) -> Value {
 fn arguments(inputs: &Inputs, bootstrap: &Value) -> Vec<String> {
     let spec = &inputs.settings.spec;
     let level = |level| format!("{level:?}").to_lowercase();
-    let components: Vec<_> =
-        spec.logging.level.iter().filter(|(name, _)| *name != "default").map(|(name, value)| format!("{name}:{}", level(value))).collect();
-    let (path, inline) = overrides::split_bootstrap(inputs.installation, inputs.settings, bootstrap);
+    let components: Vec<_> = spec
+        .logging
+        .level
+        .iter()
+        .filter(|(name, _)| *name != "default")
+        .map(|(name, value)| format!("{name}:{}", level(value)))
+        .collect();
+    let (path, inline) =
+        overrides::split_bootstrap(inputs.installation, inputs.settings, bootstrap);
     let ours = [
         ("--service-cluster", Some(inputs.blueprint.id.to_string())),
         ("--service-node", Some("$(ENVOY_POD_NAME)".into())),
         ("--config-path", path),
         ("--config-yaml", Some(inline)),
-        ("--log-level", Some(spec.logging.level.get("default").map_or("warn".into(), level))),
-        ("--cpuset-threads", spec.concurrency.is_none().then(String::new)),
+        (
+            "--log-level",
+            Some(
+                spec.logging
+                    .level
+                    .get("default")
+                    .map_or("warn".into(), level),
+            ),
+        ),
+        (
+            "--cpuset-threads",
+            spec.concurrency.is_none().then(String::new),
+        ),
         ("--disable-hot-restart", Some(String::new())),
         ("--drain-strategy", Some("immediate".into())),
-        ("--concurrency", spec.concurrency.map(|threads| threads.to_string())),
-        ("--component-log-level", Some(if components.is_empty() { "misc:error".into() } else { components.join(",") })),
-        ("--drain-time-s", Some(drain_seconds(inputs.settings).to_string())),
+        (
+            "--concurrency",
+            spec.concurrency.map(|threads| threads.to_string()),
+        ),
+        (
+            "--component-log-level",
+            Some(if components.is_empty() {
+                "misc:error".into()
+            } else {
+                components.join(",")
+            }),
+        ),
+        (
+            "--drain-time-s",
+            Some(drain_seconds(inputs.settings).to_string()),
+        ),
     ];
     // Envoy refuses a flag that is given twice.
-    let is_overridden = |flag: &str| spec.extra_args.iter().any(|argument| argument.split([' ', '=']).next() == Some(flag));
-    let ours = ours.into_iter().filter(|(flag, _)| !is_overridden(flag)).filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
-    ours.flatten().filter(|argument| !argument.is_empty()).chain(spec.extra_args.clone()).collect()
+    let is_overridden = |flag: &str| {
+        spec.extra_args
+            .iter()
+            .any(|argument| argument.split([' ', '=']).next() == Some(flag))
+    };
+    let ours = ours
+        .into_iter()
+        .filter(|(flag, _)| !is_overridden(flag))
+        .filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+    ours.flatten()
+        .filter(|argument| !argument.is_empty())
+        .chain(spec.extra_args.clone())
+        .collect()
 }

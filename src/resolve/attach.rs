@@ -29,17 +29,33 @@ pub fn resolve<'a>(
 ) -> Option<ResolvedRoute> {
     let (mut parents, mut bindings) = (Vec::new(), Vec::new());
     for (index, reference) in route.spec.parent_refs.iter().enumerate() {
-        let Some(parent_kind @ (Kind::Gateway | Kind::ListenerSet)) = reference.kind_or(Kind::Gateway) else { continue };
+        let Some(parent_kind @ (Kind::Gateway | Kind::ListenerSet)) =
+            reference.kind_or(Kind::Gateway)
+        else {
+            continue;
+        };
         let key = reference.key(&route.meta.key.namespace);
         reader.note(Input::Parent(parent_kind, &key));
         // Both of a moving Gateway's proxies take the route, and the first speaks in its status.
         let frames = frames_of(parent_kind, &key).into_iter();
         let all: Vec<_> = frames
-            .filter_map(|frame| bind(reader, (kind, route), reference, (frame, frame.parent(parent_kind, &key)?), &mut bindings))
+            .filter_map(|frame| {
+                bind(
+                    reader,
+                    (kind, route),
+                    reference,
+                    (frame, frame.parent(parent_kind, &key)?),
+                    &mut bindings,
+                )
+            })
             .collect();
         parents.extend(all.into_iter().next().map(|conditions| (index, conditions)));
     }
-    (!parents.is_empty()).then(|| ResolvedRoute { route: route.clone(), parents: parents.into(), bindings: bindings.into() })
+    (!parents.is_empty()).then(|| ResolvedRoute {
+        route: route.clone(),
+        parents: parents.into(),
+        bindings: bindings.into(),
+    })
 }
 
 /// Adds the bindings for one of `parentRefs`, and returns its conditions.
@@ -58,16 +74,44 @@ fn bind(
         served.push((
             listener,
             hosts,
-            rules::resolve(reader, kind, route, &Place { gateway, parent, listener: Some(listener) }, &mut findings),
+            rules::resolve(
+                reader,
+                kind,
+                route,
+                &Place {
+                    gateway,
+                    parent,
+                    listener: Some(listener),
+                },
+                &mut findings,
+            ),
         ));
     }
     if served.is_empty() {
-        rules::resolve(reader, kind, route, &Place { gateway, parent, listener: None }, &mut findings);
+        rules::resolve(
+            reader,
+            kind,
+            route,
+            &Place {
+                gateway,
+                parent,
+                listener: None,
+            },
+            &mut findings,
+        );
     }
-    let undecodable = route.spec.undecodable.as_deref().map(|error| Problem::new("UnsupportedValue", error));
-    let refusal = undecodable.or(taken.as_ref().err().cloned()).or(findings.invalid.take_if(|_| !findings.any_rule_valid));
+    let undecodable = route
+        .spec
+        .undecodable
+        .as_deref()
+        .map(|error| Problem::new("UnsupportedValue", error));
+    let refusal = undecodable
+        .or(taken.as_ref().err().cloned())
+        .or(findings.invalid.take_if(|_| !findings.any_rule_valid));
     for (listener, hosts, rules) in served {
-        let is_bound = |bound: &Arc<Binding>| bound.listener == listener.id && bound.proxy == frame.blueprint.id;
+        let is_bound = |bound: &Arc<Binding>| {
+            bound.listener == listener.id && bound.proxy == frame.blueprint.id
+        };
         if !bindings.iter().any(is_bound) {
             let (proxy, listener) = (frame.blueprint.id.clone(), listener.id.clone());
             bindings.push(Arc::new(Binding {
@@ -81,10 +125,25 @@ fn bind(
             }));
         }
     }
-    let partial = findings.invalid.filter(|_| refusal.is_none()).map(|problem| Condition::new("PartiallyInvalid", true, problem));
-    let conditions = [Condition::unless("Accepted", refusal), Condition::unless("ResolvedRefs", findings.unresolved)].into_iter();
-    let locked = findings.locked.map(|problem| Condition::new(Condition::LOCKED, true, problem));
-    Some(conditions.chain(partial).chain(locked).chain(Condition::ignoring(&findings.ignored)).collect())
+    let partial = findings
+        .invalid
+        .filter(|_| refusal.is_none())
+        .map(|problem| Condition::new("PartiallyInvalid", true, problem));
+    let conditions = [
+        Condition::unless("Accepted", refusal),
+        Condition::unless("ResolvedRefs", findings.unresolved),
+    ]
+    .into_iter();
+    let locked = findings
+        .locked
+        .map(|problem| Condition::new(Condition::LOCKED, true, problem));
+    Some(
+        conditions
+            .chain(partial)
+            .chain(locked)
+            .chain(Condition::ignoring(&findings.ignored))
+            .collect(),
+    )
 }
 
 type Hosts = Box<[Arc<str>]>;
@@ -99,19 +158,33 @@ fn takers<'a>(
 ) -> Result<Vec<(&'a Listener, Hosts)>, Problem> {
     let name = format!("{} {}", parent.kind, parent.meta.key);
     let is_named = |listener: &&Listener| {
-        reference.section_name.as_deref().is_none_or(|section| section == listener.spec.name)
+        reference
+            .section_name
+            .as_deref()
+            .is_none_or(|section| section == listener.spec.name)
             && reference.port.is_none_or(|port| port == listener.spec.port)
     };
     let mut listeners: Vec<_> = frame.listeners_of(parent).filter(is_named).collect();
     if listeners.is_empty() {
-        return Err(Problem::new("NoMatchingParent", format!("{name} has no listener with that sectionName and port")));
+        return Err(Problem::new(
+            "NoMatchingParent",
+            format!("{name} has no listener with that sectionName and port"),
+        ));
     }
     listeners.retain(|listener| {
         listener.kinds.contains(&kind)
-            && reader.admits(&listener.spec.allowed_routes.namespaces, "Same", &parent.meta.key.namespace, &route.meta.key.namespace)
+            && reader.admits(
+                &listener.spec.allowed_routes.namespaces,
+                "Same",
+                &parent.meta.key.namespace,
+                &route.meta.key.namespace,
+            )
     });
     if listeners.is_empty() {
-        return Err(Problem::new("NotAllowedByListeners", format!("no such listener of {name} allows a {kind} from this namespace")));
+        return Err(Problem::new(
+            "NotAllowedByListeners",
+            format!("no such listener of {name} allows a {kind} from this namespace"),
+        ));
     }
     let taken: Vec<_> = listeners
         .into_iter()
@@ -119,14 +192,27 @@ fn takers<'a>(
         .filter(|(_, hosts)| !hosts.is_empty())
         .collect();
     if taken.is_empty() {
-        return Err(Problem::new("NoMatchingListenerHostname", format!("spec.hostnames: none matches a listener of {name}")));
+        return Err(Problem::new(
+            "NoMatchingListenerHostname",
+            format!("spec.hostnames: none matches a listener of {name}"),
+        ));
     }
     Ok(taken)
 }
 
 fn intersect(listener: &str, hostnames: &[Box<str>]) -> Hosts {
-    let asked = hostnames.iter().map(AsRef::as_ref).chain(hostnames.is_empty().then_some(ANY_HOST));
-    let shared: BTreeSet<&str> =
-        asked.filter_map(|host| if covers(listener, host) { Some(host) } else { covers(host, listener).then_some(listener) }).collect();
+    let asked = hostnames
+        .iter()
+        .map(AsRef::as_ref)
+        .chain(hostnames.is_empty().then_some(ANY_HOST));
+    let shared: BTreeSet<&str> = asked
+        .filter_map(|host| {
+            if covers(listener, host) {
+                Some(host)
+            } else {
+                covers(host, listener).then_some(listener)
+            }
+        })
+        .collect();
     shared.into_iter().map(Arc::from).collect()
 }

@@ -68,14 +68,18 @@ impl Dependencies {
         if !tokens.is_empty() {
             self.next += 1;
             let unit = Arc::new(unit.clone());
-            self.edges.extend(tokens.iter().map(|token| (*token, self.next)));
+            self.edges
+                .extend(tokens.iter().map(|token| (*token, self.next)));
             self.units.insert(self.next, unit.clone());
-            self.reads.insert(unit, (self.next, tokens.into_iter().collect()));
+            self.reads
+                .insert(unit, (self.next, tokens.into_iter().collect()));
         }
     }
 
     pub fn readers(&self, token: Token) -> impl Iterator<Item = &Unit> {
-        self.edges.range((token, 0)..=(token, u64::MAX)).filter_map(|(_, number)| self.units.get(number).map(Arc::as_ref))
+        self.edges
+            .range((token, 0)..=(token, u64::MAX))
+            .filter_map(|(_, number)| self.units.get(number).map(Arc::as_ref))
     }
 
     pub fn units(&self) -> impl Iterator<Item = &Unit> {

@@ -91,16 +91,22 @@ impl Engine {
         match kind {
             Kind::GatewayClass => drop(self.dirty.insert(Unit::Class(key.clone()))),
             Kind::Gateway => drop(self.dirty.insert(Unit::Gateway(key.clone()))),
-            _ if Kind::ROUTES.contains(&kind) => drop(self.dirty.insert(Unit::Route(kind, key.clone()))),
+            _ if Kind::ROUTES.contains(&kind) => {
+                drop(self.dirty.insert(Unit::Route(kind, key.clone())))
+            }
             // Rare enough that no unit notes it.
-            _ if reached_far || reaches_far(&self.store) => self.dirty.extend(self.dependencies.units().cloned()),
+            _ if reached_far || reaches_far(&self.store) => {
+                self.dirty.extend(self.dependencies.units().cloned())
+            }
             _ => {}
         }
     }
 
     /// Takes in a Secret or ConfigMap, if something refers to it. A failed read never replaces a good one.
     pub fn put_material(&mut self, kind: Kind, key: &ObjectKey, fetched: Fetched) {
-        let Some(slot) = self.store.materials.get_mut(&(kind, key.clone())) else { return };
+        let Some(slot) = self.store.materials.get_mut(&(kind, key.clone())) else {
+            return;
+        };
         let is_news = !matches!(fetched, Fetched::Unreadable(_)) || slot.is_none();
         if is_news && slot.as_ref() != Some(&fetched) {
             *slot = Some(fetched);
@@ -111,11 +117,21 @@ impl Engine {
     pub fn put_record(&mut self, id: &ProxyId, record: Option<Accepted>) {
         if self.records.get(id) != record.as_ref() {
             let listed = |record: Option<&Accepted>| -> BTreeSet<(Token, usize)> {
-                let lists = record.iter().flat_map(|record| [&record.gateways.held, &record.gateways.joining]).enumerate();
-                lists.flat_map(|(list, uids)| uids.iter().map(move |uid| (Input::RostersWith(uid).token(), list))).collect()
+                let lists = record
+                    .iter()
+                    .flat_map(|record| [&record.gateways.held, &record.gateways.joining])
+                    .enumerate();
+                lists
+                    .flat_map(|(list, uids)| {
+                        uids.iter()
+                            .map(move |uid| (Input::RostersWith(uid).token(), list))
+                    })
+                    .collect()
             };
             let (before, after) = (listed(self.records.get(id)), listed(record.as_ref()));
-            before.symmetric_difference(&after).for_each(|(token, _)| self.touch(*token));
+            before
+                .symmetric_difference(&after)
+                .for_each(|(token, _)| self.touch(*token));
             match record {
                 Some(record) => self.records.insert(id.clone(), record),
                 None => self.records.remove(id),
@@ -126,7 +142,11 @@ impl Engine {
 
     /// Takes in where a proxy's record says that its ports are bound.
     pub(crate) fn put_container_ports(&mut self, id: &ProxyId, ports: &[Bound]) {
-        let old = if ports.is_empty() { self.container_ports.remove(id) } else { self.container_ports.insert(id.clone(), ports.to_vec()) };
+        let old = if ports.is_empty() {
+            self.container_ports.remove(id)
+        } else {
+            self.container_ports.insert(id.clone(), ports.to_vec())
+        };
         if old.unwrap_or_default() != ports {
             self.touch(Input::Record(id).token());
         }
@@ -135,7 +155,9 @@ impl Engine {
     /// Settings from a record, shared with the Gateways that ask for the same.
     pub fn settings(&mut self, spec: &Value) -> Result<Arc<Settings>, String> {
         // What an earlier release accepted stays in force even if this one is stricter.
-        self.interner.settings(&self.installation, spec).or_else(|_| Settings::for_installation(spec, &self.installation).map(Arc::new))
+        self.interner
+            .settings(&self.installation, spec)
+            .or_else(|_| Settings::for_installation(spec, &self.installation).map(Arc::new))
     }
 
     pub fn is_dirty(&self) -> bool {
@@ -151,7 +173,12 @@ impl Engine {
         }
         if references_changed {
             let dependencies = &self.dependencies;
-            self.store.materials.retain(|(kind, key), _| dependencies.readers(Input::Object(*kind, key).token()).next().is_some());
+            self.store.materials.retain(|(kind, key), _| {
+                dependencies
+                    .readers(Input::Object(*kind, key).token())
+                    .next()
+                    .is_some()
+            });
         }
         std::mem::take(&mut self.outcome)
     }
@@ -161,40 +188,81 @@ impl Engine {
     }
 
     fn run(&mut self, unit: &Unit) {
-        let mut reader = Reader { installation: &self.installation, store: &self.store, notes: Notes::default() };
+        let mut reader = Reader {
+            installation: &self.installation,
+            store: &self.store,
+            notes: Notes::default(),
+        };
         match unit {
             Unit::Class(key) => {
-                let ours = self.store.classes.get(key).filter(|class| class.spec.controller_name == self.installation.controller_name);
-                let accepted =
-                    ours.map(|class| Condition::unless("Accepted", parameters::of_class(&mut reader, class, &mut self.interner).err()));
+                let ours = self.store.classes.get(key).filter(|class| {
+                    class.spec.controller_name == self.installation.controller_name
+                });
+                let accepted = ours.map(|class| {
+                    Condition::unless(
+                        "Accepted",
+                        parameters::of_class(&mut reader, class, &mut self.interner).err(),
+                    )
+                });
                 self.keep(unit, reader.notes);
-                self.outcome.report.extend(accepted.is_some().then(|| (Kind::GatewayClass, key.clone())));
+                self.outcome.report.extend(
+                    accepted
+                        .is_some()
+                        .then(|| (Kind::GatewayClass, key.clone())),
+                );
                 match accepted {
                     Some(accepted) => self.classes.insert(key.clone(), accepted),
                     None => self.classes.remove(key),
                 };
             }
             Unit::Gateway(key) => {
-                let ownership = ownership::decide(&mut reader, key, &self.records, &mut self.interner);
+                let ownership =
+                    ownership::decide(&mut reader, key, &self.records, &mut self.interner);
                 // The class's own unit speaks for the class.
-                reader.notes.verdicts.retain(|verdict| verdict.ancestor.0 == Kind::Gateway);
+                reader
+                    .notes
+                    .verdicts
+                    .retain(|verdict| verdict.ancestor.0 == Kind::Gateway);
                 self.keep(unit, reader.notes);
                 self.set_owner(key, ownership);
             }
             Unit::Frame(id) => {
-                let keys = self.members.range((id.clone(), ObjectKey::default())..).take_while(|(proxy, _)| proxy == id);
+                let keys = self
+                    .members
+                    .range((id.clone(), ObjectKey::default())..)
+                    .take_while(|(proxy, _)| proxy == id);
                 let mut members: Vec<_> = keys.filter_map(|(_, key)| self.member(key)).collect();
                 members.sort_by_key(|member| member.gateway.meta.seniority());
-                let earlier_ports = self.container_ports.get(id).map(Vec::as_slice).unwrap_or_default();
-                let frame = (!members.is_empty()).then(|| frame::resolve(&mut reader, id, &members, self.records.get(id), earlier_ports));
+                let earlier_ports = self
+                    .container_ports
+                    .get(id)
+                    .map(Vec::as_slice)
+                    .unwrap_or_default();
+                let frame = (!members.is_empty()).then(|| {
+                    frame::resolve(
+                        &mut reader,
+                        id,
+                        &members,
+                        self.records.get(id),
+                        earlier_ports,
+                    )
+                });
                 if self.keep(unit, reader.notes) {
                     self.set_frame(id, frame);
                 }
             }
             Unit::Route(kind, key) => {
                 let subject = (*kind, key.clone());
-                let frames_of = |kind, key: &ObjectKey| self.proxies_of(kind, key).map(|proxy| &*proxy.frame).collect();
-                let resolved = self.store.routes.get(&subject).and_then(|route| attach::resolve(&mut reader, *kind, route, frames_of));
+                let frames_of = |kind, key: &ObjectKey| {
+                    self.proxies_of(kind, key)
+                        .map(|proxy| &*proxy.frame)
+                        .collect()
+                };
+                let resolved = self
+                    .store
+                    .routes
+                    .get(&subject)
+                    .and_then(|route| attach::resolve(&mut reader, *kind, route, frames_of));
                 if self.keep(unit, reader.notes) {
                     self.set_route(subject, resolved);
                 }
@@ -203,7 +271,11 @@ impl Engine {
                 if let Some(proxy) = self.proxies.get_mut(id)
                     && let Some(used) = proxy.clusters.get_mut(name)
                 {
-                    let endpoints = backends::endpoints(&mut reader, &used.cluster, proxy.frame.settings.as_deref());
+                    let endpoints = backends::endpoints(
+                        &mut reader,
+                        &used.cluster,
+                        proxy.frame.settings.as_deref(),
+                    );
                     if used.endpoints != endpoints {
                         used.endpoints = endpoints;
                         proxy.changes.clusters.insert(name.clone());
@@ -220,15 +292,34 @@ impl Engine {
         self.dependencies.set(unit, notes.reads);
         if !notes.awaited.is_empty() {
             for material in notes.awaited {
-                if self.store.materials.insert(material.clone(), None).is_none() {
+                if self
+                    .store
+                    .materials
+                    .insert(material.clone(), None)
+                    .is_none()
+                {
                     self.outcome.fetch.insert(material);
                 }
             }
             return false;
         }
-        let subjects: BTreeSet<_> = notes.verdicts.iter().map(|verdict| verdict.subject.clone()).collect();
-        for subject in self.judged.remove(unit).unwrap_or_default().union(&subjects) {
-            let new: Vec<_> = notes.verdicts.iter().filter(|verdict| verdict.subject == *subject).cloned().collect();
+        let subjects: BTreeSet<_> = notes
+            .verdicts
+            .iter()
+            .map(|verdict| verdict.subject.clone())
+            .collect();
+        for subject in self
+            .judged
+            .remove(unit)
+            .unwrap_or_default()
+            .union(&subjects)
+        {
+            let new: Vec<_> = notes
+                .verdicts
+                .iter()
+                .filter(|verdict| verdict.subject == *subject)
+                .cloned()
+                .collect();
             let all = self.verdicts.entry(subject.clone()).or_default();
             if new.is_empty() {
                 all.remove(unit)
@@ -245,8 +336,13 @@ impl Engine {
         }
         let old = self.losses.remove(unit).unwrap_or_default();
         // A takeover waits on these.
-        for (gateway, _) in old.symmetric_difference(&notes.losses).filter(|_| self.installation.take_over_from.is_some()) {
-            self.outcome.provision.extend(self.member(gateway).map(|member| member.proxy.clone()));
+        for (gateway, _) in old
+            .symmetric_difference(&notes.losses)
+            .filter(|_| self.installation.take_over_from.is_some())
+        {
+            self.outcome
+                .provision
+                .extend(self.member(gateway).map(|member| member.proxy.clone()));
         }
         if !notes.losses.is_empty() {
             self.losses.insert(unit.clone(), notes.losses);
@@ -258,20 +354,30 @@ impl Engine {
         let old = self.owners.remove(key);
         if old.as_ref() != Some(&ownership) {
             let proxies = |ownership: &Ownership| -> Vec<_> {
-                if let Ownership::Ours(member) = ownership { member.proxies().cloned().collect() } else { Vec::new() }
+                if let Ownership::Ours(member) = ownership {
+                    member.proxies().cloned().collect()
+                } else {
+                    Vec::new()
+                }
             };
-            let (before, after) = (old.as_ref().map(proxies).unwrap_or_default(), proxies(&ownership));
+            let (before, after) = (
+                old.as_ref().map(proxies).unwrap_or_default(),
+                proxies(&ownership),
+            );
             for id in &before {
                 self.members.remove(&(id.clone(), key.clone()));
             }
-            self.members.extend(after.iter().map(|id| (id.clone(), key.clone())));
-            self.dirty.extend(before.iter().chain(&after).cloned().map(Unit::Frame));
+            self.members
+                .extend(after.iter().map(|id| (id.clone(), key.clone())));
+            self.dirty
+                .extend(before.iter().chain(&after).cloned().map(Unit::Frame));
             // The end of a move leaves the new proxy's frame as it is, but not its record.
             self.outcome.provision.extend(after);
             // What we left behind, in objects and in routes' status, may now be due for removal.
             self.outcome.provision.insert(ProxyId::Gateway(key.clone()));
             self.outcome.report.insert((Kind::Gateway, key.clone()));
-            if old.as_ref().map(std::mem::discriminant) != Some(std::mem::discriminant(&ownership)) {
+            if old.as_ref().map(std::mem::discriminant) != Some(std::mem::discriminant(&ownership))
+            {
                 self.touch(Input::Parent(Kind::Gateway, key).token());
             }
         }
@@ -285,19 +391,36 @@ impl Engine {
         if old.as_deref() == new.as_ref() {
             return;
         }
-        let subjects = |frame: &Frame| frame.parents.iter().map(|parent| (parent.kind, parent.meta.key.clone())).collect::<Vec<_>>();
+        let subjects = |frame: &Frame| {
+            frame
+                .parents
+                .iter()
+                .map(|parent| (parent.kind, parent.meta.key.clone()))
+                .collect::<Vec<_>>()
+        };
         let before = old.as_deref().map(subjects).unwrap_or_default();
         let after = new.as_ref().map(subjects).unwrap_or_default();
         for subject in before.into_iter().chain(after) {
             self.touch(Input::Parent(subject.0, &subject.1).token());
             self.outcome.report.insert(subject);
         }
-        if let Some(proxy) = self.proxies.get(id).filter(|proxy| new.as_ref().is_none_or(|new| new.settings != proxy.frame.settings)) {
-            self.dirty.extend(proxy.clusters.keys().map(|name| Unit::Endpoints(id.clone(), name.clone())));
+        if let Some(proxy) = self.proxies.get(id).filter(|proxy| {
+            new.as_ref()
+                .is_none_or(|new| new.settings != proxy.frame.settings)
+        }) {
+            self.dirty.extend(
+                proxy
+                    .clusters
+                    .keys()
+                    .map(|name| Unit::Endpoints(id.clone(), name.clone())),
+            );
         }
         match new.map(Arc::new) {
             Some(frame) => {
-                let proxy = self.proxies.entry(id.clone()).or_insert_with(|| Proxy::new(frame.clone()));
+                let proxy = self
+                    .proxies
+                    .entry(id.clone())
+                    .or_insert_with(|| Proxy::new(frame.clone()));
                 proxy.frame = frame;
                 proxy.changes.frame = true;
             }
@@ -314,15 +437,37 @@ impl Engine {
         }
         let old = self.routes.remove(&subject);
         // Binding before unbinding keeps the clusters that both versions use.
-        let bound = new.iter().flat_map(|route| &route.bindings).map(|binding| (binding, true));
-        let unbound = old.iter().flat_map(|route| &route.bindings).map(|binding| (binding, false));
+        let bound = new
+            .iter()
+            .flat_map(|route| &route.bindings)
+            .map(|binding| (binding, true));
+        let unbound = old
+            .iter()
+            .flat_map(|route| &route.bindings)
+            .map(|binding| (binding, false));
         for (binding, bind) in bound.chain(unbound) {
-            let Some(proxy) = self.proxies.get_mut(&binding.proxy) else { continue };
-            let clusters = if bind { proxy.bind(binding) } else { proxy.unbind(binding) };
-            self.dirty.extend(clusters.into_iter().map(|name| Unit::Endpoints(binding.proxy.clone(), name)));
+            let Some(proxy) = self.proxies.get_mut(&binding.proxy) else {
+                continue;
+            };
+            let clusters = if bind {
+                proxy.bind(binding)
+            } else {
+                proxy.unbind(binding)
+            };
+            self.dirty.extend(
+                clusters
+                    .into_iter()
+                    .map(|name| Unit::Endpoints(binding.proxy.clone(), name)),
+            );
             self.outcome.translate.insert(binding.proxy.clone());
-            let listener = proxy.frame.listeners.iter().find(|listener| listener.id == binding.listener);
-            self.outcome.report.extend(listener.map(|listener| listener.parent.clone()));
+            let listener = proxy
+                .frame
+                .listeners
+                .iter()
+                .find(|listener| listener.id == binding.listener);
+            self.outcome
+                .report
+                .extend(listener.map(|listener| listener.parent.clone()));
         }
         self.routes.extend(new.map(|new| (subject, new)));
     }
@@ -345,13 +490,25 @@ impl Engine {
 
     /// That proxy, and then the one that it is moving to, if any.
     fn proxies_of(&self, kind: Kind, key: &ObjectKey) -> impl Iterator<Item = &Proxy> {
-        let gateway = if kind == Kind::ListenerSet { self.store.sets.group_of(key) } else { Some(key) };
-        let ids = gateway.and_then(|gateway| self.member(gateway)).into_iter().flat_map(Member::proxies);
-        ids.filter_map(|id| self.proxies.get(id)).filter(move |proxy| proxy.frame.parent(kind, key).is_some())
+        let gateway = if kind == Kind::ListenerSet {
+            self.store.sets.group_of(key)
+        } else {
+            Some(key)
+        };
+        let ids = gateway
+            .and_then(|gateway| self.member(gateway))
+            .into_iter()
+            .flat_map(Member::proxies);
+        ids.filter_map(|id| self.proxies.get(id))
+            .filter(move |proxy| proxy.frame.parent(kind, key).is_some())
     }
 
     pub fn member(&self, gateway: &ObjectKey) -> Option<&Member> {
-        if let Ownership::Ours(member) = self.owners.get(gateway)? { Some(member) } else { None }
+        if let Ownership::Ours(member) = self.owners.get(gateway)? {
+            Some(member)
+        } else {
+            None
+        }
     }
 
     /// The proxy, and what has changed in it since the last call.
@@ -362,16 +519,29 @@ impl Engine {
     }
 
     pub fn ownership(&self, gateway: &ObjectKey) -> &Ownership {
-        self.owners.get(gateway).unwrap_or(if self.installation.serves(gateway) { &Ownership::Gone } else { &Ownership::Unknown })
+        self.owners
+            .get(gateway)
+            .unwrap_or(if self.installation.serves(gateway) {
+                &Ownership::Gone
+            } else {
+                &Ownership::Unknown
+            })
     }
 
     pub fn gateway_uid(&self, key: &ObjectKey) -> Option<&str> {
-        self.store.gateways.get(key).map(|gateway| &*gateway.meta.uid)
+        self.store
+            .gateways
+            .get(key)
+            .map(|gateway| &*gateway.meta.uid)
     }
 
     /// The Gateways that name a class, whoever's they are.
     pub fn gateways_of<'a>(&'a self, class: &'a str) -> impl Iterator<Item = &'a ObjectKey> {
-        self.store.gateways.iter().filter(move |(_, gateway)| gateway.spec.gateway_class_name == class).map(|(key, _)| key)
+        self.store
+            .gateways
+            .iter()
+            .filter(move |(_, gateway)| gateway.spec.gateway_class_name == class)
+            .map(|(key, _)| key)
     }
 
     /// Whether status entries about this parent or ancestor are this instance's to write and remove.
@@ -383,7 +553,10 @@ impl Engine {
             },
             Kind::ListenerSet => match self.store.sets.group_of(key) {
                 Some(gateway) => self.speaks_for(Kind::Gateway, gateway),
-                None => self.installation.watches(&key.namespace) && !self.store.undecodable.contains_key(&(kind, key.clone())),
+                None => {
+                    self.installation.watches(&key.namespace)
+                        && !self.store.undecodable.contains_key(&(kind, key.clone()))
+                }
             },
             Kind::GatewayClass => self.classes.contains_key(key),
             _ => false,
@@ -400,12 +573,21 @@ impl Engine {
     }
 
     pub fn verdicts(&self, kind: Kind, key: &ObjectKey) -> impl Iterator<Item = &Verdict> {
-        self.verdicts.get(&(kind, key.clone())).into_iter().flat_map(BTreeMap::values).flatten()
+        self.verdicts
+            .get(&(kind, key.clone()))
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .flatten()
     }
 
     /// What worked for this Gateway under Envoy Gateway and does not under us.
     pub fn losses(&self, gateway: &ObjectKey) -> BTreeSet<&str> {
-        self.losses.values().flatten().filter(|(key, _)| key == gateway).map(|(_, loss)| loss.as_str()).collect()
+        self.losses
+            .values()
+            .flatten()
+            .filter(|(key, _)| key == gateway)
+            .map(|(_, loss)| loss.as_str())
+            .collect()
     }
 
     pub fn refers_to(&self, kind: Kind, key: &ObjectKey) -> bool {
@@ -414,12 +596,19 @@ impl Engine {
 
     /// The referenced Secrets and ConfigMaps, and whether each has been read yet.
     pub fn materials(&self) -> impl Iterator<Item = (&Subject, bool)> {
-        self.store.materials.iter().map(|(subject, fetched)| (subject, fetched.is_some()))
+        self.store
+            .materials
+            .iter()
+            .map(|(subject, fetched)| (subject, fetched.is_some()))
     }
 
     /// Why an object's latest version could not be read.
     pub fn decode_error(&self, kind: Kind, key: &ObjectKey) -> Option<&str> {
         let subject = (kind, key.clone());
-        self.store.undecodable.get(&subject).map(String::as_str).or_else(|| self.store.routes.get(&subject)?.spec.undecodable.as_deref())
+        self.store
+            .undecodable
+            .get(&subject)
+            .map(String::as_str)
+            .or_else(|| self.store.routes.get(&subject)?.spec.undecodable.as_deref())
     }
 }

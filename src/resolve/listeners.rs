@@ -30,8 +30,23 @@ pub fn resolve(
 ) -> Listener {
     let protocol = Protocol::parse(&spec.protocol);
     let section = Some(spec.name.as_str());
-    let chain = [Target { kind, meta: parent, section }, Target { kind: Kind::Gateway, meta: &gateway.meta, section: None }];
-    let policies = Applicable::to(reader, &chain[..if kind == Kind::Gateway { 1 } else { 2 }], &gateway.meta);
+    let chain = [
+        Target {
+            kind,
+            meta: parent,
+            section,
+        },
+        Target {
+            kind: Kind::Gateway,
+            meta: &gateway.meta,
+            section: None,
+        },
+    ];
+    let policies = Applicable::to(
+        reader,
+        &chain[..if kind == Kind::Gateway { 1 } else { 2 }],
+        &gateway.meta,
+    );
     // Settles their status, which must not wait for a first route.
     policies.backend_traffic(reader);
     let prefix = if kind == Kind::Gateway { "" } else { "set/" };
@@ -49,9 +64,14 @@ pub fn resolve(
         client_ca: None,
         client: None,
     };
-    let senior = earlier.iter().find(|other| other.holds_port() && other.socket() == listener.socket());
-    listener.client =
-        policies.client_traffic(reader, |policy| senior.filter(|senior| !suits_port(policy, senior)).map(|senior| &*senior.id));
+    let senior = earlier
+        .iter()
+        .find(|other| other.holds_port() && other.socket() == listener.socket());
+    listener.client = policies.client_traffic(reader, |policy| {
+        senior
+            .filter(|senior| !suits_port(policy, senior))
+            .map(|senior| &*senior.id)
+    });
     if listener.terminates_tls() {
         resolve_certificates(reader, &mut listener);
     }
@@ -59,8 +79,12 @@ pub fn resolve(
         resolve_client_ca(reader, gateway, &mut listener);
     }
     restrict_kinds(&mut listener);
-    let unsupported =
-        protocol.is_none().then(|| Problem::new("UnsupportedProtocol", format!("protocol: {} is not supported", spec.protocol)));
+    let unsupported = protocol.is_none().then(|| {
+        Problem::new(
+            "UnsupportedProtocol",
+            format!("protocol: {} is not supported", spec.protocol),
+        )
+    });
     listener.refusal = unsupported
         .or_else(|| conflict(&listener, earlier))
         .or_else(|| sibling_conflict(&listener, &gateway.spec.listeners))
@@ -79,63 +103,137 @@ fn suits_port(policy: &ClientTraffic, senior: &Listener) -> bool {
             policy.timeout.tcp.connection_inspection_timeout.clone(),
         )
     };
-    if senior.protocol == Some(Protocol::Http) { *policy == *theirs } else { port_wide(policy) == port_wide(&theirs) }
+    if senior.protocol == Some(Protocol::Http) {
+        *policy == *theirs
+    } else {
+        port_wide(policy) == port_wide(&theirs)
+    }
 }
 
 fn restrict_kinds(listener: &mut Listener) {
     let asked = &listener.spec.allowed_routes.kinds;
     let is = |asked: &gateway::GroupKind, kind: &Kind| {
-        asked.kind == kind.name() && asked.group.as_deref().is_none_or(|group| group == GATEWAY_GROUP)
+        asked.kind == kind.name()
+            && asked
+                .group
+                .as_deref()
+                .is_none_or(|group| group == GATEWAY_GROUP)
     };
-    if let Some(other) = asked.iter().find(|asked| !listener.kinds.iter().any(|kind| is(asked, kind))) {
-        let message = format!("allowedRoutes.kinds: {} cannot attach to a {} listener", other.kind, listener.spec.protocol);
-        listener.unresolved.get_or_insert(Problem::new("InvalidRouteKinds", message));
+    if let Some(other) = asked
+        .iter()
+        .find(|asked| !listener.kinds.iter().any(|kind| is(asked, kind)))
+    {
+        let message = format!(
+            "allowedRoutes.kinds: {} cannot attach to a {} listener",
+            other.kind, listener.spec.protocol
+        );
+        listener
+            .unresolved
+            .get_or_insert(Problem::new("InvalidRouteKinds", message));
     }
-    listener.kinds.retain(|kind| asked.is_empty() || asked.iter().any(|asked| is(asked, kind)));
+    listener
+        .kinds
+        .retain(|kind| asked.is_empty() || asked.iter().any(|asked| is(asked, kind)));
 }
 
 fn resolve_certificates(reader: &mut Reader, listener: &mut Listener) {
-    let references = listener.spec.tls.as_ref().map_or(&[][..], |tls| &tls.certificate_refs);
+    let references = listener
+        .spec
+        .tls
+        .as_ref()
+        .map_or(&[][..], |tls| &tls.certificate_refs);
     let from = (listener.parent.0, &*listener.parent.1.namespace);
     if references.is_empty() {
-        listener.unresolved = Some(Problem::new("InvalidCertificateRef", "tls.certificateRefs: required"));
+        listener.unresolved = Some(Problem::new(
+            "InvalidCertificateRef",
+            "tls.certificateRefs: required",
+        ));
     }
     for (index, reference) in references.iter().enumerate() {
         match tls::certificate(reader, from, reference, "InvalidCertificateRef") {
             Ok(certificate) if listener.certificates.contains(&certificate) => {}
             Ok(certificate) => listener.certificates.push(certificate),
-            Err(problem) => drop(listener.unresolved.get_or_insert(problem.at(&format!("tls.certificateRefs[{index}]")))),
+            Err(problem) => drop(
+                listener
+                    .unresolved
+                    .get_or_insert(problem.at(&format!("tls.certificateRefs[{index}]"))),
+            ),
         }
     }
 }
 
 fn resolve_client_ca(reader: &mut Reader, gateway: &gateway::Gateway, listener: &mut Listener) {
-    let Some(validation) = gateway.spec.tls.as_ref().and_then(|tls| tls.frontend.validation(listener.spec.port)) else { return };
-    let reasons = CaReasons { kind: "InvalidCACertificateKind", content: "InvalidCACertificateRef" };
-    let (pem, problem) = tls::authorities(reader, (Kind::Gateway, &gateway.meta.key.namespace), &validation.ca_certificate_refs, &reasons);
-    listener.unresolved = listener.unresolved.take().or(problem.map(|problem| problem.at("spec.tls.frontend")));
+    let Some(validation) = gateway
+        .spec
+        .tls
+        .as_ref()
+        .and_then(|tls| tls.frontend.validation(listener.spec.port))
+    else {
+        return;
+    };
+    let reasons = CaReasons {
+        kind: "InvalidCACertificateKind",
+        content: "InvalidCACertificateRef",
+    };
+    let (pem, problem) = tls::authorities(
+        reader,
+        (Kind::Gateway, &gateway.meta.key.namespace),
+        &validation.ca_certificate_refs,
+        &reasons,
+    );
+    listener.unresolved = listener
+        .unresolved
+        .take()
+        .or(problem.map(|problem| problem.at("spec.tls.frontend")));
     if pem.is_empty() {
-        listener.refusal = Some(Problem::new("NoValidCACertificate", "spec.tls.frontend: no caCertificateRefs entry is valid"));
+        listener.refusal = Some(Problem::new(
+            "NoValidCACertificate",
+            "spec.tls.frontend: no caCertificateRefs entry is valid",
+        ));
     }
-    listener.client_ca = Some(ClientCa { pem, optional: validation.is_optional() });
+    listener.client_ca = Some(ClientCa {
+        pem,
+        optional: validation.is_optional(),
+    });
 }
 
 /// Within a Gateway neither of two conflicting listeners may win. In a ListenerSet the first does.
 fn sibling_conflict(listener: &Listener, siblings: &[gateway::Listener]) -> Option<Problem> {
-    let protocol = listener.protocol.filter(|protocol| *protocol != Protocol::Udp && listener.parent.0 == Kind::Gateway)?;
+    let protocol = listener
+        .protocol
+        .filter(|protocol| *protocol != Protocol::Udp && listener.parent.0 == Kind::Gateway)?;
     let clashes = |other: Protocol| other != Protocol::Udp && !other.shares_port_with(protocol);
-    let rival = siblings.iter().find(|other| other.port == listener.spec.port && Protocol::parse(&other.protocol).is_some_and(clashes))?;
-    Some(Problem::new("ProtocolConflict", format!("listener {} has port {} with another protocol", rival.name, rival.port)))
+    let rival = siblings.iter().find(|other| {
+        other.port == listener.spec.port && Protocol::parse(&other.protocol).is_some_and(clashes)
+    })?;
+    Some(Problem::new(
+        "ProtocolConflict",
+        format!(
+            "listener {} has port {} with another protocol",
+            rival.name, rival.port
+        ),
+    ))
 }
 
 fn conflict(listener: &Listener, earlier: &[Listener]) -> Option<Problem> {
     let protocol = listener.protocol?;
-    let mut rivals = earlier.iter().filter(|other| other.holds_port() && other.socket() == listener.socket());
+    let mut rivals = earlier
+        .iter()
+        .filter(|other| other.holds_port() && other.socket() == listener.socket());
     rivals.find_map(|other| {
-        let clash =
-            |reason, what| Some(Problem::new(reason, format!("listener {} already has port {} with {what}", other.id, other.spec.port)));
+        let clash = |reason, what| {
+            Some(Problem::new(
+                reason,
+                format!(
+                    "listener {} already has port {} with {what}",
+                    other.id, other.spec.port
+                ),
+            ))
+        };
         match other.protocol {
-            Some(theirs) if !theirs.shares_port_with(protocol) => clash("ProtocolConflict", "another protocol"),
+            Some(theirs) if !theirs.shares_port_with(protocol) => {
+                clash("ProtocolConflict", "another protocol")
+            }
             _ if other.host() == listener.host() => clash("HostnameConflict", "this hostname"),
             _ => None,
         }

@@ -51,43 +51,83 @@ impl Member {
     }
 }
 
-pub fn decide(reader: &mut Reader, key: &ObjectKey, records: &BTreeMap<ProxyId, Accepted>, interner: &mut Interner) -> Ownership {
+pub fn decide(
+    reader: &mut Reader,
+    key: &ObjectKey,
+    records: &BTreeMap<ProxyId, Accepted>,
+    interner: &mut Interner,
+) -> Ownership {
     let store = reader.store;
     if !reader.installation.serves(key) {
         return Ownership::Unknown;
     }
     let Some(gateway) = store.gateways.get(key) else {
-        return if store.undecodable.contains_key(&(Kind::Gateway, key.clone())) { Ownership::Unknown } else { Ownership::Gone };
+        return if store
+            .undecodable
+            .contains_key(&(Kind::Gateway, key.clone()))
+        {
+            Ownership::Unknown
+        } else {
+            Ownership::Gone
+        };
     };
     let class_key = ObjectKey::global(&gateway.spec.gateway_class_name);
     reader.note(Input::Object(Kind::GatewayClass, &class_key));
     let class = store.classes.get(&class_key);
-    if class.is_some_and(|class| class.spec.controller_name != reader.installation.controller_name) {
+    if class.is_some_and(|class| class.spec.controller_name != reader.installation.controller_name)
+    {
         return Ownership::Theirs;
     }
 
-    let (own, fleet) = (ProxyId::Gateway(key.clone()), ProxyId::Fleet(class_key.name));
+    let (own, fleet) = (
+        ProxyId::Gateway(key.clone()),
+        ProxyId::Fleet(class_key.name),
+    );
     let uid = &gateway.meta.uid;
     reader.note(Input::RostersWith(uid));
     // Any fleet may list it, since its class's name may have changed.
     let naming = |list: fn(&Roster) -> &[Box<str>]| -> Vec<_> {
-        let candidates = records.get_key_value(&own).into_iter().chain(records.range(ProxyId::Fleet("".into())..));
-        candidates.filter(|(_, record)| list(&record.gateways).binary_search(uid).is_ok()).map(|(id, _)| id.clone()).collect()
+        let candidates = records
+            .get_key_value(&own)
+            .into_iter()
+            .chain(records.range(ProxyId::Fleet("".into())..));
+        candidates
+            .filter(|(_, record)| list(&record.gateways).binary_search(uid).is_ok())
+            .map(|(id, _)| id.clone())
+            .collect()
     };
     let holders = naming(|roster| &roster.held);
     // A mistake does not call a move off: clients may be using the new address already.
-    let so_far = naming(|roster| &roster.joining).into_iter().chain(holders.clone()).next();
+    let so_far = naming(|roster| &roster.joining)
+        .into_iter()
+        .chain(holders.clone())
+        .next();
     // For when the class cannot say where it belongs.
     let recorded = |reader: &mut Reader| {
         reader.note(Input::Record(&own));
         reader.note(Input::Record(&fleet));
-        let has_own = records.get(&own).is_some_and(|record| *record.owner == **uid);
-        let may_join = records.contains_key(&fleet) && gateway.spec.infrastructure.parameters_ref.is_none();
-        so_far.clone().or(has_own.then(|| own.clone())).or(may_join.then(|| fleet.clone()))
+        let has_own = records
+            .get(&own)
+            .is_some_and(|record| *record.owner == **uid);
+        let may_join =
+            records.contains_key(&fleet) && gateway.spec.infrastructure.parameters_ref.is_none();
+        so_far
+            .clone()
+            .or(has_own.then(|| own.clone()))
+            .or(may_join.then(|| fleet.clone()))
     };
     let member = |proxy, candidate, source| {
-        let leaving = holders.first().filter(|_| !holders.contains(&proxy)).cloned();
-        Ownership::Ours(Member { proxy, leaving, gateway: gateway.clone(), candidate, source })
+        let leaving = holders
+            .first()
+            .filter(|_| !holders.contains(&proxy))
+            .cloned();
+        Ownership::Ours(Member {
+            proxy,
+            leaving,
+            gateway: gateway.clone(),
+            candidate,
+            source,
+        })
     };
     let Some(class) = class else {
         return recorded(reader).map_or(Ownership::Unknown, |proxy| member(proxy, Ok(None), None));
@@ -98,7 +138,11 @@ pub fn decide(reader: &mut Reader, key: &ObjectKey, records: &BTreeMap<ProxyId, 
     };
     let merges = base.settings.spec.merge_gateways;
     match parameters::of_gateway(reader, gateway, base, interner) {
-        Ok(layer) => member(if merges { fleet } else { own }, Ok(Some(layer.settings)), layer.source),
+        Ok(layer) => member(
+            if merges { fleet } else { own },
+            Ok(Some(layer.settings)),
+            layer.source,
+        ),
         Err(problem) => member(so_far.unwrap_or(own), Err(problem), None),
     }
 }

@@ -44,11 +44,19 @@ pub struct Applicable<'a> {
 }
 
 impl<'a> Applicable<'a> {
-    pub fn to<'store: 'a>(reader: &mut Reader<'store>, chain: &[Target], gateway: &'a Meta) -> Self {
+    pub fn to<'store: 'a>(
+        reader: &mut Reader<'store>,
+        chain: &[Target],
+        gateway: &'a Meta,
+    ) -> Self {
         let mut policies = Vec::new();
         for (depth, target) in chain.iter().enumerate() {
             let key = &target.meta.key;
-            let far = reader.store.far_policies.values().filter(|policy| policy.meta.key.namespace != key.namespace);
+            let far = reader
+                .store
+                .far_policies
+                .values()
+                .filter(|policy| policy.meta.key.namespace != key.namespace);
             for policy in reader.policies_in(&key.namespace).into_iter().chain(far) {
                 let home = &policy.meta.key.namespace;
                 let named = |section: Option<&str>| {
@@ -65,7 +73,9 @@ impl<'a> Applicable<'a> {
                         selector.kind == target.kind.name()
                             && selector.labels.matches(&target.meta.labels)
                             && reader.admits(&selector.namespaces, "Same", home, &key.namespace)
-                            && reader.permit((policy.spec.kind, home), (target.kind, key)).is_ok()
+                            && reader
+                                .permit((policy.spec.kind, home), (target.kind, key))
+                                .is_ok()
                     })
                 };
                 if target.section.is_some() && named(target.section) {
@@ -81,14 +91,24 @@ impl<'a> Applicable<'a> {
 
     /// Names the policies that restrict access in ways that we cannot, unless the Gateway waives them.
     pub fn lock(&self, reader: &mut Reader) -> Option<Problem> {
-        let waivers = self.gateway.annotations.get(keys::WAIVE).map_or("", String::as_str);
+        let waivers = self
+            .gateway
+            .annotations
+            .get(keys::WAIVE)
+            .map_or("", String::as_str);
         let mut names = Vec::new();
         for (_, policy) in &self.policies {
             let name = format!("{}/{}", policy.spec.kind, policy.meta.key);
             if policy.spec.restricts || policy.spec.kind == Kind::EnvoyPatchPolicy {
-                reader.lose(&self.gateway.key, format!("{} {} is not enforced", policy.spec.kind, policy.meta.key));
+                reader.lose(
+                    &self.gateway.key,
+                    format!("{} {} is not enforced", policy.spec.kind, policy.meta.key),
+                );
             }
-            if policy.spec.restricts && !waivers.split([',', ' ', '\n']).any(|waiver| waiver == name) && !names.contains(&name) {
+            if policy.spec.restricts
+                && !waivers.split([',', ' ', '\n']).any(|waiver| waiver == name)
+                && !names.contains(&name)
+            {
                 names.push(name);
             }
         }
@@ -103,28 +123,46 @@ impl<'a> Applicable<'a> {
     }
 
     /// The policy in force at each rank, as `parse` reads it. It also settles each policy's status.
-    fn winners<T>(&self, reader: &mut Reader, kind: Kind, parse: impl Fn(&'a Body) -> Result<T, Problem>) -> Vec<(usize, T)> {
+    fn winners<T>(
+        &self,
+        reader: &mut Reader,
+        kind: Kind,
+        parse: impl Fn(&'a Body) -> Result<T, Problem>,
+    ) -> Vec<(usize, T)> {
         let mut winners: Vec<(usize, T)> = Vec::new();
-        for (rank, policy) in self.policies.iter().filter(|(_, policy)| policy.spec.kind == kind) {
+        for (rank, policy) in self
+            .policies
+            .iter()
+            .filter(|(_, policy)| policy.spec.kind == kind)
+        {
             let key = &policy.meta.key;
             let problem = match policy.spec.body.as_ref().map_err(invalid).and_then(&parse) {
-                Ok(_) if winners.last().is_some_and(|(taken, _)| taken == rank) => {
-                    Some(Problem::new("Conflicted", format!("an older {kind} has the same target")))
-                }
+                Ok(_) if winners.last().is_some_and(|(taken, _)| taken == rank) => Some(
+                    Problem::new("Conflicted", format!("an older {kind} has the same target")),
+                ),
                 Ok(parsed) => {
                     winners.push((*rank, parsed));
                     None
                 }
                 Err(problem) => {
-                    reader.lose(&self.gateway.key, format!("{kind} {key}: {}", problem.message));
+                    reader.lose(
+                        &self.gateway.key,
+                        format!("{kind} {key}: {}", problem.message),
+                    );
                     Some(problem)
                 }
             };
             for field in &policy.spec.ignored {
                 reader.lose(&self.gateway.key, format!("{kind} {key}: {field}"));
             }
-            let conditions = [Condition::unless("Accepted", problem)].into_iter().chain(Condition::ignoring(&policy.spec.ignored));
-            reader.judge((kind, key), (Kind::Gateway, &self.gateway.key), conditions.collect());
+            let conditions = [Condition::unless("Accepted", problem)]
+                .into_iter()
+                .chain(Condition::ignoring(&policy.spec.ignored));
+            reader.judge(
+                (kind, key),
+                (Kind::Gateway, &self.gateway.key),
+                conditions.collect(),
+            );
         }
         winners
     }
@@ -137,27 +175,49 @@ impl<'a> Applicable<'a> {
     ) -> Option<Arc<ClientTraffic>> {
         let parse = |body: &'a Body| match body {
             Body::Client(policy) => match obstacle(policy) {
-                Some(other) => {
-                    Err(Problem::new("Conflicted", format!("it would change the settings of a port that belongs to listener {other}")))
-                }
-                None => checks::client_traffic(policy).map(|()| policy).map_err(invalid),
+                Some(other) => Err(Problem::new(
+                    "Conflicted",
+                    format!(
+                        "it would change the settings of a port that belongs to listener {other}"
+                    ),
+                )),
+                None => checks::client_traffic(policy)
+                    .map(|()| policy)
+                    .map_err(invalid),
             },
             _ => Err(invalid("spec: not a ClientTrafficPolicy")),
         };
-        self.winners(reader, Kind::ClientTrafficPolicy, parse).first().map(|(_, policy)| Arc::new(ClientTraffic::clone(policy)))
+        self.winners(reader, Kind::ClientTrafficPolicy, parse)
+            .first()
+            .map(|(_, policy)| Arc::new(ClientTraffic::clone(policy)))
     }
 
     /// The most specific policy replaces the others, unless a route's asks to be merged into its parent's.
     pub fn backend_traffic(&self, reader: &mut Reader) -> (Traffic, Upstream) {
         let parse = |body: &'a Body| match body {
-            Body::Backend(policy) => overlay(Default::default(), policy).map(|_| &**policy).map_err(invalid),
+            Body::Backend(policy) => overlay(Default::default(), policy)
+                .map(|_| &**policy)
+                .map_err(invalid),
             _ => Err(invalid("spec: not a BackendTrafficPolicy")),
         };
         let winners = self.winners(reader, Kind::BackendTrafficPolicy, parse);
-        let Some((rank, nearest)) = winners.first() else { return Default::default() };
-        let merges = *rank < 2 && nearest.merge_type.as_deref().is_some_and(|merge| merge != "Replace");
-        let parent = winners.iter().find(|(rank, _)| merges && *rank >= 2).map(|(_, policy)| policy);
-        parent.into_iter().chain([nearest]).try_fold(Default::default(), |base, policy| overlay(base, policy)).unwrap_or_default()
+        let Some((rank, nearest)) = winners.first() else {
+            return Default::default();
+        };
+        let merges = *rank < 2
+            && nearest
+                .merge_type
+                .as_deref()
+                .is_some_and(|merge| merge != "Replace");
+        let parent = winners
+            .iter()
+            .find(|(rank, _)| merges && *rank >= 2)
+            .map(|(_, policy)| policy);
+        parent
+            .into_iter()
+            .chain([nearest])
+            .try_fold(Default::default(), |base, policy| overlay(base, policy))
+            .unwrap_or_default()
     }
 }
 
@@ -165,29 +225,77 @@ fn invalid(error: impl Into<String>) -> Problem {
     Problem::new("Invalid", error)
 }
 
-fn overlay((mut traffic, mut upstream): (Traffic, Upstream), policy: &BackendTraffic) -> Result<(Traffic, Upstream), String> {
+fn overlay(
+    (mut traffic, mut upstream): (Traffic, Upstream),
+    policy: &BackendTraffic,
+) -> Result<(Traffic, Upstream), String> {
     let http = &policy.timeout.http;
     let mut durations = vec![
-        ("timeout.http.requestTimeout", &http.request_timeout, &mut traffic.request_timeout),
-        ("timeout.http.streamIdleTimeout", &http.stream_idle_timeout, &mut traffic.idle_timeout),
-        ("timeout.http.maxStreamDuration", &http.max_stream_duration, &mut traffic.max_duration),
-        ("timeout.http.connectionIdleTimeout", &http.connection_idle_timeout, &mut upstream.idle_timeout),
-        ("timeout.http.maxConnectionDuration", &http.max_connection_duration, &mut upstream.max_connection_duration),
-        ("timeout.tcp.connectTimeout", &policy.timeout.tcp.connect_timeout, &mut upstream.connect_timeout),
+        (
+            "timeout.http.requestTimeout",
+            &http.request_timeout,
+            &mut traffic.request_timeout,
+        ),
+        (
+            "timeout.http.streamIdleTimeout",
+            &http.stream_idle_timeout,
+            &mut traffic.idle_timeout,
+        ),
+        (
+            "timeout.http.maxStreamDuration",
+            &http.max_stream_duration,
+            &mut traffic.max_duration,
+        ),
+        (
+            "timeout.http.connectionIdleTimeout",
+            &http.connection_idle_timeout,
+            &mut upstream.idle_timeout,
+        ),
+        (
+            "timeout.http.maxConnectionDuration",
+            &http.max_connection_duration,
+            &mut upstream.max_connection_duration,
+        ),
+        (
+            "timeout.tcp.connectTimeout",
+            &policy.timeout.tcp.connect_timeout,
+            &mut upstream.connect_timeout,
+        ),
     ];
     if let Some(retry) = &policy.retry {
-        durations.push(("retry.perRetry.timeout", &retry.per_retry.timeout, &mut traffic.attempt_timeout));
-        durations.push(("retry.perRetry.backOff.baseInterval", &retry.per_retry.back_off.base_interval, &mut traffic.backoff));
-        durations.push(("retry.perRetry.backOff.maxInterval", &retry.per_retry.back_off.max_interval, &mut traffic.max_backoff));
-        if let Some(unknown) = retry.retry_on.triggers.iter().find(|trigger| !RETRY_TRIGGERS.contains(&trigger.as_str())) {
-            return Err(format!("spec.retry.retryOn.triggers: {unknown:?} is not known"));
+        durations.push((
+            "retry.perRetry.timeout",
+            &retry.per_retry.timeout,
+            &mut traffic.attempt_timeout,
+        ));
+        durations.push((
+            "retry.perRetry.backOff.baseInterval",
+            &retry.per_retry.back_off.base_interval,
+            &mut traffic.backoff,
+        ));
+        durations.push((
+            "retry.perRetry.backOff.maxInterval",
+            &retry.per_retry.back_off.max_interval,
+            &mut traffic.max_backoff,
+        ));
+        if let Some(unknown) = retry
+            .retry_on
+            .triggers
+            .iter()
+            .find(|trigger| !RETRY_TRIGGERS.contains(&trigger.as_str()))
+        {
+            return Err(format!(
+                "spec.retry.retryOn.triggers: {unknown:?} is not known"
+            ));
         }
         traffic.retries = retry.num_retries.or(traffic.retries).or(Some(2));
         if !retry.retry_on.triggers.is_empty() {
             traffic.retry_on.clone_from(&retry.retry_on.triggers);
         }
         if !retry.retry_on.http_status_codes.is_empty() {
-            traffic.retry_codes.clone_from(&retry.retry_on.http_status_codes);
+            traffic
+                .retry_codes
+                .clone_from(&retry.retry_on.http_status_codes);
         } else if traffic.retry_codes.is_empty() {
             traffic.retry_codes = vec![503];
         }

@@ -58,13 +58,20 @@ pub struct Grouped<T> {
 
 impl<T> Default for Grouped<T> {
     fn default() -> Self {
-        Self { groups: HashMap::new(), group_of: HashMap::new() }
+        Self {
+            groups: HashMap::new(),
+            group_of: HashMap::new(),
+        }
     }
 }
 
 impl<T: PartialEq> Grouped<T> {
     pub fn members(&self, group: &ObjectKey) -> impl Iterator<Item = &T> + use<'_, T> {
-        self.groups.get(group).into_iter().flatten().map(|(_, member)| member)
+        self.groups
+            .get(group)
+            .into_iter()
+            .flatten()
+            .map(|(_, member)| member)
     }
 
     pub fn group_of(&self, key: &ObjectKey) -> Option<&ObjectKey> {
@@ -82,10 +89,20 @@ impl<T: PartialEq> Grouped<T> {
             }
             Some((group, member))
         });
-        let changed = if old == new { Vec::new() } else { old.iter().chain(&new).map(|(group, _)| group.clone()).collect() };
+        let changed = if old == new {
+            Vec::new()
+        } else {
+            old.iter()
+                .chain(&new)
+                .map(|(group, _)| group.clone())
+                .collect()
+        };
         if let Some((group, member)) = new {
             self.group_of.insert(key.clone(), group.clone());
-            self.groups.entry(group).or_insert_with(|| Vec::with_capacity(1)).push((key.clone(), member));
+            self.groups
+                .entry(group)
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push((key.clone(), member));
         }
         changed
     }
@@ -112,11 +129,24 @@ fn put_sorted<K: Ord, V: PartialEq>(map: &mut BTreeMap<K, V>, key: K, new: Optio
 
 fn meta(key: &ObjectKey, object: &Value) -> Meta {
     // Sharing the key's strings saves two allocations for each object.
-    Meta { key: key.clone(), ..Meta::of(object) }
+    Meta {
+        key: key.clone(),
+        ..Meta::of(object)
+    }
 }
 
-fn typed<S: DeserializeOwned>(key: &ObjectKey, object: Option<&Value>) -> Result<Option<Object<S>>, String> {
-    object.map(|object| Ok(Object { meta: meta(key, object), spec: decode(&object["spec"], "spec")? })).transpose()
+fn typed<S: DeserializeOwned>(
+    key: &ObjectKey,
+    object: Option<&Value>,
+) -> Result<Option<Object<S>>, String> {
+    object
+        .map(|object| {
+            Ok(Object {
+                meta: meta(key, object),
+                spec: decode(&object["spec"], "spec")?,
+            })
+        })
+        .transpose()
 }
 
 fn route(key: &ObjectKey, object: &Value) -> Arc<Route> {
@@ -125,7 +155,10 @@ fn route(key: &ObjectKey, object: &Value) -> Arc<Route> {
         undecodable: Some(error.into()),
         ..RouteSpec::default()
     });
-    Arc::new(Route { meta: meta(key, object), spec })
+    Arc::new(Route {
+        meta: meta(key, object),
+        spec,
+    })
 }
 
 impl Store {
@@ -140,37 +173,94 @@ impl Store {
         changed
     }
 
-    fn try_put(&mut self, kind: Kind, key: &ObjectKey, object: Option<&Value>) -> Result<Vec<Token>, String> {
+    fn try_put(
+        &mut self,
+        kind: Kind,
+        key: &ObjectKey,
+        object: Option<&Value>,
+    ) -> Result<Vec<Token>, String> {
         let own = key.clone();
         let mut input = Input::Object(kind, key);
         let changed = match kind {
             Kind::GatewayClass => put(&mut self.classes, own, typed(key, object)?),
             Kind::Gateway => put(&mut self.gateways, own, typed(key, object)?.map(Arc::new)),
-            Kind::EnvoyProxy => put(&mut self.parameters, own, object.map(|object| object["spec"].clone())),
-            Kind::Namespace => put(&mut self.namespaces, own, object.map(|object| Meta::of(object).labels)),
-            Kind::Service => put(&mut self.services, own, object.map(|object| decode(&object["spec"], "spec")).transpose()?),
+            Kind::EnvoyProxy => put(
+                &mut self.parameters,
+                own,
+                object.map(|object| object["spec"].clone()),
+            ),
+            Kind::Namespace => put(
+                &mut self.namespaces,
+                own,
+                object.map(|object| Meta::of(object).labels),
+            ),
+            Kind::Service => put(
+                &mut self.services,
+                own,
+                object
+                    .map(|object| decode(&object["spec"], "spec"))
+                    .transpose()?,
+            ),
             Kind::ListenerSet => {
-                let set = typed(key, object)?.map(|set: ListenerSet| (set.spec.parent_ref.key(&key.namespace), set));
-                return Ok(self.sets.put(key, set).iter().map(|gateway| Input::SetsOf(gateway).token()).collect());
+                let set = typed(key, object)?
+                    .map(|set: ListenerSet| (set.spec.parent_ref.key(&key.namespace), set));
+                return Ok(self
+                    .sets
+                    .put(key, set)
+                    .iter()
+                    .map(|gateway| Input::SetsOf(gateway).token())
+                    .collect());
             }
             Kind::EndpointSlice => {
                 let slice = object.map(|slice| {
-                    let name = json::text(slice, &["metadata", "labels", "kubernetes.io/service-name"]).into();
-                    (ObjectKey { namespace: key.namespace.clone(), name }, EndpointSlice::of(slice))
+                    let name =
+                        json::text(slice, &["metadata", "labels", "kubernetes.io/service-name"])
+                            .into();
+                    (
+                        ObjectKey {
+                            namespace: key.namespace.clone(),
+                            name,
+                        },
+                        EndpointSlice::of(slice),
+                    )
                 });
-                return Ok(self.slices.put(key, slice).iter().map(|service| Input::SlicesOf(service).token()).collect());
+                return Ok(self
+                    .slices
+                    .put(key, slice)
+                    .iter()
+                    .map(|service| Input::SlicesOf(service).token())
+                    .collect());
             }
             Kind::ReferenceGrant => {
                 input = Input::GrantsIn(&key.namespace);
-                put_sorted(&mut self.grants, own, typed(key, object)?.map(|grant| grant.spec))
+                put_sorted(
+                    &mut self.grants,
+                    own,
+                    typed(key, object)?.map(|grant| grant.spec),
+                )
             }
-            _ if Kind::ROUTES.contains(&kind) => put(&mut self.routes, (kind, own), object.map(|object| route(key, object))),
+            _ if Kind::ROUTES.contains(&kind) => put(
+                &mut self.routes,
+                (kind, own),
+                object.map(|object| route(key, object)),
+            ),
             _ if Kind::POLICIES.contains(&kind) => {
                 input = Input::PoliciesIn(&key.namespace);
                 let policy = object
-                    .map(|object| PolicySpec::of(kind, &object["spec"]).map(|spec| Arc::new(Policy { meta: meta(key, object), spec })))
+                    .map(|object| {
+                        PolicySpec::of(kind, &object["spec"]).map(|spec| {
+                            Arc::new(Policy {
+                                meta: meta(key, object),
+                                spec,
+                            })
+                        })
+                    })
                     .transpose()?;
-                put_sorted(&mut self.far_policies, (own.clone(), kind), policy.clone().filter(|policy| policy.spec.reaches_far()));
+                put_sorted(
+                    &mut self.far_policies,
+                    (own.clone(), kind),
+                    policy.clone().filter(|policy| policy.spec.reaches_far()),
+                );
                 put_sorted(&mut self.policies, (own, kind), policy)
             }
             _ => false,

@@ -27,11 +27,21 @@ pub fn certificate(
         return Err(Problem::new(invalid, format!("{key} must be a Secret")));
     }
     reader.permit(from, (Kind::Secret, &key))?;
-    let material = reader.material(Kind::Secret, &key).map_err(|error| Problem::new(invalid, error))?;
+    let material = reader
+        .material(Kind::Secret, &key)
+        .map_err(|error| Problem::new(invalid, error))?;
     let refuse = |error: &str| Problem::new(invalid, format!("Secret {key}: {error}"));
-    let (chain, private_key) = material.certificate.clone().zip(material.key.clone()).ok_or_else(|| refuse("needs tls.crt and tls.key"))?;
+    let (chain, private_key) = material
+        .certificate
+        .clone()
+        .zip(material.key.clone())
+        .ok_or_else(|| refuse("needs tls.crt and tls.key"))?;
     check_pair(&chain, &private_key).map_err(refuse)?;
-    Ok(Arc::new(Certificate { name: key.to_string().into(), chain, key: private_key }))
+    Ok(Arc::new(Certificate {
+        name: key.to_string().into(),
+        chain,
+        key: private_key,
+    }))
 }
 
 /// The reasons that a CA reference can fail with.
@@ -41,16 +51,35 @@ pub struct CaReasons {
 }
 
 /// The valid bundles among `references`, joined, and the first problem.
-pub fn authorities(reader: &mut Reader, from: (Kind, &str), references: &[Reference], reasons: &CaReasons) -> (String, Option<Problem>) {
+pub fn authorities(
+    reader: &mut Reader,
+    from: (Kind, &str),
+    references: &[Reference],
+    reasons: &CaReasons,
+) -> (String, Option<Problem>) {
     let mut read = |reference: &Reference| {
         let key = reference.key(from.1);
-        let Some(kind @ (Kind::ConfigMap | Kind::Secret)) = reference.kind_or(Kind::ConfigMap) else {
-            return Err(Problem::new(reasons.kind, format!("{key} must be a ConfigMap or a Secret")));
+        let Some(kind @ (Kind::ConfigMap | Kind::Secret)) = reference.kind_or(Kind::ConfigMap)
+        else {
+            return Err(Problem::new(
+                reasons.kind,
+                format!("{key} must be a ConfigMap or a Secret"),
+            ));
         };
         reader.permit(from, (kind, &key))?;
-        let material = reader.material(kind, &key).map_err(|error| Problem::new(reasons.content, error))?;
-        let bundle = material.ca.as_deref().filter(|pem| parse_chain(pem).is_some());
-        bundle.ok_or_else(|| Problem::new(reasons.content, format!("{kind} {key}: ca.crt is missing or is not PEM certificates")))
+        let material = reader
+            .material(kind, &key)
+            .map_err(|error| Problem::new(reasons.content, error))?;
+        let bundle = material
+            .ca
+            .as_deref()
+            .filter(|pem| parse_chain(pem).is_some());
+        bundle.ok_or_else(|| {
+            Problem::new(
+                reasons.content,
+                format!("{kind} {key}: ca.crt is missing or is not PEM certificates"),
+            )
+        })
     };
     let (mut bundle, mut problem) = (String::new(), None);
     for reference in references {
@@ -63,33 +92,56 @@ pub fn authorities(reader: &mut Reader, from: (Kind, &str), references: &[Refere
 }
 
 fn parse_chain(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().ok()?;
-    (!chain.is_empty() && chain.iter().all(|der| parse_x509_certificate(der).is_ok())).then_some(chain)
+    let chain: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .collect::<Result<_, _>>()
+        .ok()?;
+    (!chain.is_empty() && chain.iter().all(|der| parse_x509_certificate(der).is_ok()))
+        .then_some(chain)
 }
 
 /// The errors are fixed text: a parser's own could quote the key.
 fn check_pair(chain: &str, key: &str) -> Result<(), &'static str> {
     const NOT_PEM: &str = "tls.crt is not PEM certificates";
     let chain = parse_chain(chain).ok_or(NOT_PEM)?;
-    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| "tls.key is not an unencrypted PEM key")?;
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
+        .map_err(|_| "tls.key is not an unencrypted PEM key")?;
     let (_, leaf) = parse_x509_certificate(&chain[0]).map_err(|_| NOT_PEM)?;
-    if leaf.subject().iter_common_name().next().is_none() && !matches!(leaf.subject_alternative_name(), Ok(Some(_))) {
+    if leaf.subject().iter_common_name().next().is_none()
+        && !matches!(leaf.subject_alternative_name(), Ok(Some(_)))
+    {
         return Err("tls.crt has neither a common name nor a subject alternative name");
     }
     let (public, beyond_ring) = match leaf.public_key().parsed() {
-        Ok(PublicKey::RSA(rsa)) if rsa.key_size() >= 2048 => (rsa.modulus.to_vec(), rsa.key_size() > 4096),
-        Ok(PublicKey::EC(point)) if point.key_size() >= 256 => (point.data().to_vec(), point.key_size() > 384),
-        _ => return Err("Envoy needs an RSA key of 2048 bits or more, or an ECDSA key on P-256, P-384 or P-521"),
+        Ok(PublicKey::RSA(rsa)) if rsa.key_size() >= 2048 => {
+            (rsa.modulus.to_vec(), rsa.key_size() > 4096)
+        }
+        Ok(PublicKey::EC(point)) if point.key_size() >= 256 => {
+            (point.data().to_vec(), point.key_size() > 384)
+        }
+        _ => {
+            return Err(
+                "Envoy needs an RSA key of 2048 bits or more, or an ECDSA key on P-256, P-384 or P-521",
+            );
+        }
     };
     // A private key's encoding holds its public half, which is all there is to go by where ring
     // cannot load the key or parse the certificate.
-    let holds_public_half = key.secret_der().windows(public.len()).any(|window| window == public);
-    let matches = match any_supported_type(&key).map(|signer| CertifiedKey::new(chain.clone(), signer).keys_match()) {
+    let holds_public_half = key
+        .secret_der()
+        .windows(public.len())
+        .any(|window| window == public);
+    let matches = match any_supported_type(&key)
+        .map(|signer| CertifiedKey::new(chain.clone(), signer).keys_match())
+    {
         Ok(Ok(())) => true,
         Ok(Err(_)) => holds_public_half,
         Err(_) => beyond_ring && holds_public_half,
     };
-    if matches { Ok(()) } else { Err("tls.key is not the key of tls.crt") }
+    if matches {
+        Ok(())
+    } else {
+        Err("tls.key is not the key of tls.crt")
+    }
 }
 
 #[cfg(test)]
@@ -98,16 +150,30 @@ mod tests {
 
     fn pair(algorithm: &'static rcgen::SignatureAlgorithm) -> (String, String) {
         let key = rcgen::KeyPair::generate_for(algorithm).unwrap();
-        (rcgen::CertificateParams::new(["a.example".into()]).unwrap().self_signed(&key).unwrap().pem(), key.serialize_pem())
+        (
+            rcgen::CertificateParams::new(["a.example".into()])
+                .unwrap()
+                .self_signed(&key)
+                .unwrap()
+                .pem(),
+            key.serialize_pem(),
+        )
     }
 
     #[test]
     fn only_a_matching_pair_that_envoy_can_load_passes() {
         let (chain, key) = pair(&rcgen::PKCS_ECDSA_P256_SHA256);
         assert_eq!(check_pair(&chain, &key), Ok(()));
-        assert_eq!(check_pair(&chain, &pair(&rcgen::PKCS_ECDSA_P256_SHA256).1), Err("tls.key is not the key of tls.crt"));
+        assert_eq!(
+            check_pair(&chain, &pair(&rcgen::PKCS_ECDSA_P256_SHA256).1),
+            Err("tls.key is not the key of tls.crt")
+        );
         assert!(check_pair("text", &key).is_err() && check_pair(&chain, &chain).is_err());
         let (chain, key) = pair(&rcgen::PKCS_ED25519);
-        assert!(check_pair(&chain, &key).unwrap_err().starts_with("Envoy needs"));
+        assert!(
+            check_pair(&chain, &key)
+                .unwrap_err()
+                .starts_with("Envoy needs")
+        );
     }
 }

@@ -12,8 +12,15 @@ use crate::{
 };
 
 /// The standard condition types that we set or remove. Others belong to other writers.
-const OURS: &[&str] =
-    &["Accepted", "Programmed", "ResolvedRefs", "Conflicted", "PartiallyInvalid", "InsecureFrontendValidationMode", "Warning"];
+const OURS: &[&str] = &[
+    "Accepted",
+    "Programmed",
+    "ResolvedRefs",
+    "Conflicted",
+    "PartiallyInvalid",
+    "InsecureFrontendValidationMode",
+    "Warning",
+];
 
 #[derive(Clone, Copy)]
 pub struct Stamp<'a> {
@@ -28,7 +35,9 @@ pub fn conditions(old: &Value, new: &[Condition], stamp: Stamp) -> Vec<Value> {
             (false, "Accepted", Condition::PENDING) => "Unknown",
             (false, ..) => "False",
         };
-        let same = items(old).iter().find(|old| old["type"] == condition.r#type && old["status"] == status);
+        let same = items(old)
+            .iter()
+            .find(|old| old["type"] == condition.r#type && old["status"] == status);
         json!({
             "type": condition.r#type,
             "status": status,
@@ -42,9 +51,18 @@ pub fn conditions(old: &Value, new: &[Condition], stamp: Stamp) -> Vec<Value> {
     let kept = items(old).iter().filter_map(|old| {
         let r#type = text(old, &["type"]);
         let is_ours = OURS.contains(&r#type) || r#type.starts_with(keys::PREFIX);
-        if is_ours { new.iter().find(|new| new.r#type == r#type).map(written) } else { Some(old.clone()) }
+        if is_ours {
+            new.iter().find(|new| new.r#type == r#type).map(written)
+        } else {
+            Some(old.clone())
+        }
     });
-    kept.chain(new.iter().filter(|new| items(old).iter().all(|old| old["type"] != new.r#type)).map(written)).collect()
+    kept.chain(
+        new.iter()
+            .filter(|new| items(old).iter().all(|old| old["type"] != new.r#type))
+            .map(written),
+    )
+    .collect()
 }
 
 /// A route's `parents`, or a policy's `ancestors`.
@@ -59,37 +77,74 @@ pub struct Entries<'a> {
 
 impl Entries<'_> {
     pub fn merge(&self, status: &Value, stamp: Stamp) -> Value {
-        let (list, field, limit) =
-            if Kind::ROUTES.contains(&self.kind) { ("parents", "parentRef", 32) } else { ("ancestors", "ancestorRef", 16) };
+        let (list, field, limit) = if Kind::ROUTES.contains(&self.kind) {
+            ("parents", "parentRef", 32)
+        } else {
+            ("ancestors", "ancestorRef", 16)
+        };
         // Envoy Gateway's EnvoyProxy status has no `controllerName`, so there a condition names the author.
-        let signature = (self.kind == Kind::EnvoyProxy)
-            .then(|| Condition::new(Condition::CONTROLLER, true, Problem::new("Controller", self.controller_name)));
+        let signature = (self.kind == Kind::EnvoyProxy).then(|| {
+            Condition::new(
+                Condition::CONTROLLER,
+                true,
+                Problem::new("Controller", self.controller_name),
+            )
+        });
         let controller = signature.is_none().then_some(self.controller_name);
         let identity = |reference: &Reference| {
             let kind = reference.kind_or(Kind::Gateway)?;
-            let key = if kind.is_namespaced() { reference.key(self.namespace) } else { ObjectKey::global(&reference.name) };
+            let key = if kind.is_namespaced() {
+                reference.key(self.namespace)
+            } else {
+                ObjectKey::global(&reference.name)
+            };
             Some((kind, key, reference.section_name.clone(), reference.port))
         };
         let entry = |(reference, new): (Reference, &[Condition]), old: &Value| {
-            let signed = conditions(&old["conditions"], &[new, signature.as_slice()].concat(), stamp);
-            without_nulls(json!({ field: reference, "controllerName": controller, "conditions": signed }))
+            let signed = conditions(
+                &old["conditions"],
+                &[new, signature.as_slice()].concat(),
+                stamp,
+            );
+            without_nulls(
+                json!({ field: reference, "controllerName": controller, "conditions": signed }),
+            )
         };
         let mut wanted = self.wanted.clone();
         let mut merged = Vec::new();
         for old in items(&status[list]) {
-            let about = decode(&old[field], field).ok().and_then(|reference| identity(&reference));
-            let signed_by = items(&old["conditions"]).iter().find(|condition| condition["type"] == Condition::CONTROLLER);
-            let is_ours = *signed_by.map_or(&old["controllerName"], |condition| &condition["message"]) == self.controller_name;
+            let about = decode(&old[field], field)
+                .ok()
+                .and_then(|reference| identity(&reference));
+            let signed_by = items(&old["conditions"])
+                .iter()
+                .find(|condition| condition["type"] == Condition::CONTROLLER);
+            let is_ours = *signed_by
+                .map_or(&old["controllerName"], |condition| &condition["message"])
+                == self.controller_name;
             // An EnvoyProxy has one entry for each user, which passes to whoever serves that user now.
             let may_replace = is_ours || signature.is_some();
-            match wanted.iter().position(|(reference, _)| may_replace && identity(reference) == about) {
+            match wanted
+                .iter()
+                .position(|(reference, _)| may_replace && identity(reference) == about)
+            {
                 Some(index) => merged.push(entry(wanted.remove(index), old)),
-                None if is_ours && about.is_some_and(|(kind, key, ..)| (self.speaks_for)(kind, &key)) => {}
+                None if is_ours
+                    && about.is_some_and(|(kind, key, ..)| (self.speaks_for)(kind, &key)) => {}
                 None => merged.push(old.clone()),
             }
         }
         let room = usize::saturating_sub(limit, merged.len());
-        merged.extend(wanted.into_iter().take(room).map(|wanted| entry(wanted, &Value::Null)));
-        if merged.is_empty() && status[list].is_null() { json!({}) } else { json!({ list: merged }) }
+        merged.extend(
+            wanted
+                .into_iter()
+                .take(room)
+                .map(|wanted| entry(wanted, &Value::Null)),
+        );
+        if merged.is_empty() && status[list].is_null() {
+            json!({})
+        } else {
+            json!({ list: merged })
+        }
     }
 }

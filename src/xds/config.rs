@@ -23,7 +23,13 @@ pub enum Type {
 }
 
 impl Type {
-    pub const ALL: [Type; 5] = [Type::Cluster, Type::Endpoints, Type::Secret, Type::Listener, Type::Routes];
+    pub const ALL: [Type; 5] = [
+        Type::Cluster,
+        Type::Endpoints,
+        Type::Secret,
+        Type::Listener,
+        Type::Routes,
+    ];
 
     pub fn url(self) -> &'static str {
         match self {
@@ -49,7 +55,11 @@ pub enum Phase {
 
 impl Phase {
     fn of(draining: bool) -> Self {
-        if draining { Self::Draining } else { Self::Serving }
+        if draining {
+            Self::Draining
+        } else {
+            Self::Serving
+        }
     }
 }
 
@@ -65,7 +75,10 @@ impl Resource {
         let bytes = message.encode_to_vec();
         let mut hasher = DefaultHasher::new();
         hasher.write(&bytes);
-        Self { version: hasher.finish(), bytes: bytes.into() }
+        Self {
+            version: hasher.finish(),
+            bytes: bytes.into(),
+        }
     }
 }
 
@@ -92,7 +105,10 @@ impl Config {
     fn of_type(&self, r#type: Type, phase: Phase) -> &Resources {
         match (r#type, phase) {
             (Type::Listener, Phase::Draining) => &self.draining_listeners,
-            (Type::Listener, Phase::Unhealthy) => self.unhealthy_listeners.as_ref().unwrap_or(&self.draining_listeners),
+            (Type::Listener, Phase::Unhealthy) => self
+                .unhealthy_listeners
+                .as_ref()
+                .unwrap_or(&self.draining_listeners),
             _ => &self.resources[r#type as usize],
         }
     }
@@ -109,26 +125,66 @@ impl Config {
         self.bytes_in(r#type, Phase::of(draining), name)
     }
 
-    pub(super) fn versions_in(&self, r#type: Type, phase: Phase) -> impl Iterator<Item = (&Arc<str>, u64)> {
-        self.of_type(r#type, phase).iter().map(|(name, resource)| (name, resource.version))
+    pub(super) fn versions_in(
+        &self,
+        r#type: Type,
+        phase: Phase,
+    ) -> impl Iterator<Item = (&Arc<str>, u64)> {
+        self.of_type(r#type, phase)
+            .iter()
+            .map(|(name, resource)| (name, resource.version))
     }
 
     pub(super) fn version_in(&self, r#type: Type, phase: Phase, name: &str) -> Option<u64> {
-        self.of_type(r#type, phase).get(name).map(|resource| resource.version)
+        self.of_type(r#type, phase)
+            .get(name)
+            .map(|resource| resource.version)
     }
 
     pub(super) fn bytes_in(&self, r#type: Type, phase: Phase, name: &str) -> Option<Vec<u8>> {
         let head = self.of_type(r#type, phase).get(name)?;
-        let parts = self.virtual_hosts.get(name).filter(|_| r#type == Type::Routes).into_iter().flat_map(BTreeMap::values);
-        Some([head].into_iter().chain(parts).map(|part| &*part.bytes).collect::<Vec<_>>().concat())
+        let parts = self
+            .virtual_hosts
+            .get(name)
+            .filter(|_| r#type == Type::Routes)
+            .into_iter()
+            .flat_map(BTreeMap::values);
+        Some(
+            [head]
+                .into_iter()
+                .chain(parts)
+                .map(|part| &*part.bytes)
+                .collect::<Vec<_>>()
+                .concat(),
+        )
     }
 
     /// Translates what has changed. Returns whether any resource did.
-    pub fn update(&mut self, proxy: &Proxy, settings: &Settings, changes: &Changes, cluster_domain: &str) -> bool {
+    pub fn update(
+        &mut self,
+        proxy: &Proxy,
+        settings: &Settings,
+        changes: &Changes,
+        cluster_domain: &str,
+    ) -> bool {
         let before = self.revisions;
-        let listener = |id: &Arc<str>| proxy.frame.listeners.iter().find(|listener| listener.id == *id && listener.is_serving());
-        let changed_hosts: Vec<_> = changes.hosts.iter().filter_map(|(id, host)| Some((listener(id)?, host))).collect();
-        if changes.frame || changed_hosts.iter().any(|(listener, _)| !has_table(listener)) {
+        let listener = |id: &Arc<str>| {
+            proxy
+                .frame
+                .listeners
+                .iter()
+                .find(|listener| listener.id == *id && listener.is_serving())
+        };
+        let changed_hosts: Vec<_> = changes
+            .hosts
+            .iter()
+            .filter_map(|(id, host)| Some((listener(id)?, host)))
+            .collect();
+        if changes.frame
+            || changed_hosts
+                .iter()
+                .any(|(listener, _)| !has_table(listener))
+        {
             let telemetry = Telemetry::new(&proxy.frame.blueprint.id, settings, cluster_domain);
             self.set_listeners(proxy, settings, &telemetry);
             if changes.frame {
@@ -138,16 +194,34 @@ impl Config {
         }
         for name in &changes.clusters {
             let used = proxy.clusters.get(name);
-            self.set(Type::Cluster, name, used.map(|used| Resource::of(&cluster::backend(&used.cluster, settings))));
-            self.set(Type::Endpoints, name, used.map(|used| Resource::of(&cluster::endpoints(used))));
+            self.set(
+                Type::Cluster,
+                name,
+                used.map(|used| Resource::of(&cluster::backend(&used.cluster, settings))),
+            );
+            self.set(
+                Type::Endpoints,
+                name,
+                used.map(|used| Resource::of(&cluster::endpoints(used))),
+            );
         }
         let mut stale = BTreeMap::new();
-        for (listener, host) in changed_hosts.into_iter().filter(|(listener, _)| has_table(listener)) {
-            let (_, hosts) = stale.entry(&listener.id).or_insert((listener, BTreeSet::new()));
+        for (listener, host) in changed_hosts
+            .into_iter()
+            .filter(|(listener, _)| has_table(listener))
+        {
+            let (_, hosts) = stale
+                .entry(&listener.id)
+                .or_insert((listener, BTreeSet::new()));
             hosts.insert(host);
             // The virtual hosts under a wildcard hold its routes too.
             if host.starts_with('*') {
-                hosts.extend(proxy.hosts_of(&listener.id).map(|(name, _)| name).filter(|name| covers(host, name)));
+                hosts.extend(
+                    proxy
+                        .hosts_of(&listener.id)
+                        .map(|(name, _)| name)
+                        .filter(|name| covers(host, name)),
+                );
             }
         }
         for (listener, hosts) in stale.into_values() {
@@ -174,64 +248,153 @@ impl Config {
 
     fn set_listeners(&mut self, proxy: &Proxy, settings: &Settings, telemetry: &Telemetry) {
         let build = |phase| {
-            let listeners = listener::all(&listener::Context { proxy, settings, telemetry, phase });
-            listeners.iter().map(|listener| (listener.name.as_str().into(), Resource::of(listener))).collect()
+            let listeners = listener::all(&listener::Context {
+                proxy,
+                settings,
+                telemetry,
+                phase,
+            });
+            listeners
+                .iter()
+                .map(|listener| (listener.name.as_str().into(), Resource::of(listener)))
+                .collect()
         };
         self.replace(Type::Listener, build(Phase::Serving));
         self.draining_listeners = build(Phase::Draining);
-        let has_health_check = |listener: &Listener| listener.client.as_ref().is_some_and(|client| client.health_check.is_some());
-        self.unhealthy_listeners = proxy.frame.listeners.iter().any(has_health_check).then(|| build(Phase::Unhealthy));
+        let has_health_check = |listener: &Listener| {
+            listener
+                .client
+                .as_ref()
+                .is_some_and(|client| client.health_check.is_some())
+        };
+        self.unhealthy_listeners = proxy
+            .frame
+            .listeners
+            .iter()
+            .any(has_health_check)
+            .then(|| build(Phase::Unhealthy));
     }
 
     fn set_everything_else(&mut self, proxy: &Proxy, settings: &Settings, telemetry: &Telemetry) {
         let frame = &proxy.frame;
-        let backends = proxy.clusters.iter().map(|(name, used)| (name.clone(), Resource::of(&cluster::backend(&used.cluster, settings))));
-        let collectors = telemetry.collectors.iter().map(|(collector, grpc)| cluster::collector(collector, *grpc));
+        let backends = proxy.clusters.iter().map(|(name, used)| {
+            (
+                name.clone(),
+                Resource::of(&cluster::backend(&used.cluster, settings)),
+            )
+        });
+        let collectors = telemetry
+            .collectors
+            .iter()
+            .map(|(collector, grpc)| cluster::collector(collector, *grpc));
         self.replace(
             Type::Cluster,
-            backends.chain(collectors.map(|cluster| (cluster.name.as_str().into(), Resource::of(&cluster)))).collect(),
+            backends
+                .chain(
+                    collectors
+                        .map(|cluster| (cluster.name.as_str().into(), Resource::of(&cluster))),
+                )
+                .collect(),
         );
         self.replace(
             Type::Endpoints,
-            proxy.clusters.iter().map(|(name, used)| (name.clone(), Resource::of(&cluster::endpoints(used)))).collect(),
+            proxy
+                .clusters
+                .iter()
+                .map(|(name, used)| (name.clone(), Resource::of(&cluster::endpoints(used))))
+                .collect(),
         );
 
-        let serving = || frame.listeners.iter().filter(|listener| listener.is_serving());
-        let presented = frame.parents.iter().filter_map(|parent| parent.client_certificate.as_ref().ok()?.as_ref());
-        let certificates = serving().flat_map(|listener| &listener.certificates).chain(presented);
+        let serving = || {
+            frame
+                .listeners
+                .iter()
+                .filter(|listener| listener.is_serving())
+        };
+        let presented = frame
+            .parents
+            .iter()
+            .filter_map(|parent| parent.client_certificate.as_ref().ok()?.as_ref());
+        let certificates = serving()
+            .flat_map(|listener| &listener.certificates)
+            .chain(presented);
         self.replace(
             Type::Secret,
-            certificates.map(|certificate| (certificate.name.clone(), Resource::of(&tls::secret(certificate)))).collect(),
+            certificates
+                .map(|certificate| {
+                    (
+                        certificate.name.clone(),
+                        Resource::of(&tls::secret(certificate)),
+                    )
+                })
+                .collect(),
         );
 
-        let (old, revision) = (std::mem::take(&mut self.resources[Type::Routes as usize]), self.revision(Type::Routes));
+        let (old, revision) = (
+            std::mem::take(&mut self.resources[Type::Routes as usize]),
+            self.revision(Type::Routes),
+        );
         self.virtual_hosts.clear();
         for listener in serving().filter(|listener| has_table(listener)) {
-            let is_first_user = !self.virtual_hosts.contains_key(hosts::table_name(listener).as_str());
-            let boundaries = sharers(proxy, listener).into_iter().filter(|_| is_first_user).map(|sharer| sharer.host().into());
-            self.set_hosts(proxy, settings, listener, boundaries.chain(proxy.hosts_of(&listener.id).map(|(host, _)| host.clone())));
+            let is_first_user = !self
+                .virtual_hosts
+                .contains_key(hosts::table_name(listener).as_str());
+            let boundaries = sharers(proxy, listener)
+                .into_iter()
+                .filter(|_| is_first_user)
+                .map(|sharer| sharer.host().into());
+            self.set_hosts(
+                proxy,
+                settings,
+                listener,
+                boundaries.chain(proxy.hosts_of(&listener.id).map(|(host, _)| host.clone())),
+            );
         }
-        self.revisions[Type::Routes as usize] = revision + u64::from(self.resources[Type::Routes as usize] != old);
+        self.revisions[Type::Routes as usize] =
+            revision + u64::from(self.resources[Type::Routes as usize] != old);
     }
 
-    fn set_hosts(&mut self, proxy: &Proxy, settings: &Settings, listener: &Listener, names: impl Iterator<Item = Arc<str>>) {
+    fn set_hosts(
+        &mut self,
+        proxy: &Proxy,
+        settings: &Settings,
+        listener: &Listener,
+        names: impl Iterator<Item = Arc<str>>,
+    ) {
         let name: Arc<str> = hosts::table_name(listener).into();
-        let mut table = self.resources[Type::Routes as usize].get(&name).cloned().unwrap_or_else(|| {
-            // Most specific last lets a backend's header changes override its rule's.
-            Resource::of(&RouteConfiguration {
-                name: name.to_string(),
-                ignore_port_in_host_matching: true,
-                most_specific_header_mutations_wins: true,
-                ..Default::default()
-            })
-        });
+        let mut table = self.resources[Type::Routes as usize]
+            .get(&name)
+            .cloned()
+            .unwrap_or_else(|| {
+                // Most specific last lets a backend's header changes override its rule's.
+                Resource::of(&RouteConfiguration {
+                    name: name.to_string(),
+                    ignore_port_in_host_matching: true,
+                    most_specific_header_mutations_wins: true,
+                    ..Default::default()
+                })
+            });
         let parts = self.virtual_hosts.entry(name.clone()).or_default();
         let sharers = sharers(proxy, listener);
         for host in names {
-            let new = hosts::build(proxy, listener, &sharers, &host, settings.spec.preserve_route_order);
-            let new = new.map(|host| Resource::of(&RouteConfiguration { virtual_hosts: vec![host], ..Default::default() }));
+            let new = hosts::build(
+                proxy,
+                listener,
+                &sharers,
+                &host,
+                settings.spec.preserve_route_order,
+            );
+            let new = new.map(|host| {
+                Resource::of(&RouteConfiguration {
+                    virtual_hosts: vec![host],
+                    ..Default::default()
+                })
+            });
             let version = |part: Option<&Resource>| part.map_or(0, |part| part.version);
-            table.version = table.version.wrapping_sub(version(parts.get(&host))).wrapping_add(version(new.as_ref()));
+            table.version = table
+                .version
+                .wrapping_sub(version(parts.get(&host)))
+                .wrapping_add(version(new.as_ref()));
             match new {
                 Some(part) => parts.insert(host, part),
                 None => parts.remove(&host),
@@ -246,5 +409,10 @@ fn has_table(listener: &Listener) -> bool {
 }
 
 fn sharers<'a>(proxy: &'a Proxy, listener: &Listener) -> Vec<&'a Listener> {
-    proxy.frame.listeners.iter().filter(|other| other.holds_port() && other.socket() == listener.socket()).collect()
+    proxy
+        .frame
+        .listeners
+        .iter()
+        .filter(|other| other.holds_port() && other.socket() == listener.socket())
+        .collect()
 }

@@ -24,22 +24,32 @@ pub fn number(value: u32) -> Option<protobuf::UInt32Value> {
 
 pub fn duration(value: Duration) -> protobuf::Duration {
     // Envoy rejects more than about 290 years, which a timeout times its retries can reach.
-    protobuf::Duration { seconds: value.as_secs().min(1 << 32) as i64, nanos: value.subsec_nanos() as i32 }
+    protobuf::Duration {
+        seconds: value.as_secs().min(1 << 32) as i64,
+        nanos: value.subsec_nanos() as i32,
+    }
 }
 
 /// For a duration that resolution has already checked.
 pub fn written_duration(text: &Option<String>) -> Option<protobuf::Duration> {
-    text.as_deref().and_then(crate::api::units::duration).map(duration)
+    text.as_deref()
+        .and_then(crate::api::units::duration)
+        .map(duration)
 }
 
 pub fn extension<T: Name + Message>(name: &str, config: T) -> core::TypedExtensionConfig {
-    core::TypedExtensionConfig { name: name.into(), typed_config: Some(any(config)) }
+    core::TypedExtensionConfig {
+        name: name.into(),
+        typed_config: Some(any(config)),
+    }
 }
 
 /// With no fetch timeout, Envoy serves nothing until the resource has come.
 pub fn ads() -> Option<core::ConfigSource> {
     Some(core::ConfigSource {
-        config_source_specifier: Some(core::config_source::ConfigSourceSpecifier::Ads(Default::default())),
+        config_source_specifier: Some(core::config_source::ConfigSourceSpecifier::Ads(
+            Default::default(),
+        )),
         initial_fetch_timeout: Some(duration(Duration::ZERO)),
         resource_api_version: core::ApiVersion::V3.into(),
         ..Default::default()
@@ -48,11 +58,17 @@ pub fn ads() -> Option<core::ConfigSource> {
 
 pub fn socket_address(host: &str, port: u16) -> core::SocketAddress {
     let port_specifier = Some(core::socket_address::PortSpecifier::PortValue(port.into()));
-    core::SocketAddress { address: host.into(), port_specifier, ..Default::default() }
+    core::SocketAddress {
+        address: host.into(),
+        port_specifier,
+        ..Default::default()
+    }
 }
 
 pub fn address(socket: core::SocketAddress) -> Option<core::Address> {
-    Some(core::Address { address: Some(core::address::Address::SocketAddress(socket)) })
+    Some(core::Address {
+        address: Some(core::address::Address::SocketAddress(socket)),
+    })
 }
 
 pub fn inline(text: &str) -> core::DataSource {
@@ -60,15 +76,24 @@ pub fn inline(text: &str) -> core::DataSource {
 }
 
 pub fn source(specifier: core::data_source::Specifier) -> core::DataSource {
-    core::DataSource { specifier: Some(specifier), ..Default::default() }
+    core::DataSource {
+        specifier: Some(specifier),
+        ..Default::default()
+    }
 }
 
 pub fn regex(pattern: &str) -> RegexMatcher {
-    RegexMatcher { regex: pattern.into(), ..Default::default() }
+    RegexMatcher {
+        regex: pattern.into(),
+        ..Default::default()
+    }
 }
 
 pub fn matching(pattern: MatchPattern) -> StringMatcher {
-    StringMatcher { match_pattern: Some(pattern), ignore_case: false }
+    StringMatcher {
+        match_pattern: Some(pattern),
+        ignore_case: false,
+    }
 }
 
 pub fn exactly(text: &str) -> StringMatcher {
@@ -76,7 +101,19 @@ pub fn exactly(text: &str) -> StringMatcher {
 }
 
 /// A header whose value is text: Envoy would read `%...%` as a command operator.
-pub fn literal_header(header: &Header, action: core::header_value_option::HeaderAppendAction) -> core::HeaderValueOption {
-    let header = core::HeaderValue { key: header.name.clone(), value: header.value.replace('%', "%%"), ..Default::default() };
-    core::HeaderValueOption { header: Some(header), append_action: action.into(), keep_empty_value: true, ..Default::default() }
+pub fn literal_header(
+    header: &Header,
+    action: core::header_value_option::HeaderAppendAction,
+) -> core::HeaderValueOption {
+    let header = core::HeaderValue {
+        key: header.name.clone(),
+        value: header.value.replace('%', "%%"),
+        ..Default::default()
+    };
+    core::HeaderValueOption {
+        header: Some(header),
+        append_action: action.into(),
+        keep_empty_value: true,
+        ..Default::default()
+    }
 }

@@ -7,7 +7,9 @@ use std::{
     time::Duration,
 };
 
-use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
+use envoy_types::pb::envoy::service::discovery::v3::{
+    DeltaDiscoveryRequest, DeltaDiscoveryResponse,
+};
 use futures::{SinkExt, channel::mpsc};
 use prometheus_client::metrics::{
     counter::Counter,
@@ -116,23 +118,38 @@ impl Hub {
     /// A proxy that is withdrawn, or has no settings, keeps what it has: it is never sent an empty configuration.
     pub fn publish(&self, id: &ProxyId, update: Option<(&Proxy, Changes)>, cluster_domain: &str) {
         let mut proxies = self.proxies();
-        let Some((proxy, changes, settings)) = update.and_then(|(proxy, changes)| Some((proxy, changes, proxy.frame.settings.as_ref()?)))
+        let Some((proxy, changes, settings)) = update
+            .and_then(|(proxy, changes)| Some((proxy, changes, proxy.frame.settings.as_ref()?)))
         else {
             proxies.remove(id);
             return;
         };
         let published = proxies.entry(id.clone()).or_default();
-        let has_new_settings = published.answers.settings.as_ref().is_none_or(|old| !Arc::ptr_eq(old, settings));
+        let has_new_settings = published
+            .answers
+            .settings
+            .as_ref()
+            .is_none_or(|old| !Arc::ptr_eq(old, settings));
         if has_new_settings {
-            published.answers = Answers { settings: Some(settings.clone()), pods: Vec::new() };
+            published.answers = Answers {
+                settings: Some(settings.clone()),
+                pods: Vec::new(),
+            };
         }
-        if published.config.update(proxy, settings, &changes, cluster_domain) || has_new_settings {
+        if published
+            .config
+            .update(proxy, settings, &changes, cluster_domain)
+            || has_new_settings
+        {
             published.changed.send_replace(());
         }
     }
 
     pub(crate) fn answers(&self, id: &ProxyId) -> Answers {
-        self.proxies().get(id).map(|published| published.answers.clone()).unwrap_or_default()
+        self.proxies()
+            .get(id)
+            .map(|published| published.answers.clone())
+            .unwrap_or_default()
     }
 
     /// Envoy keeps its configuration, and reconnects.
@@ -164,13 +181,19 @@ pub(super) type Item = Result<DeltaDiscoveryResponse, Status>;
 
 impl Service {
     fn note_rejection(&self, peer: &Peer, rejection: Option<&Arc<str>>) {
-        let changed = self.hub.proxies().get_mut(&peer.proxy).is_some_and(|published| {
-            let old = match rejection {
-                Some(message) => published.rejections.insert(peer.pod.clone(), message.clone()),
-                None => published.rejections.remove(&peer.pod),
-            };
-            old.as_ref() != rejection
-        });
+        let changed = self
+            .hub
+            .proxies()
+            .get_mut(&peer.proxy)
+            .is_some_and(|published| {
+                let old = match rejection {
+                    Some(message) => published
+                        .rejections
+                        .insert(peer.pod.clone(), message.clone()),
+                    None => published.rejections.remove(&peer.pod),
+                };
+                old.as_ref() != rejection
+            });
         if changed {
             self.gatekeeper.rejection_changed(&peer.proxy);
         }
@@ -179,11 +202,23 @@ impl Service {
     /// Returns whether the pod has answered to the current configuration.
     fn note_answer(&self, peer: &Peer, stream: &Stream) -> bool {
         let mut proxies = self.hub.proxies();
-        let Some(published) = proxies.get_mut(&peer.proxy) else { return false };
-        let Some(answer) = stream.answer(&published.config) else { return false };
-        let answer = Answer { pod: peer.pod.clone(), rejection: answer.err().map(|message| envoy_error::concise(message).into()) };
+        let Some(published) = proxies.get_mut(&peer.proxy) else {
+            return false;
+        };
+        let Some(answer) = stream.answer(&published.config) else {
+            return false;
+        };
+        let answer = Answer {
+            pod: peer.pod.clone(),
+            rejection: answer
+                .err()
+                .map(|message| envoy_error::concise(message).into()),
+        };
         if !published.answers.pods.contains(&answer) {
-            published.answers.pods.retain(|earlier| earlier.pod != peer.pod);
+            published
+                .answers
+                .pods
+                .retain(|earlier| earlier.pod != peer.pod);
             published.answers.pods.push(answer);
             // The gatekeeper may lock the hub.
             drop(proxies);
@@ -195,7 +230,10 @@ impl Service {
     fn forget(&self, peer: &Peer) {
         self.note_rejection(peer, None);
         if let Some(published) = self.hub.proxies().get_mut(&peer.proxy) {
-            published.answers.pods.retain(|answer| answer.pod != peer.pod);
+            published
+                .answers
+                .pods
+                .retain(|answer| answer.pod != peer.pod);
             // The pod may have a newer stream already, which has to say its part again.
             published.changed.send_replace(());
         }
@@ -204,8 +242,14 @@ impl Service {
     /// How long a stopping pod is still to pass health checks.
     fn time_left_healthy(&self, peer: &Peer) -> Duration {
         let delay = |settings: &Arc<Settings>| settings.health_check_failure_delay;
-        let delay = self.hub.proxies().get(&peer.proxy).and_then(|published| published.answers.settings.as_ref().map(delay));
-        delay.unwrap_or_default().saturating_sub(self.gatekeeper.time_stopping(peer))
+        let delay = self
+            .hub
+            .proxies()
+            .get(&peer.proxy)
+            .and_then(|published| published.answers.settings.as_ref().map(delay));
+        delay
+            .unwrap_or_default()
+            .saturating_sub(self.gatekeeper.time_stopping(peer))
     }
 
     async fn converse(
@@ -215,7 +259,13 @@ impl Service {
         outbox: &mut mpsc::Sender<Item>,
     ) -> Result<(), Status> {
         let withdrawn = || Status::unavailable("this proxy has no configuration here");
-        let mut changed = self.hub.proxies().get(&peer.proxy).ok_or_else(withdrawn)?.changed.subscribe();
+        let mut changed = self
+            .hub
+            .proxies()
+            .get(&peer.proxy)
+            .ok_or_else(withdrawn)?
+            .changed
+            .subscribe();
         let mut stream = Stream::default();
         let mut has_answered = false;
         let mut hand_over = None;
@@ -233,18 +283,32 @@ impl Service {
                 PodState::Running => {}
             }
             let started = Instant::now();
-            let responses = stream.responses(&self.hub.proxies().get(&peer.proxy).ok_or_else(withdrawn)?.config);
+            let responses = stream.responses(
+                &self
+                    .hub
+                    .proxies()
+                    .get(&peer.proxy)
+                    .ok_or_else(withdrawn)?
+                    .config,
+            );
             if !responses.is_empty() {
-                self.hub.meters.encode_time.observe(started.elapsed().as_secs_f64());
+                self.hub
+                    .meters
+                    .encode_time
+                    .observe(started.elapsed().as_secs_f64());
             }
             for response in responses {
                 self.hub.meters.pushes.inc();
-                outbox.send(Ok(response)).await.map_err(|_| Status::cancelled("closed"))?;
+                outbox
+                    .send(Ok(response))
+                    .await
+                    .map_err(|_| Status::cancelled("closed"))?;
             }
             self.note_rejection(peer, stream.rejection());
             has_answered |= self.note_answer(peer, &stream);
             // Only the leader can act on what Envoy says, so a standby sends the proxy to look for it.
-            let has_news = stream.rejection().is_some() || (has_answered && self.gatekeeper.is_on_trial(&peer.proxy));
+            let has_news = stream.rejection().is_some()
+                || (has_answered && self.gatekeeper.is_on_trial(&peer.proxy));
             let is_misplaced = has_news && !self.gatekeeper.is_leader();
             hand_over = is_misplaced.then(|| hand_over.unwrap_or(Instant::now() + HAND_OVER_TIME));
             tokio::select! {
@@ -263,12 +327,20 @@ impl Service {
     }
 
     /// Starts a conversation, if the token proves a proxy. The last item says how it ended.
-    pub async fn open(self, token: &str, mut requests: Streaming<DeltaDiscoveryRequest>) -> Result<mpsc::Receiver<Item>, Status> {
-        let peer = self.gatekeeper.authenticate(token).await.map_err(|reason| {
-            self.hub.meters.refused.inc();
-            tracing::debug!(reason, "refused an xDS client");
-            Status::unauthenticated(reason)
-        })?;
+    pub async fn open(
+        self,
+        token: &str,
+        mut requests: Streaming<DeltaDiscoveryRequest>,
+    ) -> Result<mpsc::Receiver<Item>, Status> {
+        let peer = self
+            .gatekeeper
+            .authenticate(token)
+            .await
+            .map_err(|reason| {
+                self.hub.meters.refused.inc();
+                tracing::debug!(reason, "refused an xDS client");
+                Status::unauthenticated(reason)
+            })?;
         // Tokio's channel would allocate 32 slots at once.
         let (mut outbox, responses) = mpsc::channel(1);
         tokio::spawn(async move {
@@ -276,7 +348,9 @@ impl Service {
             let result = self.converse(&peer, &mut requests, &mut outbox).await;
             self.hub.meters.connected.dec();
             self.forget(&peer);
-            let _ = outbox.send(Err(result.err().unwrap_or_else(|| Status::ok("")))).await;
+            let _ = outbox
+                .send(Err(result.err().unwrap_or_else(|| Status::ok(""))))
+                .await;
         });
         Ok(responses)
     }

@@ -57,13 +57,27 @@ fn is_wildcard(r#type: Type) -> bool {
 impl Stream {
     /// Returns true if the request rejects a response.
     pub fn receive(&mut self, request: DeltaDiscoveryRequest) -> bool {
-        let Some(r#type) = Type::ALL.into_iter().find(|r#type| r#type.url() == request.type_url) else { return false };
+        let Some(r#type) = Type::ALL
+            .into_iter()
+            .find(|r#type| r#type.url() == request.type_url)
+        else {
+            return false;
+        };
         let subscription = &mut self.subscriptions[r#type as usize];
         subscription.open = true;
         // Envoy's message about a secret may quote it.
-        let error: Option<Arc<str>> =
-            request.error_detail.map(|error| if r#type == Type::Secret { "a certificate or its key".into() } else { error.message.into() });
-        let answered = request.response_nonce.parse().ok().and_then(|nonce| subscription.unanswered.remove(&nonce));
+        let error: Option<Arc<str>> = request.error_detail.map(|error| {
+            if r#type == Type::Secret {
+                "a certificate or its key".into()
+            } else {
+                error.message.into()
+            }
+        });
+        let answered = request
+            .response_nonce
+            .parse()
+            .ok()
+            .and_then(|nonce| subscription.unanswered.remove(&nonce));
         let rejects = answered.is_some() && error.is_some();
         for name in answered.into_iter().flatten() {
             match &error {
@@ -83,7 +97,10 @@ impl Stream {
         }
         for (name, version) in request.initial_resource_versions {
             if is_wildcard(r#type) || subscription.known.contains_key(name.as_str()) {
-                subscription.known.insert(name.into(), Some(u64::from_str_radix(&version, 16).unwrap_or(ABSENT)));
+                subscription.known.insert(
+                    name.into(),
+                    Some(u64::from_str_radix(&version, 16).unwrap_or(ABSENT)),
+                );
             }
         }
         rejects
@@ -107,12 +124,24 @@ impl Stream {
         if !types.iter().all(|r#type| self.is_settled(*r#type, config)) {
             return None;
         }
-        Some(types.iter().find_map(|r#type| self.subscriptions[*r#type as usize].rejected.values().next()).map_or(Ok(()), Err))
+        Some(
+            types
+                .iter()
+                .find_map(|r#type| {
+                    self.subscriptions[*r#type as usize]
+                        .rejected
+                        .values()
+                        .next()
+                })
+                .map_or(Ok(()), Err),
+        )
     }
 
     /// Why Envoy refuses part of what it was last sent.
     pub fn rejection(&self) -> Option<&Arc<str>> {
-        self.subscriptions.iter().find_map(|subscription| subscription.rejected.values().next())
+        self.subscriptions
+            .iter()
+            .find_map(|subscription| subscription.rejected.values().next())
     }
 
     /// What can be sent now.
@@ -120,8 +149,13 @@ impl Stream {
         let mut responses = Vec::new();
         for r#type in Type::ALL {
             let subscription = &self.subscriptions[r#type as usize];
-            let room = if matches!(r#type, Type::Endpoints | Type::Secret) { MAX_UNANSWERED } else { 1 };
-            let waits_for_clusters = r#type >= Type::Listener && !self.is_settled(Type::Cluster, config);
+            let room = if matches!(r#type, Type::Endpoints | Type::Secret) {
+                MAX_UNANSWERED
+            } else {
+                1
+            };
+            let waits_for_clusters =
+                r#type >= Type::Listener && !self.is_settled(Type::Cluster, config);
             if subscription.open
                 && !waits_for_clusters
                 && subscription.unanswered.len() < room
@@ -130,34 +164,65 @@ impl Stream {
                 self.bring_level(r#type, config, &mut responses);
             }
         }
-        if !self.subscriptions[Type::Cluster as usize].retired.is_empty() && self.routes_are_current(config) {
+        if !self.subscriptions[Type::Cluster as usize]
+            .retired
+            .is_empty()
+            && self.routes_are_current(config)
+        {
             let retired = std::mem::take(&mut self.subscriptions[Type::Cluster as usize].retired);
             responses.push(self.respond(Type::Cluster, config, Vec::new(), retired));
         }
-        let awaits_readiness = self.subscriptions[Type::Routes as usize].known.get(READY_TABLE) == Some(&None);
-        let is_answered = || self.subscriptions.iter().all(|subscription| subscription.unanswered.is_empty());
-        if awaits_readiness && is_answered() && self.rejection().is_none() && self.routes_are_current(config) {
-            responses.push(self.respond(Type::Routes, config, vec![READY_TABLE.into()], Vec::new()));
+        let awaits_readiness = self.subscriptions[Type::Routes as usize]
+            .known
+            .get(READY_TABLE)
+            == Some(&None);
+        let is_answered = || {
+            self.subscriptions
+                .iter()
+                .all(|subscription| subscription.unanswered.is_empty())
+        };
+        if awaits_readiness
+            && is_answered()
+            && self.rejection().is_none()
+            && self.routes_are_current(config)
+        {
+            responses.push(self.respond(
+                Type::Routes,
+                config,
+                vec![READY_TABLE.into()],
+                Vec::new(),
+            ));
         }
         responses
     }
 
     fn is_settled(&self, r#type: Type, config: &Config) -> bool {
         let subscription = &self.subscriptions[r#type as usize];
-        subscription.unanswered.is_empty() && subscription.level_with == Some(config.revision(r#type))
+        subscription.unanswered.is_empty()
+            && subscription.level_with == Some(config.revision(r#type))
     }
 
     fn routes_are_current(&self, config: &Config) -> bool {
-        let (listeners, routes) = (&self.subscriptions[Type::Listener as usize], &self.subscriptions[Type::Routes as usize]);
+        let (listeners, routes) = (
+            &self.subscriptions[Type::Listener as usize],
+            &self.subscriptions[Type::Routes as usize],
+        );
         self.is_settled(Type::Cluster, config)
             && self.is_settled(Type::Listener, config)
             && routes.unanswered.is_empty()
             && listeners.rejected.is_empty()
             && routes.rejected.is_empty()
-            && config.versions(Type::Routes, false).all(|(name, version)| routes.known.get(name) == Some(&Some(version)))
+            && config
+                .versions(Type::Routes, false)
+                .all(|(name, version)| routes.known.get(name) == Some(&Some(version)))
     }
 
-    fn bring_level(&mut self, r#type: Type, config: &Config, responses: &mut Vec<DeltaDiscoveryResponse>) {
+    fn bring_level(
+        &mut self,
+        r#type: Type,
+        config: &Config,
+        responses: &mut Vec<DeltaDiscoveryResponse>,
+    ) {
         let phase = self.phase;
         let subscription = &mut self.subscriptions[r#type as usize];
         subscription.level_with = Some(config.revision(r#type));
@@ -166,7 +231,9 @@ impl Stream {
         let mut known = subscription.known.iter().peekable();
         let mut extra = Vec::new();
         for (name, version) in config.versions_in(r#type, phase) {
-            extra.extend(std::iter::from_fn(|| known.next_if(|(known, _)| *known < name)));
+            extra.extend(std::iter::from_fn(|| {
+                known.next_if(|(known, _)| *known < name)
+            }));
             match known.next_if(|(known, _)| *known == name) {
                 Some((_, sent)) if *sent == Some(version) => {}
                 None if !is_wildcard(r#type) => {}
@@ -196,16 +263,33 @@ impl Stream {
         }
         if matches!(r#type, Type::Routes | Type::Secret) {
             // One each: Envoy stops reading a response at the first of these that it rejects.
-            responses.extend(changed.into_iter().map(|name| self.respond(r#type, config, vec![name], Vec::new())));
-            responses.extend((!gone.is_empty()).then(|| self.respond(r#type, config, Vec::new(), gone)));
+            responses.extend(
+                changed
+                    .into_iter()
+                    .map(|name| self.respond(r#type, config, vec![name], Vec::new())),
+            );
+            responses
+                .extend((!gone.is_empty()).then(|| self.respond(r#type, config, Vec::new(), gone)));
         } else {
             // Sending the suspects again makes an acknowledgement mean that all is well.
-            changed.extend(subscription.rejected.keys().filter(|name| config.version_in(r#type, phase, name).is_some()).cloned());
+            changed.extend(
+                subscription
+                    .rejected
+                    .keys()
+                    .filter(|name| config.version_in(r#type, phase, name).is_some())
+                    .cloned(),
+            );
             responses.push(self.respond(r#type, config, changed.into_iter().collect(), gone));
         }
     }
 
-    fn respond(&mut self, r#type: Type, config: &Config, changed: Vec<Arc<str>>, gone: Vec<Arc<str>>) -> DeltaDiscoveryResponse {
+    fn respond(
+        &mut self,
+        r#type: Type,
+        config: &Config,
+        changed: Vec<Arc<str>>,
+        gone: Vec<Arc<str>>,
+    ) -> DeltaDiscoveryResponse {
         if r#type == Type::Cluster {
             // A changed cluster warms up again, and waits for endpoints without asking for them.
             let endpoints = &mut self.subscriptions[Type::Endpoints as usize];
@@ -219,11 +303,23 @@ impl Stream {
         let subscription = &mut self.subscriptions[r#type as usize];
         let mut resources = Vec::new();
         for name in &changed {
-            let version = config.version_in(r#type, self.phase, name).unwrap_or(ABSENT);
-            let value = config.bytes_in(r#type, self.phase, name).unwrap_or_else(|| stand_in(r#type, name));
+            let version = config
+                .version_in(r#type, self.phase, name)
+                .unwrap_or(ABSENT);
+            let value = config
+                .bytes_in(r#type, self.phase, name)
+                .unwrap_or_else(|| stand_in(r#type, name));
             subscription.known.insert(name.clone(), Some(version));
-            let resource = Some(Any { type_url: r#type.url().into(), value });
-            resources.push(Resource { name: name.to_string(), version: format!("{version:x}"), resource, ..Default::default() });
+            let resource = Some(Any {
+                type_url: r#type.url().into(),
+                value,
+            });
+            resources.push(Resource {
+                name: name.to_string(),
+                version: format!("{version:x}"),
+                resource,
+                ..Default::default()
+            });
         }
         for name in &gone {
             subscription.rejected.remove(name);
@@ -248,7 +344,15 @@ impl Stream {
 fn stand_in(r#type: Type, name: &str) -> Vec<u8> {
     match r#type {
         Type::Routes if name == READY_TABLE => hosts::ready_table().encode_to_vec(),
-        Type::Endpoints => ClusterLoadAssignment { cluster_name: name.into(), ..Default::default() }.encode_to_vec(),
-        _ => RouteConfiguration { name: name.into(), ..Default::default() }.encode_to_vec(),
+        Type::Endpoints => ClusterLoadAssignment {
+            cluster_name: name.into(),
+            ..Default::default()
+        }
+        .encode_to_vec(),
+        _ => RouteConfiguration {
+            name: name.into(),
+            ..Default::default()
+        }
+        .encode_to_vec(),
     }
 }

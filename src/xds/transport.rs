@@ -25,7 +25,8 @@ use tonic_prost::ProstDecoder;
 
 use super::server::{Gatekeeper, Hub, Item, Service};
 
-const DELTA_ADS: &str = "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
+const DELTA_ADS: &str =
+    "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
 
 /// For a handshake, between pings, and for a ping's answer.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -36,7 +37,12 @@ const MAX_REQUEST: usize = 64 << 20;
 /// Most requests are acknowledgements. The buffer grows for the others.
 const USUAL_REQUEST: usize = 256;
 
-pub async fn serve(listener: TcpListener, tls: TlsAcceptor, hub: Arc<Hub>, gatekeeper: Arc<dyn Gatekeeper>) {
+pub async fn serve(
+    listener: TcpListener,
+    tls: TlsAcceptor,
+    hub: Arc<Hub>,
+    gatekeeper: Arc<dyn Gatekeeper>,
+) {
     let service = Service { hub, gatekeeper };
     loop {
         match listener.accept().await {
@@ -49,14 +55,19 @@ pub async fn serve(listener: TcpListener, tls: TlsAcceptor, hub: Arc<Hub>, gatek
 
 async fn connect(socket: TcpStream, tls: TlsAcceptor, service: Service) {
     let _ = socket.set_nodelay(true);
-    let Ok(Ok(connection)) = timeout(PATIENCE, tls.accept(socket)).await else { return };
+    let Ok(Ok(connection)) = timeout(PATIENCE, tls.accept(socket)).await else {
+        return;
+    };
     let handler = service_fn(move |request| {
         // Boxed, so that the stream's task does not keep room for it.
         let answer = Box::pin(answer(service.clone(), request));
         async { Ok::<_, Infallible>(answer.await.unwrap_or_else(Status::into_http)) }
     });
     let mut http = http2::Builder::new(TokioExecutor::new());
-    http.timer(TokioTimer::new()).keep_alive_interval(PATIENCE).keep_alive_timeout(PATIENCE).max_concurrent_streams(4);
+    http.timer(TokioTimer::new())
+        .keep_alive_interval(PATIENCE)
+        .keep_alive_timeout(PATIENCE)
+        .max_concurrent_streams(4);
     // In a task of its own, which frees the handshake's state.
     tokio::spawn(http.serve_connection(TokioIo::new(connection), handler));
 }
@@ -66,12 +77,20 @@ async fn answer(service: Service, request: Request<Incoming>) -> Result<Response
     if head.uri.path() != DELTA_ADS {
         return Err(Status::unimplemented("only delta ADS is served"));
     }
-    let credentials = head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let credentials = head
+        .headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
     let decoder = ProstDecoder::new(BufferSettings::new(USUAL_REQUEST, USUAL_REQUEST));
     let requests = Streaming::new_request(decoder, body, None, Some(MAX_REQUEST));
-    let items = service.open(credentials.trim_start_matches("Bearer ").trim(), requests).await?;
+    let items = service
+        .open(credentials.trim_start_matches("Bearer ").trim(), requests)
+        .await?;
     let mut response = Response::new(Body::new(StreamBody::new(items.map(frame))));
-    response.headers_mut().insert(header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
     Ok(response)
 }
 
@@ -79,11 +98,14 @@ async fn answer(service: Service, request: Request<Incoming>) -> Result<Response
 fn frame(item: Item) -> Result<Frame<Bytes>, Status> {
     match item {
         Ok(message) => {
-            let length = u32::try_from(message.encoded_len()).map_err(|_| Status::resource_exhausted("the response is too large"))?;
+            let length = u32::try_from(message.encoded_len())
+                .map_err(|_| Status::resource_exhausted("the response is too large"))?;
             let mut bytes = Vec::with_capacity(5 + length as usize);
             bytes.push(0);
             bytes.extend(length.to_be_bytes());
-            message.encode(&mut bytes).map_err(|error| Status::internal(error.to_string()))?;
+            message
+                .encode(&mut bytes)
+                .map_err(|error| Status::internal(error.to_string()))?;
             Ok(Frame::data(bytes.into()))
         }
         Err(status) => {

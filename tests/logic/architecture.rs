@@ -4,7 +4,9 @@ use std::{fs, path::Path};
 
 fn sources(path: &Path) -> String {
     match fs::read_dir(path) {
-        Ok(entries) => entries.map(|entry| sources(&entry.unwrap().path())).collect(),
+        Ok(entries) => entries
+            .map(|entry| sources(&entry.unwrap().path()))
+            .collect(),
         Err(_) => fs::read_to_string(path).unwrap(),
     }
 }
@@ -13,7 +15,12 @@ fn sources(path: &Path) -> String {
 fn used_modules(source: &str) -> Vec<String> {
     let mut used = Vec::new();
     for rest in source.split("crate::").skip(1) {
-        let word = |text: &str| text.trim_start().chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect::<String>();
+        let word = |text: &str| {
+            text.trim_start()
+                .chars()
+                .take_while(|c| c.is_alphanumeric() || *c == '_')
+                .collect::<String>()
+        };
         let mut depth = 0;
         used.push(word(rest));
         for (index, c) in rest.char_indices().take_while(|_| rest.starts_with('{')) {
@@ -38,13 +45,18 @@ fn modules_use_only_what_the_architecture_allows() {
         .filter(|path| !path.ends_with("lib.rs") && !path.ends_with("main.rs"));
     for path in modules {
         let module = path.file_stem().unwrap().to_str().unwrap();
-        let row =
-            table.lines().find(|line| line.starts_with(&format!("| `{module}`"))).unwrap_or_else(|| panic!("{module} is not in the table"));
-        let is_above = |used: &str| table[..table.find(row).unwrap()].contains(&format!("| `{used}`"));
+        let row = table
+            .lines()
+            .find(|line| line.starts_with(&format!("| `{module}`")))
+            .unwrap_or_else(|| panic!("{module} is not in the table"));
+        let is_above =
+            |used: &str| table[..table.find(row).unwrap()].contains(&format!("| `{used}`"));
         let allowed = row.split('|').nth(3).unwrap();
         for used in used_modules(&sources(&path)) {
             assert!(
-                used == module || allowed.contains(&used) || (allowed.contains("all above") && is_above(&used)),
+                used == module
+                    || allowed.contains(&used)
+                    || (allowed.contains("all above") && is_above(&used)),
                 "{module} uses {used}"
             );
         }

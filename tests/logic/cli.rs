@@ -11,22 +11,41 @@ const EXAMPLE: &str = include_str!("../../examples/quickstart.yaml");
 
 fn gatewright(arguments: &str, input: impl AsRef<[u8]>) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gatewright"));
-    command.args(arguments.split(' ')).env("KUBECONFIG", "/absent").env_remove("KUBERNETES_SERVICE_HOST");
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    command
+        .args(arguments.split(' '))
+        .env("KUBECONFIG", "/absent")
+        .env_remove("KUBERNETES_SERVICE_HOST");
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let _ = child.stdin.take().unwrap().write_all(input.as_ref());
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    (
+        output.status.code().unwrap(),
+        text(output.stdout),
+        text(output.stderr),
+    )
 }
 
 #[test]
 fn the_committed_crds_are_current() {
     for (kind, definition) in gatewright::api::crd::all() {
         for folder in ["crds", "charts/gatewright/files/crds"] {
-            let committed = std::fs::read_to_string(format!("{folder}/{}.yaml", kind.plural())).unwrap();
-            assert!(gatewright::model::yaml::parse(&committed).unwrap() == definition, "{folder} is stale: run `make crds`");
+            let committed =
+                std::fs::read_to_string(format!("{folder}/{}.yaml", kind.plural())).unwrap();
+            assert!(
+                gatewright::model::yaml::parse(&committed).unwrap() == definition,
+                "{folder} is stale: run `make crds`"
+            );
         }
-        assert!(definition.to_string().len() < 250_000, "too large for the annotation that `kubectl apply` writes");
+        assert!(
+            definition.to_string().len() < 250_000,
+            "too large for the annotation that `kubectl apply` writes"
+        );
     }
 }
 
@@ -34,9 +53,15 @@ fn the_committed_crds_are_current() {
 fn files_are_taken_as_people_have_them() {
     let (code, expected, _) = gatewright("render -f examples", "");
     assert_eq!((code, expected.matches("\nkind: ").count()), (0, 4));
-    let objects: Vec<_> = EXAMPLE.split("---").map(|document| gatewright::model::yaml::parse(document).unwrap()).collect();
+    let objects: Vec<_> = EXAMPLE
+        .split("---")
+        .map(|document| gatewright::model::yaml::parse(document).unwrap())
+        .collect();
     let list = json!({ "apiVersion": "v1", "kind": "List", "items": objects });
-    let utf16: Vec<u8> = format!("\u{feff}{EXAMPLE}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{EXAMPLE}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let variants = [
         format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n")).into_bytes(),
         format!("%YAML 1.2\n---\n# Source: empty.yaml\n---\n\n--- # next\napiVersion: example.test/v1\nkind: Gateway\n---\n{EXAMPLE}...\n")
@@ -49,21 +74,37 @@ fn files_are_taken_as_people_have_them() {
     ];
     for variant in variants {
         let (_, actual, errors) = gatewright("render -f -", &variant);
-        assert!(actual == expected, "{errors}\n{}", String::from_utf8_lossy(&variant));
+        assert!(
+            actual == expected,
+            "{errors}\n{}",
+            String::from_utf8_lossy(&variant)
+        );
     }
-    assert!(gatewright("render -f examples -n team", "").1.contains("envoy-team-eg-"));
+    assert!(
+        gatewright("render -f examples -n team", "")
+            .1
+            .contains("envoy-team-eg-")
+    );
 }
 
 #[test]
 fn errors_give_file_line_and_field() {
     for (from, to, expected) in [
-        ("replicas: 1", "replica: 1", "<stdin>:11: EnvoyProxy default/eg: spec.provider.kubernetes.envoyDeployment.replica: unknown field"),
+        (
+            "replicas: 1",
+            "replica: 1",
+            "<stdin>:11: EnvoyProxy default/eg: spec.provider.kubernetes.envoyDeployment.replica: unknown field",
+        ),
         (
             "replicas: 1",
             "replicas: -1",
             "<stdin>:11: EnvoyProxy default/eg: spec.provider.kubernetes.envoyDeployment.replicas: must not be negative",
         ),
-        ("HTTP, port: 80", "HTTP, port: http", "<stdin>:22: Gateway default/eg: spec.listeners[0].port: invalid type"),
+        (
+            "HTTP, port: 80",
+            "HTTP, port: http",
+            "<stdin>:22: Gateway default/eg: spec.listeners[0].port: invalid type",
+        ),
         (
             "EnvoyProxy, name: eg",
             "EnvoyProxy, name: absent",
@@ -72,47 +113,108 @@ fn errors_give_file_line_and_field() {
         ("  listeners:", " listeners:", "<stdin>:21: "),
     ] {
         let (code, output, errors) = gatewright("render -f -", EXAMPLE.replace(from, to));
-        assert!(code == 1 && output.is_empty() && errors.contains(&format!("error: {expected}")), "{errors}");
+        assert!(
+            code == 1 && output.is_empty() && errors.contains(&format!("error: {expected}")),
+            "{errors}"
+        );
     }
-    assert_eq!(gatewright("render -f absent.yaml", "").2, "error: cannot read absent.yaml: No such file or directory (os error 2)\n");
+    assert_eq!(
+        gatewright("render -f absent.yaml", "").2,
+        "error: cannot read absent.yaml: No such file or directory (os error 2)\n"
+    );
     let (code, _, errors) = gatewright("run", "");
-    assert!(code == 1 && errors.lines().count() == 1 && errors.contains("/absent") && errors.contains("--kubeconfig"), "{errors}");
+    assert!(
+        code == 1
+            && errors.lines().count() == 1
+            && errors.contains("/absent")
+            && errors.contains("--kubeconfig"),
+        "{errors}"
+    );
 }
 
 #[test]
 fn input_past_a_limit_is_refused() {
-    let bomb: String = (1..30).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1)).collect();
+    let bomb: String = (1..30)
+        .map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1))
+        .collect();
     let deep = format!("a: {}{}", "[".repeat(100_000), "]".repeat(100_000));
-    let stairs: String = (0..200).map(|level| format!("{}a:\n", " ".repeat(level))).collect();
-    for input in [format!("a0: &a0 x\n{bomb}"), deep, stairs, "#".repeat(33 << 20)] {
+    let stairs: String = (0..200)
+        .map(|level| format!("{}a:\n", " ".repeat(level)))
+        .collect();
+    for input in [
+        format!("a0: &a0 x\n{bomb}"),
+        deep,
+        stairs,
+        "#".repeat(33 << 20),
+    ] {
         let (code, _, errors) = gatewright("render -f -", &input);
-        assert!(code == 1 && errors.starts_with("error: <stdin>") && errors.len() < 300, "{errors}");
+        assert!(
+            code == 1 && errors.starts_with("error: <stdin>") && errors.len() < 300,
+            "{errors}"
+        );
     }
 }
 
 #[test]
 fn an_offline_diff_marks_each_object_and_exits_as_kubectl_does() {
-    let diff = |from: &str, to: &str| gatewright("diff --from examples -f -", EXAMPLE.replace(from, to));
+    let diff =
+        |from: &str, to: &str| gatewright("diff --from examples -f -", EXAMPLE.replace(from, to));
     let (code, output, _) = diff("replicas", "replicas");
     assert_eq!((code, output.matches("unchanged").count()), (0, 4));
     for (to, parts) in [
-        ("replicas: 2", &["pods will not roll", "apply     Deployment", "+  replicas: 2"][..]),
+        (
+            "replicas: 2",
+            &[
+                "pods will not roll",
+                "apply     Deployment",
+                "+  replicas: 2",
+            ][..],
+        ),
         (
             "pod: {labels: {a: b}}",
-            &["pods will roll", "recreate  Deployment", "spec.selector (+a=b)", "old pods serve until", "unchanged Service"],
+            &[
+                "pods will roll",
+                "recreate  Deployment",
+                "spec.selector (+a=b)",
+                "old pods serve until",
+                "unchanged Service",
+            ],
         ),
         (
             "replicas: 1\n      envoyService: {loadBalancerClass: a/b}",
-            &["recreate  Service", "spec.loadBalancerClass", "address may change"],
+            &[
+                "recreate  Service",
+                "spec.loadBalancerClass",
+                "address may change",
+            ],
         ),
-        ("name: other", &["create    Deployment default/other", "delete    Deployment"]),
+        (
+            "name: other",
+            &["create    Deployment default/other", "delete    Deployment"],
+        ),
     ] {
         let (code, output, _) = diff("replicas: 1", to);
-        assert!(code == 1 && parts.iter().all(|part| output.contains(part)) && !output.contains('\x1b'), "{output}");
+        assert!(
+            code == 1 && parts.iter().all(|part| output.contains(part)) && !output.contains('\x1b'),
+            "{output}"
+        );
     }
     assert_eq!(diff("replicas: 1", "replicas: many").0, 2);
-    let renamed = EXAMPLE.replace("replicas: 1", "replicas: 1\n      envoyService: {name: other}");
-    for (policy, verdict) in [("Always", "delete    Service"), ("Workloads", "blocked   Service")] {
-        assert!(gatewright(&format!("diff --from examples -f - --recreate {policy}"), &renamed).1.contains(verdict));
+    let renamed = EXAMPLE.replace(
+        "replicas: 1",
+        "replicas: 1\n      envoyService: {name: other}",
+    );
+    for (policy, verdict) in [
+        ("Always", "delete    Service"),
+        ("Workloads", "blocked   Service"),
+    ] {
+        assert!(
+            gatewright(
+                &format!("diff --from examples -f - --recreate {policy}"),
+                &renamed
+            )
+            .1
+            .contains(verdict)
+        );
     }
 }

@@ -22,31 +22,55 @@ impl Peer {
 
     /// Each response as its type, then `+name` or `-name` for each resource.
     fn hear(&mut self, model: &Model) -> Vec<String> {
-        let describe = |response: envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryResponse| {
-            let r#type = Type::ALL.into_iter().find(|r#type| r#type.url() == response.type_url).unwrap();
-            self.unanswered.push((response.type_url, response.nonce));
-            let names = response
-                .resources
-                .iter()
-                .map(|resource| format!(" +{}", resource.name))
-                .chain(response.removed_resources.iter().map(|name| format!(" -{name}")));
-            format!("{type:?}{}", names.collect::<String>())
-        };
-        self.stream.responses(&model.config).into_iter().map(describe).collect()
+        let describe =
+            |response: envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryResponse| {
+                let r#type = Type::ALL
+                    .into_iter()
+                    .find(|r#type| r#type.url() == response.type_url)
+                    .unwrap();
+                self.unanswered.push((response.type_url, response.nonce));
+                let names = response
+                    .resources
+                    .iter()
+                    .map(|resource| format!(" +{}", resource.name))
+                    .chain(
+                        response
+                            .removed_resources
+                            .iter()
+                            .map(|name| format!(" -{name}")),
+                    );
+                format!("{type:?}{}", names.collect::<String>())
+            };
+        self.stream
+            .responses(&model.config)
+            .into_iter()
+            .map(describe)
+            .collect()
     }
 
     fn answer(&mut self, error: Option<&str>) {
         for (type_url, response_nonce) in self.unanswered.drain(..) {
-            let error_detail = error.map(|message| Status { message: message.into(), ..Default::default() });
-            self.stream.receive(DeltaDiscoveryRequest { type_url, response_nonce, error_detail, ..Default::default() });
+            let error_detail = error.map(|message| Status {
+                message: message.into(),
+                ..Default::default()
+            });
+            self.stream.receive(DeltaDiscoveryRequest {
+                type_url,
+                response_nonce,
+                error_detail,
+                ..Default::default()
+            });
         }
     }
 
     fn synced(model: &Model) -> Self {
         let mut peer = Self::default();
-        for (r#type, names) in
-            [(Type::Cluster, &[][..]), (Type::Endpoints, &["ns/old/80"]), (Type::Listener, &[]), (Type::Routes, &["http/80"])]
-        {
+        for (r#type, names) in [
+            (Type::Cluster, &[][..]),
+            (Type::Endpoints, &["ns/old/80"]),
+            (Type::Listener, &[]),
+            (Type::Routes, &["http/80"]),
+        ] {
             peer.subscribe(r#type, names);
             assert_eq!(peer.hear(model).len(), 1);
             peer.answer(None);
@@ -91,8 +115,15 @@ fn a_cluster_that_went_before_envoy_asked_for_its_endpoints_does_not_stay_warmin
 fn a_changed_cluster_is_sent_its_endpoints_again() {
     let mut model = serving_old();
     let mut peer = Peer::synced(&model);
-    model.put(Kind::EnvoyProxy, "eg", json!({ "spec": { "telemetry": { "metrics": { "enablePerEndpointStats": true } } } }));
-    assert_eq!(peer.hear(&model), ["Cluster +ns/old/80", "Endpoints +ns/old/80"]);
+    model.put(
+        Kind::EnvoyProxy,
+        "eg",
+        json!({ "spec": { "telemetry": { "metrics": { "enablePerEndpointStats": true } } } }),
+    );
+    assert_eq!(
+        peer.hear(&model),
+        ["Cluster +ns/old/80", "Endpoints +ns/old/80"]
+    );
 }
 
 #[test]
@@ -104,11 +135,20 @@ fn a_rejection_is_not_repeated_keeps_the_old_cluster_and_clears_with_the_fix() {
     peer.answer(None);
     peer.hear(&model);
     peer.answer(Some("no"));
-    assert_eq!((peer.hear(&model).len(), peer.stream.rejection().map(AsRef::as_ref)), (0, Some("no")));
+    assert_eq!(
+        (
+            peer.hear(&model).len(),
+            peer.stream.rejection().map(AsRef::as_ref)
+        ),
+        (0, Some("no"))
+    );
     model.route("a", "old");
     assert_eq!(peer.hear(&model), ["Routes +http/80"]);
     peer.answer(None);
-    assert_eq!((peer.hear(&model), peer.stream.rejection()), (vec!["Cluster -ns/new/80".to_owned()], None));
+    assert_eq!(
+        (peer.hear(&model), peer.stream.rejection()),
+        (vec!["Cluster -ns/new/80".to_owned()], None)
+    );
 }
 
 #[test]
@@ -117,8 +157,11 @@ fn a_reconnect_to_another_replica_resends_nothing_and_a_drain_only_listeners() {
     let mut peer = Peer::default();
     let mut heard = Vec::new();
     for r#type in Type::ALL {
-        let held: std::collections::HashMap<_, _> =
-            first.config.versions(r#type, false).map(|(name, version)| (name.to_string(), format!("{version:x}"))).collect();
+        let held: std::collections::HashMap<_, _> = first
+            .config
+            .versions(r#type, false)
+            .map(|(name, version)| (name.to_string(), format!("{version:x}")))
+            .collect();
         let resource_names_subscribe = held.keys().cloned().collect();
         peer.stream.receive(DeltaDiscoveryRequest {
             type_url: r#type.url().into(),

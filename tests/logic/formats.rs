@@ -8,13 +8,17 @@ use gatewright::{
 use crate::*;
 
 fn stored(record: &Value) -> Result<Record, RecordError> {
-    let data = json!({ "record.json": record.to_string(), "parameters.json": r#"{"concurrency":2}"# });
-    Record::decode(&json!({ "data": data }), |spec| Settings::new(spec).map(Arc::new))
+    let data =
+        json!({ "record.json": record.to_string(), "parameters.json": r#"{"concurrency":2}"# });
+    Record::decode(&json!({ "data": data }), |spec| {
+        Settings::new(spec).map(Arc::new)
+    })
 }
 
 #[test]
 fn a_version_1_record_opens_whole() {
-    let replacing = json!({ "changes": "spec.selector", "carried": [[["metadata", "labels", "a"], "b"]] });
+    let replacing =
+        json!({ "changes": "spec.selector", "carried": [[["metadata", "labels", "a"], "b"]] });
     let sample = json!({
         "version": 1,
         "proxy": { "gateway": { "namespace": "ns", "name": "eg" } },
@@ -31,8 +35,17 @@ fn a_version_1_record_opens_whole() {
         "adoptedAs": "a",
     });
     let record = stored(&sample).unwrap();
-    assert_eq!((json!(record), record.settings.as_ref().unwrap().spec.concurrency), (sample, Some(2)));
-    assert_eq!(&*Record::key(&Model::empty().installation, &proxy_id()).name, "gatewright-record-47ca278af6aec05c47e4");
+    assert_eq!(
+        (
+            json!(record),
+            record.settings.as_ref().unwrap().spec.concurrency
+        ),
+        (sample, Some(2))
+    );
+    assert_eq!(
+        &*Record::key(&Model::empty().installation, &proxy_id()).name,
+        "gatewright-record-47ca278af6aec05c47e4"
+    );
 }
 
 #[test]
@@ -54,7 +67,10 @@ fn a_version_1_record_with_a_trial_an_address_and_ports_opens_whole() {
 
 #[test]
 fn a_later_releases_record_is_not_mistaken_for_a_lost_one() {
-    assert_eq!(stored(&json!({ "version": 2, "proxy": { "fleet": "a" } })), Err(RecordError::Newer(ProxyId::Fleet("a".into()))));
+    assert_eq!(
+        stored(&json!({ "version": 2, "proxy": { "fleet": "a" } })),
+        Err(RecordError::Newer(ProxyId::Fleet("a".into())))
+    );
     assert_eq!(stored(&json!({ "version": 1 })), Err(RecordError::Damaged));
 }
 
@@ -63,22 +79,48 @@ fn a_later_releases_record_is_not_mistaken_for_a_lost_one() {
 fn the_default_pod_template_is_the_released_one() {
     let model = Model::new(json!({}));
     let record = Record::new(proxy_id(), "gateway-uid".into());
-    let context = Context { installation: &model.installation, blueprint: &model.frame().blueprint, record: &record };
+    let context = Context {
+        installation: &model.installation,
+        blueprint: &model.frame().blueprint,
+        record: &record,
+    };
     let object = plan(&context, &model.desired(Kind::Deployment), None).object;
-    assert_eq!(annotation(&object, "gatewright.dev/template-hash"), "1f7ae91d44da834d");
+    assert_eq!(
+        annotation(&object, "gatewright.dev/template-hash"),
+        "1f7ae91d44da834d"
+    );
 }
 
 #[test]
 fn on_an_ipv6_first_cluster_a_released_proxy_keeps_its_template_and_a_new_one_binds_ipv6() {
     let released = Model::new(json!({})).desired(Kind::Deployment).object;
     let mut model = Model::empty();
-    model.installation.ip_family.set(gatewright::api::envoy_proxy::IpFamily::IPv6).unwrap();
+    model
+        .installation
+        .ip_family
+        .set(gatewright::api::envoy_proxy::IpFamily::IPv6)
+        .unwrap();
     model.engine = Engine::new(Arc::new(model.installation.clone()), render::check);
-    model.put(Kind::GatewayClass, "class", json!({ "spec": { "controllerName": "gatewright.dev/controller" } }));
+    model.put(
+        Kind::GatewayClass,
+        "class",
+        json!({ "spec": { "controllerName": "gatewright.dev/controller" } }),
+    );
     model.put(Kind::EnvoyProxy, "eg", json!({ "spec": {} }));
     model.gateway(json!({}));
-    assert!(!model.desired(Kind::ConfigMap).object.to_string().contains("0.0.0.0"));
-    assert!(model.config.version(gatewright::xds::Type::Listener, false, "tcp/::/10080").is_some());
+    assert!(
+        !model
+            .desired(Kind::ConfigMap)
+            .object
+            .to_string()
+            .contains("0.0.0.0")
+    );
+    assert!(
+        model
+            .config
+            .version(gatewright::xds::Type::Listener, false, "tcp/::/10080")
+            .is_some()
+    );
 
     let mut record = Record::new(proxy_id(), "gateway-uid".into());
     record.bootstrap = annotation(&released["spec"]["template"], "gatewright.dev/bootstrap").into();

@@ -41,8 +41,12 @@ const WORDS: &[&str] = &[
 
 fn tree() -> impl Strategy<Value = Value> {
     let word = || prop::sample::select(WORDS);
-    let leaf =
-        prop_oneof![Just(Value::Null), any::<bool>().prop_map(Value::from), (-1..3).prop_map(Value::from), word().prop_map(Value::from)];
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        (-1..3).prop_map(Value::from),
+        word().prop_map(Value::from)
+    ];
     leaf.prop_recursive(6, 40, 4, move |inner| {
         prop_oneof![1 => prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from), 3 => prop::collection::vec((word(), inner), 0..4).prop_map(Value::from_iter)]
     })
@@ -60,7 +64,14 @@ fn operation() -> impl Strategy<Value = Value> {
         "x",
         "/admin/a",
     ][..];
-    let queries = &["$", "$..*", "..name", "[?@", "static_resources.clusters[*]", "$[9999999999999999999]"][..];
+    let queries = &[
+        "$",
+        "$..*",
+        "..name",
+        "[?@",
+        "static_resources.clusters[*]",
+        "$[9999999999999999999]",
+    ][..];
     let ops = &["add", "remove", "replace", "move", "copy", "test"][..];
     (
         prop::sample::select(ops),
@@ -75,7 +86,12 @@ fn operation() -> impl Strategy<Value = Value> {
 fn assert_settles(parameters: Value) {
     let model = Model::new(parameters);
     if model.refusal().is_empty() {
-        assert!(model.render().iter().all(|desired| ProxyId::of(&desired.object) == Some(proxy_id())));
+        assert!(
+            model
+                .render()
+                .iter()
+                .all(|desired| ProxyId::of(&desired.object) == Some(proxy_id()))
+        );
     } else {
         assert!(model.refusal().contains(": spec."), "{}", model.refusal());
     }

@@ -25,9 +25,18 @@ use serde_json::{Value, json};
 
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` turn any property test into a fuzzer.
 fn seeded(cases: u32) -> Cases {
-    let given = |name| std::env::var(name).ok().and_then(|value| value.parse::<u32>().ok());
+    let given = |name| {
+        std::env::var(name)
+            .ok()
+            .and_then(|value| value.parse::<u32>().ok())
+    };
     let rng_seed = RngSeed::Fixed(given("PROPTEST_RNG_SEED").unwrap_or(1).into());
-    Cases { cases: given("PROPTEST_CASES").unwrap_or(cases), rng_seed, failure_persistence: None, ..Cases::default() }
+    Cases {
+        cases: given("PROPTEST_CASES").unwrap_or(cases),
+        rng_seed,
+        failure_persistence: None,
+        ..Cases::default()
+    }
 }
 
 fn merged(mut base: Value, patch: Value) -> Value {
@@ -61,27 +70,47 @@ struct Model {
 impl Model {
     fn empty() -> Self {
         let installation = Installation::from_flags(&["--proxy-image=envoy:1"]).unwrap();
-        Self { engine: Engine::new(Arc::new(installation.clone()), render::check), installation, config: Config::default() }
+        Self {
+            engine: Engine::new(Arc::new(installation.clone()), render::check),
+            installation,
+            config: Config::default(),
+        }
     }
 
     /// Class `class`, and Gateway `ns/eg` with one HTTP listener and these parameters.
     fn new(parameters: Value) -> Self {
         let mut model = Self::empty();
-        model.put(Kind::GatewayClass, "class", json!({ "spec": { "controllerName": "gatewright.dev/controller" } }));
+        model.put(
+            Kind::GatewayClass,
+            "class",
+            json!({ "spec": { "controllerName": "gatewright.dev/controller" } }),
+        );
         model.put(Kind::EnvoyProxy, "eg", json!({ "spec": parameters }));
         model.gateway(json!({}));
         model
     }
 
     fn gateway(&mut self, body: Value) {
-        let reference = json!({ "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": "eg" });
+        let reference =
+            json!({ "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": "eg" });
         let spec = json!({ "gatewayClassName": "class", "infrastructure": { "parametersRef": reference }, "listeners": [{ "name": "http", "protocol": "HTTP", "port": 80 }] });
-        self.put(Kind::Gateway, "eg", merged(json!({ "metadata": { "uid": "gateway-uid" }, "spec": spec }), body));
+        self.put(
+            Kind::Gateway,
+            "eg",
+            merged(
+                json!({ "metadata": { "uid": "gateway-uid" }, "spec": spec }),
+                body,
+            ),
+        );
     }
 
     /// Null deletes it.
     fn put(&mut self, kind: Kind, name: &str, body: Value) -> gatewright::resolve::Outcome {
-        let key = if kind.is_namespaced() { key(name) } else { ObjectKey::global(name) };
+        let key = if kind.is_namespaced() {
+            key(name)
+        } else {
+            ObjectKey::global(name)
+        };
         let object = (!body.is_null()).then(|| merged(body, json!({ "metadata": key })));
         self.engine.put(kind, &key, object.as_ref());
         self.settle()
@@ -91,18 +120,38 @@ impl Model {
         let outcome = self.engine.settle();
         match self.engine.take_changes(&proxy_id()) {
             Some((proxy, changes)) if proxy.frame.settings.is_some() => {
-                self.config.update(proxy, proxy.frame.settings.as_ref().unwrap(), &changes, "cluster.local");
+                self.config.update(
+                    proxy,
+                    proxy.frame.settings.as_ref().unwrap(),
+                    &changes,
+                    "cluster.local",
+                );
             }
             _ => self.config = Config::default(),
         }
-        outcome.fetch.iter().for_each(|(kind, key)| self.engine.put_material(*kind, key, Fetched::Missing));
-        if self.engine.is_dirty() { self.settle() } else { outcome }
+        outcome
+            .fetch
+            .iter()
+            .for_each(|(kind, key)| self.engine.put_material(*kind, key, Fetched::Missing));
+        if self.engine.is_dirty() {
+            self.settle()
+        } else {
+            outcome
+        }
     }
 
     fn route(&mut self, name: &str, backend: &str) {
         let rules = json!([{ "backendRefs": [{ "name": backend, "port": 80 }] }]);
-        self.put(Kind::Service, backend, json!({ "spec": { "ports": [{ "name": "http", "port": 80 }] } }));
-        self.put(Kind::HTTPRoute, name, json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": rules } }));
+        self.put(
+            Kind::Service,
+            backend,
+            json!({ "spec": { "ports": [{ "name": "http", "port": 80 }] } }),
+        );
+        self.put(
+            Kind::HTTPRoute,
+            name,
+            json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": rules } }),
+        );
     }
 
     fn frame(&self) -> &Frame {
@@ -110,12 +159,19 @@ impl Model {
     }
 
     fn refusal(&self) -> String {
-        self.frame().parents[0].refusal.clone().map(|problem| problem.message).unwrap_or_default()
+        self.frame().parents[0]
+            .refusal
+            .clone()
+            .map(|problem| problem.message)
+            .unwrap_or_default()
     }
 
     fn render(&self) -> Vec<Desired> {
         let frame = self.frame();
-        let settings = frame.settings.as_ref().unwrap_or_else(|| panic!("{}", self.refusal()));
+        let settings = frame
+            .settings
+            .as_ref()
+            .unwrap_or_else(|| panic!("{}", self.refusal()));
         let inputs = render::Inputs {
             installation: &self.installation,
             blueprint: &frame.blueprint,
@@ -127,6 +183,9 @@ impl Model {
     }
 
     fn desired(&self, kind: Kind) -> Desired {
-        self.render().into_iter().find(|desired| desired.kind == kind).unwrap()
+        self.render()
+            .into_iter()
+            .find(|desired| desired.kind == kind)
+            .unwrap()
     }
 }

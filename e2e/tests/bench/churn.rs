@@ -5,27 +5,56 @@ use crate::*;
 pub fn run(table: &mut Table, divisor: usize) {
     let bench = Bench::new(&format!("churn{divisor}"));
     let (routes, gateways) = (1000 / divisor, 100 / divisor);
-    bench.apply("Service", "app", json!({ "spec": { "ports": [{ "port": 80 }] } }));
+    bench.apply(
+        "Service",
+        "app",
+        json!({ "spec": { "ports": [{ "port": 80 }] } }),
+    );
     let mut after = Vec::new();
     for round in 1..=20 {
         let parents = bench.gateways(round * gateways..(round + 1) * gateways);
         create_all(&parents);
         create_all(
             &(0..routes)
-                .map(|index| routes::route(&bench, api::name(&parents[index % gateways]), &format!("r{round}-{index}"), "app"))
+                .map(|index| {
+                    routes::route(
+                        &bench,
+                        api::name(&parents[index % gateways]),
+                        &format!("r{round}-{index}"),
+                        "app",
+                    )
+                })
                 .collect::<Vec<_>>(),
         );
-        let (leader, _clients) = (bench.leader(), Clients::connect(&bench, api::name(&parents[0]), gateways));
-        wait_within(LONG, "the queues to empty", || (bench.metric_of(&leader, "queue_depth") == 0.0).then_some(()));
-        ["HTTPRoute", "Gateway"].into_iter().for_each(|kind| bench.delete(kind, ""));
-        wait_within(LONG, "the records to go", || {
-            api::list("ConfigMap", &bench.system, "gatewright.dev/record-of").is_empty().then_some(())
+        let (leader, _clients) = (
+            bench.leader(),
+            Clients::connect(&bench, api::name(&parents[0]), gateways),
+        );
+        wait_within(LONG, "the queues to empty", || {
+            (bench.metric_of(&leader, "queue_depth") == 0.0).then_some(())
         });
-        wait_within(LONG, "the pods to go", || api::list("Pod", &bench.ns, "").is_empty().then_some(()));
+        ["HTTPRoute", "Gateway"]
+            .into_iter()
+            .for_each(|kind| bench.delete(kind, ""));
+        wait_within(LONG, "the records to go", || {
+            api::list("ConfigMap", &bench.system, "gatewright.dev/record-of")
+                .is_empty()
+                .then_some(())
+        });
+        wait_within(LONG, "the pods to go", || {
+            api::list("Pod", &bench.ns, "").is_empty().then_some(())
+        });
         after.push(bench.memory().resident);
         println!("  round {round}: {:.1} MiB", after[round - 1]);
     }
     let (after_five, end) = (after[4], after[19]);
-    let workload = format!("Memory after 20 rounds of {routes} routes and {gateways} Gateways, over round 5");
-    table.add(workload, end / after_five, "x", (divisor == 1).then_some(1.1), format!("{end:.1} against {after_five:.1} MiB"));
+    let workload =
+        format!("Memory after 20 rounds of {routes} routes and {gateways} Gateways, over round 5");
+    table.add(
+        workload,
+        end / after_five,
+        "x",
+        (divisor == 1).then_some(1.1),
+        format!("{end:.1} against {after_five:.1} MiB"),
+    );
 }

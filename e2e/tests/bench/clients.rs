@@ -18,23 +18,42 @@ impl Clients {
             bench.wait_idle();
             Some(api::list("Pod", &bench.ns, "")).filter(|pods| pods.len() == count)
         });
-        let (server, mut tasks) = (ads::Server::new(bench, &bench.leader(), &bench.gateway(gateway)), JoinSet::new());
+        let (server, mut tasks) = (
+            ads::Server::new(bench, &bench.leader(), &bench.gateway(gateway)),
+            JoinSet::new(),
+        );
         for pod in &pods {
-            tasks.spawn_on(acknowledge(server.clone(), ads::token(pod, &server.name)), api::RUNTIME.handle());
+            tasks.spawn_on(
+                acknowledge(server.clone(), ads::token(pod, &server.name)),
+                api::RUNTIME.handle(),
+            );
         }
-        wait_until("every client", || bench.metric("xds_connected_proxies") == count as f64);
+        wait_until("every client", || {
+            bench.metric("xds_connected_proxies") == count as f64
+        });
         Self { _tasks: tasks }
     }
 }
 
 async fn acknowledge(server: ads::Server, token: String) {
     let mut session = server.connect(&token).await.unwrap();
-    for (r#type, names) in [(Type::Cluster, vec![]), (Type::Listener, vec![]), (Type::Routes, vec!["http/80".into()])] {
+    for (r#type, names) in [
+        (Type::Cluster, vec![]),
+        (Type::Listener, vec![]),
+        (Type::Routes, vec!["http/80".into()]),
+    ] {
         session.subscribe(r#type, names);
     }
     while let Some(response) = session.next().await {
         if response.type_url == Type::Cluster.url() {
-            session.subscribe(Type::Endpoints, response.resources.into_iter().map(|cluster| cluster.name).collect());
+            session.subscribe(
+                Type::Endpoints,
+                response
+                    .resources
+                    .into_iter()
+                    .map(|cluster| cluster.name)
+                    .collect(),
+            );
         }
     }
 }

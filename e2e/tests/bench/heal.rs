@@ -21,12 +21,21 @@ async fn watch(
     created: mpsc::Sender<(&'static str, String, Instant)>,
 ) {
     let collection = api::path(kind, &namespace, "");
-    let version =
-        api::send("GET", &format!("{collection}?limit=1"), "json", &Value::Null).await.unwrap()["metadata"]["resourceVersion"].clone();
-    let request =
-        ::http::Request::get(format!("{collection}?watch=true&timeoutSeconds=3000&resourceVersion={}", version.as_str().unwrap()))
-            .body(Vec::new())
-            .unwrap();
+    let version = api::send(
+        "GET",
+        &format!("{collection}?limit=1"),
+        "json",
+        &Value::Null,
+    )
+    .await
+    .unwrap()["metadata"]["resourceVersion"]
+        .clone();
+    let request = ::http::Request::get(format!(
+        "{collection}?watch=true&timeoutSeconds=3000&resourceVersion={}",
+        version.as_str().unwrap()
+    ))
+    .body(Vec::new())
+    .unwrap();
     let mut lines = std::pin::pin!(api::CLIENT.request_stream(request).await.unwrap().lines());
     let _ = created.send((kind, String::new(), Instant::now()));
     while let Ok(Some(line)) = lines.try_next().await {
@@ -35,22 +44,35 @@ async fn watch(
         }
         let event: Value = serde_json::from_str(&line).unwrap();
         let name = api::name(&event["object"]);
-        match copies.get(name).filter(|_| event["type"] == "DELETED").cloned() {
+        match copies
+            .get(name)
+            .filter(|_| event["type"] == "DELETED")
+            .cloned()
+        {
             Some(copy) => {
                 let collection = collection.clone();
                 // A Service's address is released just after its deletion event.
-                tokio::spawn(
-                    async move { while api::send("POST", &collection, "json", &copy).await.is_err_and(|(code, _)| code != 409) {} },
-                );
+                tokio::spawn(async move {
+                    while api::send("POST", &collection, "json", &copy)
+                        .await
+                        .is_err_and(|(code, _)| code != 409)
+                    {}
+                });
             }
-            None if event["type"] == "ADDED" => drop(created.send((kind, name.into(), Instant::now()))),
+            None if event["type"] == "ADDED" => {
+                drop(created.send((kind, name.into(), Instant::now())))
+            }
             None => {}
         }
     }
 }
 
 pub fn run(table: &mut Table, divisor: usize) {
-    let (bench, count, rounds) = (Bench::new(&format!("heal{divisor}")), 500 / divisor, 200 / divisor.min(4));
+    let (bench, count, rounds) = (
+        Bench::new(&format!("heal{divisor}")),
+        500 / divisor,
+        200 / divisor.min(4),
+    );
     let target = |limit| (divisor == 1).then_some(limit);
     create_all(&bench.gateways(0..count));
     let _clients = Clients::connect(&bench, "g0", count);
@@ -70,47 +92,118 @@ pub fn run(table: &mut Table, divisor: usize) {
     });
     bench.wait_idle();
     // One of ours and one of the bare client's. No object is in two rounds.
-    let victims =
-        |round: usize| [bench.gateway(&format!("g{round}")).proxy, format!("copy{}", round / 3)].map(|name| (KINDS[round % 3], name));
+    let victims = |round: usize| {
+        [
+            bench.gateway(&format!("g{round}")).proxy,
+            format!("copy{}", round / 3),
+        ]
+        .map(|name| (KINDS[round % 3], name))
+    };
     let delete = |(kind, name): (&'static str, String)| {
         std::thread::sleep(PACE);
         let (url, started) = (api::path(kind, &bench.ns, &name), Instant::now());
-        (kind, name, started, api::RUNTIME.spawn(async move { api::send("DELETE", &url, "json", &Value::Null).await.unwrap() }))
+        (
+            kind,
+            name,
+            started,
+            api::RUNTIME.spawn(async move {
+                api::send("DELETE", &url, "json", &Value::Null)
+                    .await
+                    .unwrap()
+            }),
+        )
     };
     let mut seen = HashMap::new();
-    let mut time = |(kind, name, started, request): (&'static str, String, Instant, JoinHandle<Value>)| {
-        api::RUNTIME.handle().block_on(request).unwrap();
-        loop {
-            if let Some(created) = seen.remove(&(kind, name.clone())) {
-                return milliseconds(created - started);
+    let mut time =
+        |(kind, name, started, request): (&'static str, String, Instant, JoinHandle<Value>)| {
+            api::RUNTIME.handle().block_on(request).unwrap();
+            loop {
+                if let Some(created) = seen.remove(&(kind, name.clone())) {
+                    return milliseconds(created - started);
+                }
+                let (kind, name, created) = creations
+                    .recv_timeout(Duration::from_secs(120))
+                    .expect("a heal");
+                seen.insert((kind, name), created);
             }
-            let (kind, name, created) = creations.recv_timeout(Duration::from_secs(120)).expect("a heal");
-            seen.insert((kind, name), created);
-        }
-    };
+        };
     let mut report = |workload: String, samples: &[[f64; 2]], share, limit| {
-        let [ours, bare] = [0, 1].map(|side| percentile(&samples.iter().map(|pair| pair[side]).collect::<Vec<_>>(), share));
-        table.add(workload, ours / bare, "x", limit, format!("{ours:.1} against {bare:.1} ms; {} samples", samples.len()));
+        let [ours, bare] = [0, 1].map(|side| {
+            percentile(
+                &samples.iter().map(|pair| pair[side]).collect::<Vec<_>>(),
+                share,
+            )
+        });
+        table.add(
+            workload,
+            ours / bare,
+            "x",
+            limit,
+            format!("{ours:.1} against {bare:.1} ms; {} samples", samples.len()),
+        );
     };
 
-    let samples: Vec<_> = (0..rounds).map(|round| victims(round).map(|victim| time(delete(victim)))).collect();
-    report(format!("Heal among {count} Gateways, median"), &samples, 0.5, target(3.0));
-    report(format!("Heal among {count} Gateways, p99"), &samples, 0.99, target(5.0));
+    let samples: Vec<_> = (0..rounds)
+        .map(|round| victims(round).map(|victim| time(delete(victim))))
+        .collect();
+    report(
+        format!("Heal among {count} Gateways, median"),
+        &samples,
+        0.5,
+        target(3.0),
+    );
+    report(
+        format!("Heal among {count} Gateways, p99"),
+        &samples,
+        0.99,
+        target(5.0),
+    );
     for (offset, kind) in KINDS.iter().enumerate().filter(|_| divisor == 1) {
-        report(format!("{kind}s alone, median"), &samples.iter().copied().skip(offset).step_by(3).collect::<Vec<_>>(), 0.5, None);
+        report(
+            format!("{kind}s alone, median"),
+            &samples
+                .iter()
+                .copied()
+                .skip(offset)
+                .step_by(3)
+                .collect::<Vec<_>>(),
+            0.5,
+            None,
+        );
     }
 
-    let (more, last) = (bench.gateways(count..2 * count), bench.gateway(&format!("g{}", 2 * count - 1)));
+    let (more, last) = (
+        bench.gateways(count..2 * count),
+        bench.gateway(&format!("g{}", 2 * count - 1)),
+    );
     let provisioning = std::thread::spawn(move || {
         create_all(&more);
-        wait_within(LONG, "the last Service", || (!last.object("Service").is_null()).then_some(()));
+        wait_within(LONG, "the last Service", || {
+            (!last.object("Service").is_null()).then_some(())
+        });
     });
     // Deletes keep their pace whatever the answers: waiting for each would take the fewest samples when they are worst.
-    let deletes: Vec<_> = (0..rounds).take_while(|_| !provisioning.is_finished()).map(|round| victims(round).map(delete)).collect();
-    let samples: Vec<_> = deletes.into_iter().map(|pair| pair.map(&mut time)).collect();
+    let deletes: Vec<_> = (0..rounds)
+        .take_while(|_| !provisioning.is_finished())
+        .map(|round| victims(round).map(delete))
+        .collect();
+    let samples: Vec<_> = deletes
+        .into_iter()
+        .map(|pair| pair.map(&mut time))
+        .collect();
     provisioning.join().unwrap();
-    report(format!("Heal while {count} more are provisioned, median"), &samples, 0.5, None);
-    report(format!("Heal while {count} more are provisioned, p99"), &samples, 0.99, target(5.0));
+    report(
+        format!("Heal while {count} more are provisioned, median"),
+        &samples,
+        0.5,
+        None,
+    );
+    report(
+        format!("Heal while {count} more are provisioned, p99"),
+        &samples,
+        0.99,
+        target(5.0),
+    );
     watches.iter().for_each(|watch| watch.abort());
     bench.wait_idle();
 }

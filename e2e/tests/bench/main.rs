@@ -23,15 +23,36 @@ struct Table(Vec<[String; 4]>);
 
 impl Table {
     /// `limit` is the most that `value` may be at full size.
-    fn add(&mut self, workload: String, value: f64, unit: &str, limit: Option<f64>, detail: String) {
-        let target = limit.map_or(String::new(), |limit| format!("{limit} {unit}: {}", if value <= limit { "met" } else { "MISSED" }));
+    fn add(
+        &mut self,
+        workload: String,
+        value: f64,
+        unit: &str,
+        limit: Option<f64>,
+        detail: String,
+    ) {
+        let target = limit.map_or(String::new(), |limit| {
+            format!(
+                "{limit} {unit}: {}",
+                if value <= limit { "met" } else { "MISSED" }
+            )
+        });
         let row = [workload, format!("{value:.2} {unit}"), target, detail];
         println!("  {}", row.join(" | "));
         self.0.push(row);
     }
 
     fn add_memory(&mut self, workload: String, memory: Memory, limit: Option<f64>) {
-        self.add(workload, memory.resident, "MiB", limit, format!("{:.1} of it mapped files; peak {:.1}", memory.mapped, memory.peak));
+        self.add(
+            workload,
+            memory.resident,
+            "MiB",
+            limit,
+            format!(
+                "{:.1} of it mapped files; peak {:.1}",
+                memory.mapped, memory.peak
+            ),
+        );
     }
 }
 
@@ -45,20 +66,37 @@ struct Memory {
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let picks = |name: &str, group: &[&str]| {
-        arguments.iter().any(|argument| argument == name) || !arguments.iter().any(|argument| group.contains(&argument.as_str()))
+        arguments.iter().any(|argument| argument == name)
+            || !arguments
+                .iter()
+                .any(|argument| group.contains(&argument.as_str()))
     };
     type Workload = fn(&mut Table, usize);
     // Those that leave the most behind come last.
-    let workloads: [(&str, Workload); 4] = [("churn", churn::run), ("routes", routes::run), ("heal", heal::run), ("fleet", fleet::run)];
+    let workloads: [(&str, Workload); 4] = [
+        ("churn", churn::run),
+        ("routes", routes::run),
+        ("heal", heal::run),
+        ("fleet", fleet::run),
+    ];
     let mut table = Table::default();
-    for (name, workload) in workloads.into_iter().filter(|(name, _)| picks(name, &workloads.map(|(name, _)| name))) {
-        for (size, divisor) in [("tenth", 10), ("full", 1)].into_iter().filter(|(size, _)| picks(size, &["tenth", "full"])) {
+    for (name, workload) in workloads
+        .into_iter()
+        .filter(|(name, _)| picks(name, &workloads.map(|(name, _)| name)))
+    {
+        for (size, divisor) in [("tenth", 10), ("full", 1)]
+            .into_iter()
+            .filter(|(size, _)| picks(size, &["tenth", "full"]))
+        {
             println!("{name}, {size} size");
             workload(&mut table, divisor);
         }
     }
     println!("\n| Workload | Result | Target | Detail |\n|---|---|---|---|");
-    table.0.iter().for_each(|row| println!("| {} |", row.join(" | ")));
+    table
+        .0
+        .iter()
+        .for_each(|row| println!("| {} |", row.join(" | ")));
 }
 
 /// Each workload watches only its own namespace, since the earlier ones' objects stay: deleting them
@@ -70,21 +108,36 @@ impl Bench {
     fn new(name: &str) -> Self {
         let values = |world: &World| json!({ "watchNamespaces": [world.ns], "leaseDuration": "15s", "gatewayClass": { "parametersRef": { "name": "podless" } } });
         let world = World::with(name, values);
-        let deployment =
-            json!({ "patch": { "value": { "spec": { "template": { "spec": { "schedulingGates": [{ "name": "bench" }] } } } } } });
+        let deployment = json!({ "patch": { "value": { "spec": { "template": { "spec": { "schedulingGates": [{ "name": "bench" }] } } } } } });
         let kubernetes = json!({ "envoyDeployment": deployment, "envoyService": { "type": "ClusterIP", "labels": unproxied() } });
-        api::apply("EnvoyProxy", &world.system, "podless", json!({ "spec": { "provider": { "kubernetes": kubernetes } } }));
+        api::apply(
+            "EnvoyProxy",
+            &world.system,
+            "podless",
+            json!({ "spec": { "provider": { "kubernetes": kubernetes } } }),
+        );
         Self(std::mem::ManuallyDrop::new(world))
     }
 
     fn gateways(&self, names: std::ops::Range<usize>) -> Vec<Value> {
-        names.map(|index| self.gateway(&format!("g{index}")).manifest(json!({ "spec": { "infrastructure": null } }))).collect()
+        names
+            .map(|index| {
+                self.gateway(&format!("g{index}"))
+                    .manifest(json!({ "spec": { "infrastructure": null } }))
+            })
+            .collect()
     }
 
     /// Waits until the queues are empty and no write has been made for a whole renewal.
     fn wait_idle(&self) {
         wait_within(LONG, "the controller to be idle", || {
-            let work = || ["reconcile_duration_seconds_count", "translate_duration_seconds_count"].map(|name| self.metric(name));
+            let work = || {
+                [
+                    "reconcile_duration_seconds_count",
+                    "translate_duration_seconds_count",
+                ]
+                .map(|name| self.metric(name))
+            };
             let before = work();
             self.wait_renewals(2);
             (work() == before && self.metric("queue_depth") == 0.0).then_some(())
@@ -92,22 +145,46 @@ impl Bench {
     }
 
     fn process_file(&self, name: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{name}", self.process(&self.leader()).expect("the project's own cluster"))).unwrap()
+        std::fs::read_to_string(format!(
+            "/proc/{}/{name}",
+            self.process(&self.leader())
+                .expect("the project's own cluster")
+        ))
+        .unwrap()
     }
 
     fn memory(&self) -> Memory {
         self.wait_idle();
         let status = self.process_file("status");
         let [resident, mapped, peak] = ["VmRSS:", "RssFile:", "VmHWM:"].map(|field| {
-            status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok()).unwrap() / 1024.0
+            status
+                .lines()
+                .find_map(|line| {
+                    line.strip_prefix(field)?
+                        .split_whitespace()
+                        .next()?
+                        .parse::<f64>()
+                        .ok()
+                })
+                .unwrap()
+                / 1024.0
         });
-        Memory { resident, mapped, peak }
+        Memory {
+            resident,
+            mapped,
+            peak,
+        }
     }
 
     /// Since the controller started.
     fn cpu_seconds(&self) -> f64 {
         // The user and system times, in hundredths of a second.
-        self.process_file("stat").split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+        self.process_file("stat")
+            .split(' ')
+            .skip(13)
+            .take(2)
+            .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
+            .sum()
     }
 }
 
@@ -130,16 +207,34 @@ fn unproxied() -> Value {
 }
 
 fn each<T, F: Future<Output = ()>>(all: impl IntoIterator<Item = T>, work: impl FnMut(T) -> F) {
-    api::RUNTIME.handle().block_on(stream::iter(all).for_each_concurrent(CONCURRENCY, work));
+    api::RUNTIME
+        .handle()
+        .block_on(stream::iter(all).for_each_concurrent(CONCURRENCY, work));
 }
 
 async fn apply(object: &Value) -> Value {
-    api::send("PATCH", &format!("{}?fieldManager=bench&force=true", api::url_of(object)), "apply-patch+yaml", object).await.unwrap()
+    api::send(
+        "PATCH",
+        &format!("{}?fieldManager=bench&force=true", api::url_of(object)),
+        "apply-patch+yaml",
+        object,
+    )
+    .await
+    .unwrap()
 }
 
 fn create_all(objects: &[Value]) {
     each(objects, |object| async {
-        drop(api::send("POST", api::url_of(object).rsplit_once('/').unwrap().0, "json", object).await.unwrap())
+        drop(
+            api::send(
+                "POST",
+                api::url_of(object).rsplit_once('/').unwrap().0,
+                "json",
+                object,
+            )
+            .await
+            .unwrap(),
+        )
     });
 }
 
@@ -161,8 +256,11 @@ fn copy_of(object: &Value, namespace: &str, name: &str) -> Value {
         .replace("\"proxy\"", &format!("\"{name}\""))
         .replace(api::name(object), name);
     let copy: Value = serde_json::from_str(&text).unwrap();
-    let server_side =
-        json!({ "namespace": namespace, "uid": null, "resourceVersion": null, "managedFields": null, "ownerReferences": null });
-    let spec = (object["kind"] == "Service").then(|| json!({ "spec": { "clusterIP": null, "clusterIPs": null } }));
-    merged(merged(copy, json!({ "metadata": server_side, "status": null })), spec.unwrap_or(json!({})))
+    let server_side = json!({ "namespace": namespace, "uid": null, "resourceVersion": null, "managedFields": null, "ownerReferences": null });
+    let spec = (object["kind"] == "Service")
+        .then(|| json!({ "spec": { "clusterIP": null, "clusterIPs": null } }));
+    merged(
+        merged(copy, json!({ "metadata": server_side, "status": null })),
+        spec.unwrap_or(json!({})),
+    )
 }

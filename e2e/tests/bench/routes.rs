@@ -20,15 +20,20 @@ pub fn route(world: &World, gateway: &str, name: &str, backend: &str) -> Value {
 fn applications(world: &World, indices: std::ops::Range<usize>) -> Vec<Value> {
     let backend = |index: usize| {
         let name = format!("app{index}");
-        let endpoint = json!({ "addresses": [format!("10.245.{}.{}", index / 250, index % 250 + 1)] });
+        let endpoint =
+            json!({ "addresses": [format!("10.245.{}.{}", index / 250, index % 250 + 1)] });
         let labels = merged(unproxied(), json!({ "kubernetes.io/service-name": name }));
         let slice = json!({ "metadata": { "labels": labels }, "addressType": "IPv4", "ports": [{ "name": "http", "port": 8080 }], "endpoints": [endpoint] });
-        let service =
-            json!({ "metadata": { "labels": unproxied() }, "spec": { "clusterIP": "None", "ports": [{ "name": "http", "port": 80 }] } });
-        [api::object("Service", &world.ns, &name, service), api::object("EndpointSlice", &world.ns, &name, slice)]
+        let service = json!({ "metadata": { "labels": unproxied() }, "spec": { "clusterIP": "None", "ports": [{ "name": "http", "port": 80 }] } });
+        [
+            api::object("Service", &world.ns, &name, service),
+            api::object("EndpointSlice", &world.ns, &name, slice),
+        ]
     };
     create_all(&indices.clone().flat_map(backend).collect::<Vec<_>>());
-    indices.map(|index| route(world, "eg", &format!("app{index}"), &format!("app{index}"))).collect()
+    indices
+        .map(|index| route(world, "eg", &format!("app{index}"), &format!("app{index}")))
+        .collect()
 }
 
 pub fn run(table: &mut Table, divisor: usize) {
@@ -39,7 +44,13 @@ pub fn run(table: &mut Table, divisor: usize) {
 
     let (burst, many, most) = (1000 / divisor, 3000 / divisor, 5000 / divisor);
     let routes = applications(&bench, 0..burst);
-    let status_writes = || bench.writes().iter().filter(|write| write["objectRef"]["resource"] == "gateways").count();
+    let status_writes = || {
+        bench
+            .writes()
+            .iter()
+            .filter(|write| write["objectRef"]["resource"] == "gateways")
+            .count()
+    };
     let before = status_writes();
     create_all(&routes);
     let last = Instant::now();
@@ -69,20 +80,33 @@ pub fn run(table: &mut Table, divisor: usize) {
     one_more(table, &bench, &gateway, many, target(1.0));
 
     create_all(&applications(&bench, many..most));
-    table.add_memory(format!("Memory, {most} routes, Services and EndpointSlices"), bench.memory(), target(43.0));
+    table.add_memory(
+        format!("Memory, {most} routes, Services and EndpointSlices"),
+        bench.memory(),
+        target(43.0),
+    );
 
     // Both figures are taken after a restart, so that the first list counts too.
     let restarted = || {
         bench.while_stopped(|| ());
-        wait_until("Envoy to reconnect", || bench.metric("xds_connected_proxies") == 1.0);
+        wait_until("Envoy to reconnect", || {
+            bench.metric("xds_connected_proxies") == 1.0
+        });
         bench.memory().resident
     };
     let without = restarted();
     let unrelated = |index: usize| {
-        let (name, filler) = (format!("unrelated{index}"), json!({ "data": { "blob": "AAAA".repeat(512) } }));
+        let (name, filler) = (
+            format!("unrelated{index}"),
+            json!({ "data": { "blob": "AAAA".repeat(512) } }),
+        );
         let template = json!({ "metadata": { "labels": { "app": name } }, "spec": { "containers": [{ "name": "x", "image": "x" }] } });
         let deployment = json!({ "spec": { "paused": true, "selector": { "matchLabels": { "app": name } }, "template": template } });
-        let (kind, body) = [("Secret", &filler), ("ConfigMap", &filler), ("Deployment", &deployment)][index % 3];
+        let (kind, body) = [
+            ("Secret", &filler),
+            ("ConfigMap", &filler),
+            ("Deployment", &deployment),
+        ][index % 3];
         api::object(kind, &bench.ns, &name, body.clone())
     };
     create_all(&(0..10_000 / divisor).map(unrelated).collect::<Vec<_>>());
@@ -98,7 +122,13 @@ pub fn run(table: &mut Table, divisor: usize) {
 }
 
 /// Adds routes one at a time. A second xDS client of the same proxy shows when the push went out.
-fn one_more(table: &mut Table, bench: &Bench, gateway: &Gateway, existing: usize, limit: Option<f64>) {
+fn one_more(
+    table: &mut Table,
+    bench: &Bench,
+    gateway: &Gateway,
+    existing: usize,
+    limit: Option<f64>,
+) {
     let server = ads::Server::new(bench, &bench.leader(), gateway);
     let token = ads::token(&gateway.all("Pod")[0], &server.name);
     let (pushed, pushes) = std::sync::mpsc::channel();
@@ -115,10 +145,15 @@ fn one_more(table: &mut Table, bench: &Bench, gateway: &Gateway, existing: usize
     pushes.recv().unwrap();
     let (address, leader) = (gateway.address(), bench.leader());
     let clocks = || {
-        ["resolve_duration_seconds_sum", "translate_duration_seconds_sum", "xds_encode_duration_seconds_sum"]
-            .map(|name| 1000.0 * bench.metric_of(&leader, name))
+        [
+            "resolve_duration_seconds_sum",
+            "translate_duration_seconds_sum",
+            "xds_encode_duration_seconds_sum",
+        ]
+        .map(|name| 1000.0 * bench.metric_of(&leader, name))
     };
-    let (mut translation, mut encoding, mut total, mut in_envoy, mut errors) = (Vec::new(), Vec::new(), Vec::new(), Vec::new(), 0);
+    let (mut translation, mut encoding, mut total, mut in_envoy, mut errors) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new(), 0);
     // The catch-all would answer for a route that is not there yet.
     gateway.route("echo", json!({ "hostnames": ["echo.test"] }));
     pushes.recv().unwrap();
@@ -136,7 +171,9 @@ fn one_more(table: &mut Table, bench: &Bench, gateway: &Gateway, existing: usize
         }
         let answered = Instant::now();
         total.push(milliseconds(answered - started));
-        in_envoy.push(milliseconds(answered.saturating_duration_since(pushes.recv().unwrap())));
+        in_envoy.push(milliseconds(
+            answered.saturating_duration_since(pushes.recv().unwrap()),
+        ));
         let after = clocks();
         translation.push(after[0] + after[1] - before[0] - before[1]);
         // For each of the two streams.
@@ -158,5 +195,11 @@ fn one_more(table: &mut Table, bench: &Bench, gateway: &Gateway, existing: usize
         None,
         format!("of which Envoy: {:.0} ms", median(&in_envoy)),
     );
-    table.add(format!("One route added to {existing}: answers other than 404 or 200"), errors as f64, "answers", Some(0.0), String::new());
+    table.add(
+        format!("One route added to {existing}: answers other than 404 or 200"),
+        errors as f64,
+        "answers",
+        Some(0.0),
+        String::new(),
+    );
 }

@@ -11,7 +11,9 @@ fn address_of(service: &Value) -> &str {
 }
 
 fn wait_recorded(world: &World, address: &str) {
-    wait_until("the address to be recorded", || world.records()[0].to_string().contains(address));
+    wait_until("the address to be recorded", || {
+        world.records()[0].to_string().contains(address)
+    });
 }
 
 /// Makes the Service anew by `action`, and returns the address that the new one gets.
@@ -19,7 +21,10 @@ fn address_after(gateway: &Gateway, action: impl FnOnce()) -> String {
     let old = gateway.uid_of("Service");
     action();
     gateway.wait_replaced("Service", &old);
-    wait_for("an address", || Some(address_of(&gateway.object("Service")).to_owned()).filter(|address| !address.is_empty()))
+    wait_for("an address", || {
+        Some(address_of(&gateway.object("Service")).to_owned())
+            .filter(|address| !address.is_empty())
+    })
 }
 
 #[test]
@@ -35,14 +40,32 @@ fn a_healed_or_recreated_service_gets_its_address_back_only_when_that_is_asked_f
     wait_recorded(&world, &kept);
     assert_eq!(address_after(&gateway, delete), kept);
     gateway.wait_event("Healed", "it asks for the address that it had");
-    assert_eq!(address_after(&gateway, || world.while_stopped(delete)), kept);
-    assert_eq!(address_after(&gateway, || gateway.set_parameters(service(json!({ "loadBalancerClass": "cloud.test/a" })))), kept);
+    assert_eq!(
+        address_after(&gateway, || world.while_stopped(delete)),
+        kept
+    );
+    assert_eq!(
+        address_after(&gateway, || gateway.set_parameters(service(
+            json!({ "loadBalancerClass": "cloud.test/a" })
+        ))),
+        kept
+    );
 
     // Later changes leave the request in place.
-    gateway.apply(json!({ "spec": { "listeners": [http_listener("http", 80), http_listener("more", 81)] } }));
-    wait_until("the new port", || items(&gateway.object("Service")["spec"]["ports"]).len() == 2);
+    gateway.apply(
+        json!({ "spec": { "listeners": [http_listener("http", 80), http_listener("more", 81)] } }),
+    );
+    wait_until("the new port", || {
+        items(&gateway.object("Service")["spec"]["ports"]).len() == 2
+    });
     gateway.wait_serving();
-    assert_eq!((text(&gateway.object("Service"), &["spec", "loadBalancerIP"]), gateway.address()), (kept.as_str(), kept.clone()));
+    assert_eq!(
+        (
+            text(&gateway.object("Service"), &["spec", "loadBalancerIP"]),
+            gateway.address()
+        ),
+        (kept.as_str(), kept.clone())
+    );
     assert_eq!(preview::diff(&world, gateway.get(), &[]).0, 0);
 
     // A platform that forbids the request still gets a Service.
@@ -69,11 +92,18 @@ fn an_address_that_is_not_granted_in_two_minutes_is_given_up() {
     // The wait does not start again with the controller.
     world.while_stopped(|| ());
     wait_until("a new address", || gateway.address() != old);
-    assert!(started.elapsed() > Duration::from_secs(119), "it gave up after {:?}", started.elapsed());
+    assert!(
+        started.elapsed() > Duration::from_secs(119),
+        "it gave up after {:?}",
+        started.elapsed()
+    );
     gateway.wait_event("AddressChanged", &old);
     gateway.wait_serving();
 
     let new = gateway.address();
     wait_recorded(&world, &new);
-    assert_eq!(address_after(&gateway, || world.delete("Service", &gateway.proxy)), new);
+    assert_eq!(
+        address_after(&gateway, || world.delete("Service", &gateway.proxy)),
+        new
+    );
 }

@@ -35,7 +35,11 @@ fn a_missing_class_changes_nothing_but_a_move_cleans_up() {
     assert_eq!((gateway.uids(), gateway.pods()), (uids, pods));
     load.assert_no_failure();
 
-    world.own("GatewayClass", &other, json!({ "spec": { "controllerName": "example.test/other" } }));
+    world.own(
+        "GatewayClass",
+        &other,
+        json!({ "spec": { "controllerName": "example.test/other" } }),
+    );
     gateway.apply(json!({ "spec": { "gatewayClassName": other } }));
     gateway.wait_gone();
     wait_until("our status to go", || {
@@ -52,11 +56,23 @@ fn a_missing_class_changes_nothing_but_a_move_cleans_up() {
 #[test]
 fn the_last_accepted_parameters_stay_in_force_across_a_restart() {
     let world = World::new("accepted");
-    let gateway = world.serving(service(json!({ "type": "ClusterIP", "annotations": { "kept": "yes" } })));
+    let gateway = world.serving(service(
+        json!({ "type": "ClusterIP", "annotations": { "kept": "yes" } }),
+    ));
     let undecodable = json!({ "telemetry": { "tracing": { "samplingFraction": { "numerator": 5_000_000_000_u64 } } } });
     let breakages: [(&dyn Fn(), &str); 3] = [
-        (&|| gateway.set_parameters(json!({ "bootstrap": { "type": "Merge", "value": "admin: [" } })), "spec.bootstrap.value"),
-        (&|| gateway.set_parameters(undecodable.clone()), "samplingFraction.numerator"),
+        (
+            &|| {
+                gateway.set_parameters(
+                    json!({ "bootstrap": { "type": "Merge", "value": "admin: [" } }),
+                )
+            },
+            "spec.bootstrap.value",
+        ),
+        (
+            &|| gateway.set_parameters(undecodable.clone()),
+            "samplingFraction.numerator",
+        ),
         (&|| world.delete("EnvoyProxy", "eg"), "does not exist"),
     ];
     let pods = gateway.pods();
@@ -66,10 +82,16 @@ fn the_last_accepted_parameters_stay_in_force_across_a_restart() {
         let old = gateway.object("Service");
         world.while_stopped(|| world.delete("Service", &gateway.proxy));
         let new = gateway.wait_replaced("Service", uid(&old));
-        assert_eq!((&new["spec"], &new["metadata"]["annotations"]), (&old["spec"], &old["metadata"]["annotations"]));
+        assert_eq!(
+            (&new["spec"], &new["metadata"]["annotations"]),
+            (&old["spec"], &old["metadata"]["annotations"])
+        );
         let backend = format!("new{index}");
         world.backend(&backend);
-        gateway.route("echo", json!({ "rules": [{ "backendRefs": to(&backend) }] }));
+        gateway.route(
+            "echo",
+            json!({ "rules": [{ "backendRefs": to(&backend) }] }),
+        );
         gateway.wait_backend("/", &backend);
     }
     assert_eq!(gateway.pods(), pods);
@@ -113,7 +135,12 @@ fn own_cluster_api_faults_delete_nothing_and_push_nothing_empty() {
     world.controllers().iter().for_each(|pod| world.kill(pod));
     wait_logged("cannot list resource \"gateways\"");
     assert!(world.logs().contains("grant this with RBAC"));
-    let starting = wait_for("the pod's address", || world.controllers().into_iter().find(|pod| pod["status"]["podIP"].is_string()));
+    let starting = wait_for("the pod's address", || {
+        world
+            .controllers()
+            .into_iter()
+            .find(|pod| pod["status"]["podIP"].is_string())
+    });
     let address = text(&starting, &["status", "podIP"]);
     assert!(!api::is_ready(&starting) && http::Connection::open(address, 18000).is_err());
     assert_eq!(http::get(address, 8080, "/readyz", &[]).status, 503);
@@ -127,11 +154,17 @@ fn own_cluster_api_faults_delete_nothing_and_push_nothing_empty() {
         "matchConditions": [{ "name": "ours", "expression": format!("request.userInfo.username == '{}'", world.user()) }],
         "rules": [{ "apiGroups": ["", "apps"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"] }],
     });
-    world.own("ValidatingWebhookConfiguration", &world.ns, json!({ "webhooks": [hook] }));
+    world.own(
+        "ValidatingWebhookConfiguration",
+        &world.ns,
+        json!({ "webhooks": [hook] }),
+    );
     let mut attempt = 0;
     wait_until("the webhook to fail a write", || {
         attempt += 1;
-        gateway.set_parameters(service(json!({ "annotations": { "attempt": attempt.to_string() } })));
+        gateway.set_parameters(service(
+            json!({ "annotations": { "attempt": attempt.to_string() } }),
+        ));
         world.logs().contains("failed calling webhook")
     });
     api::delete("ValidatingWebhookConfiguration", "", &world.ns);
@@ -152,26 +185,41 @@ fn someone_elses_objects_under_our_name_are_left_alone() {
     let bodies = [
         ("ServiceAccount", json!({})),
         ("ConfigMap", marks),
-        ("Deployment", json!({ "spec": { "replicas": 0, "selector": { "matchLabels": { "app": "theirs" } }, "template": pod } })),
+        (
+            "Deployment",
+            json!({ "spec": { "replicas": 0, "selector": { "matchLabels": { "app": "theirs" } }, "template": pod } }),
+        ),
         ("Service", json!({ "spec": { "ports": [{ "port": 1 }] } })),
     ];
-    bodies.iter().for_each(|(kind, body)| drop(world.apply(kind, &gateway.proxy, body.clone())));
+    bodies
+        .iter()
+        .for_each(|(kind, body)| drop(world.apply(kind, &gateway.proxy, body.clone())));
     let uids = gateway.uids();
     let assert_untouched = |kinds: &[usize]| {
         for index in kinds {
             let object = gateway.object(bodies[*index].0);
             assert_eq!(uid(&object), uids[*index]);
-            assert!(items(&object["metadata"]["managedFields"]).iter().all(|entry| entry["manager"] != "gatewright"));
+            assert!(
+                items(&object["metadata"]["managedFields"])
+                    .iter()
+                    .all(|entry| entry["manager"] != "gatewright")
+            );
         }
     };
     gateway.set_parameters(json!({}));
     gateway.apply(json!({}));
-    gateway.wait_message("Provisioned", "NameClash", &format!("Service {}/{} exists", world.ns, gateway.proxy));
+    gateway.wait_message(
+        "Provisioned",
+        "NameClash",
+        &format!("Service {}/{} exists", world.ns, gateway.proxy),
+    );
     assert_untouched(&[0, 1, 2, 3]);
     world.delete("ServiceAccount", &gateway.proxy);
     world.delete("ConfigMap", &gateway.proxy);
     gateway.wait_message("Provisioned", "NameClash", "Deployment");
     world.delete("Gateway", "eg");
-    wait_until("our objects to go", || gateway.object("ConfigMap").is_null() && world.records().is_empty());
+    wait_until("our objects to go", || {
+        gateway.object("ConfigMap").is_null() && world.records().is_empty()
+    });
     assert_untouched(&[2, 3]);
 }

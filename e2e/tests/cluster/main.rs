@@ -44,11 +44,17 @@ fn service(settings: Value) -> Value {
 /// even a plain delete and create would lose nothing.
 fn slow(settings: Value) -> Value {
     let container = json!({ "name": "envoy", "readinessProbe": { "initialDelaySeconds": 10, "periodSeconds": 1, "timeoutSeconds": 10 } });
-    merged(json!({ "patch": { "value": { "spec": { "template": { "spec": { "containers": [container] } } } } } }), settings)
+    merged(
+        json!({ "patch": { "value": { "spec": { "template": { "spec": { "containers": [container] } } } } } }),
+        settings,
+    )
 }
 
 fn labelled(value: Option<&str>) -> Value {
-    value.map_or(json!({}), |value| json!({ "pod": { "labels": { "tier": value } } }))
+    value.map_or(
+        json!({}),
+        |value| json!({ "pod": { "labels": { "tier": value } } }),
+    )
 }
 
 fn has_label(value: Option<&str>) -> impl Fn(&Value) -> bool {
@@ -101,8 +107,15 @@ fn install_policy_kind(kind: &str) {
     let plural = kind.to_lowercase().replace("policy", "policies");
     let version = json!({ "name": "v1alpha1", "served": true, "storage": true, "schema": { "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } } });
     let spec = json!({ "group": "gateway.envoyproxy.io", "scope": "Namespaced", "names": { "kind": kind, "plural": plural }, "versions": [version] });
-    api::apply("CustomResourceDefinition", "", &format!("{plural}.gateway.envoyproxy.io"), json!({ "spec": spec }));
-    gatewright_e2e::wait_until("the CRD to be served", || api::call("GET", &api::path(kind, "", ""), "json", &Value::Null).is_ok());
+    api::apply(
+        "CustomResourceDefinition",
+        "",
+        &format!("{plural}.gateway.envoyproxy.io"),
+        json!({ "spec": spec }),
+    );
+    gatewright_e2e::wait_until("the CRD to be served", || {
+        api::call("GET", &api::path(kind, "", ""), "json", &Value::Null).is_ok()
+    });
 }
 
 fn target(kind: &str, name: &str) -> Value {
@@ -114,7 +127,10 @@ struct Dice(proptest::test_runner::TestRng);
 
 impl Dice {
     fn new(seed: u8) -> Self {
-        Self(proptest::test_runner::TestRng::from_seed(proptest::test_runner::RngAlgorithm::ChaCha, &[seed; 32]))
+        Self(proptest::test_runner::TestRng::from_seed(
+            proptest::test_runner::RngAlgorithm::ChaCha,
+            &[seed; 32],
+        ))
     }
 
     fn below(&mut self, limit: usize) -> usize {

@@ -5,7 +5,11 @@ use gatewright_e2e::*;
 
 use crate::{their_crds::their_definition, *};
 
-const PLURALS: [&str; 3] = ["envoyproxies", "clienttrafficpolicies", "backendtrafficpolicies"];
+const PLURALS: [&str; 3] = [
+    "envoyproxies",
+    "clienttrafficpolicies",
+    "backendtrafficpolicies",
+];
 
 /// A user's shell, with one release of Helm, in a folder that has the project's files.
 struct Shell {
@@ -17,10 +21,22 @@ impl Shell {
     fn with_each_helm(test: impl Fn(&Shell)) {
         let program = setting("GATEWRIGHT");
         let folder = run("mktemp", &["--directory"], "").trim().to_owned();
-        run("cp", &["--recursive", "charts", "crds", "examples", &folder], "");
+        run(
+            "cp",
+            &["--recursive", "charts", "crds", "examples", &folder],
+            "",
+        );
         for (major, helm) in [("v3", setting("E2E_HELM3")), ("v4", String::new())] {
-            let path = [&helm, program.trim_end_matches("/gatewright"), &setting("PATH")].join(":");
-            let shell = Self { path: path.trim_start_matches(':').into(), folder: folder.clone() };
+            let path = [
+                &helm,
+                program.trim_end_matches("/gatewright"),
+                &setting("PATH"),
+            ]
+            .join(":");
+            let shell = Self {
+                path: path.trim_start_matches(':').into(),
+                folder: folder.clone(),
+            };
             assert!(shell.run("helm version --short").starts_with(major));
             test(&shell);
         }
@@ -28,8 +44,22 @@ impl Shell {
     }
 
     fn try_run(&self, script: &str) -> (i32, String) {
-        let arguments = ["--chdir", &self.folder, &format!("PATH={}", self.path), "REGISTRY=localhost", "no_proxy=*"];
-        try_run("env", &[&arguments[..], &["bash", "-e", "-o", "pipefail", "-c", script]].concat(), "")
+        let arguments = [
+            "--chdir",
+            &self.folder,
+            &format!("PATH={}", self.path),
+            "REGISTRY=localhost",
+            "no_proxy=*",
+        ];
+        try_run(
+            "env",
+            &[
+                &arguments[..],
+                &["bash", "-e", "-o", "pipefail", "-c", script],
+            ]
+            .concat(),
+            "",
+        )
     }
 
     #[track_caller]
@@ -46,17 +76,33 @@ fn commands(page: &str, text: &str) -> String {
 }
 
 fn definitions() -> [Value; 3] {
-    PLURALS.map(|plural| api::get("CustomResourceDefinition", "", &format!("{plural}.gateway.envoyproxy.io")))
+    PLURALS.map(|plural| {
+        api::get(
+            "CustomResourceDefinition",
+            "",
+            &format!("{plural}.gateway.envoyproxy.io"),
+        )
+    })
 }
 
 /// What any write to them would change, but the API server's own to their status.
 fn fingerprints() -> [Value; 3] {
-    definitions().map(|definition| merged(definition["metadata"].clone(), json!({ "resourceVersion": null, "managedFields": null })))
+    definitions().map(|definition| {
+        merged(
+            definition["metadata"].clone(),
+            json!({ "resourceVersion": null, "managedFields": null }),
+        )
+    })
 }
 
 fn remove_definitions() {
-    definitions().iter().filter(|found| !found.is_null()).for_each(|found| api::delete("CustomResourceDefinition", "", api::name(found)));
-    wait_until("the CRDs to go", || definitions().iter().all(Value::is_null));
+    definitions()
+        .iter()
+        .filter(|found| !found.is_null())
+        .for_each(|found| api::delete("CustomResourceDefinition", "", api::name(found)));
+    wait_until("the CRDs to go", || {
+        definitions().iter().all(Value::is_null)
+    });
 }
 
 /// Under Helm's own field manager, as Envoy Gateway's chart does it.
@@ -69,20 +115,39 @@ fn apply_their_definitions() {
 fn restore_our_definitions() {
     remove_definitions();
     run("kubectl", &["create", "--filename", "crds"], "");
-    run("kubectl", &["wait", "--for", "condition=Established", "--filename", "crds"], "");
+    run(
+        "kubectl",
+        &[
+            "wait",
+            "--for",
+            "condition=Established",
+            "--filename",
+            "crds",
+        ],
+        "",
+    );
 }
 
 fn remove_namespace(name: &str) {
     api::delete("Namespace", "", name);
-    wait_until("the namespace to go", || api::get("Namespace", "", name).is_null());
+    wait_until("the namespace to go", || {
+        api::get("Namespace", "", name).is_null()
+    });
 }
 
 #[test]
 #[ignore = "replaces CRDs, so it runs alone"]
 fn own_cluster_the_readme_answers_200_and_the_chart_only_ever_creates_crds() {
-    let (install, upgrade) = (commands("README.md", "helm install"), commands("docs/operations.md", "helm upgrade"));
-    let helm_upgrade = format!("NEW=0.1.0\n{}", &upgrade[upgrade.find("helm upgrade").unwrap()..]);
-    let quickstart = |shell: &Shell| assert!(shell.run(&install).contains("Hello from the backend"));
+    let (install, upgrade) = (
+        commands("README.md", "helm install"),
+        commands("docs/operations.md", "helm upgrade"),
+    );
+    let helm_upgrade = format!(
+        "NEW=0.1.0\n{}",
+        &upgrade[upgrade.find("helm upgrade").unwrap()..]
+    );
+    let quickstart =
+        |shell: &Shell| assert!(shell.run(&install).contains("Hello from the backend"));
     let uninstall = |shell: &Shell| {
         shell.run("kubectl delete -f examples/quickstart.yaml --wait=false; kubectl delete pods --all --force 2>&1");
         shell.run("helm uninstall gatewright --namespace gatewright-system");
@@ -126,8 +191,16 @@ fn own_cluster_the_migration_guide_takes_a_proxy_over() {
         world.namespace(ORIGIN);
         world.backend("echo");
         let id = ProxyId::Gateway(ObjectKey::new(&world.ns, "eg"));
-        let gateway = Gateway { home: ORIGIN.into(), ..world.gateway("eg") };
-        api::apply("EnvoyProxy", ORIGIN, "shared", json!({ "spec": Gateway::parameters(json!({ "luaValidation": "Disabled" })) }));
+        let gateway = Gateway {
+            home: ORIGIN.into(),
+            ..world.gateway("eg")
+        };
+        api::apply(
+            "EnvoyProxy",
+            ORIGIN,
+            "shared",
+            json!({ "spec": Gateway::parameters(json!({ "luaValidation": "Disabled" })) }),
+        );
         let reference = json!({ "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": "shared", "namespace": ORIGIN });
         let spec = json!({ "controllerName": "gateway.envoyproxy.io/gatewayclass-controller", "parametersRef": reference });
         let class = world.own("GatewayClass", &world.ns, json!({ "spec": spec }));
@@ -139,18 +212,35 @@ fn own_cluster_the_migration_guide_takes_a_proxy_over() {
 
         shell.run(&step("takeOverFrom: "));
         let (code, report) = shell.try_run(&step("gatewright diff"));
-        assert!(code == 1 && report.contains("spec.luaValidation"), "{report}");
+        assert!(
+            code == 1 && report.contains("spec.luaValidation"),
+            "{report}"
+        );
         let token = &report.split("gatewright.dev/acknowledge=").nth(1).unwrap()[..12];
-        shell.run(&format!("NAMESPACE={} GATEWAY=eg TOKEN={token}\n{}", world.ns, step("kubectl annotate")));
+        shell.run(&format!(
+            "NAMESPACE={} GATEWAY=eg TOKEN={token}\n{}",
+            world.ns,
+            step("kubectl annotate")
+        ));
         shell.run(&step("--replicas 0"));
         assert!(shell.run(&step("helm install")).contains(&world.ns));
         gateway.wait_pods(1, |pod| items(&pod["spec"]["containers"]).len() == 1);
         shell.run(&step("helm upgrade"));
-        gateway.route("after", json!({ "hostnames": ["after.test"], "rules": [{}] }));
+        gateway.route(
+            "after",
+            json!({ "hostnames": ["after.test"], "rules": [{}] }),
+        );
         gateway.wait_status("after.test/", 500);
         load.assert_no_failure();
-        assert_eq!((gateway.uid_of("Service"), gateway.address()), (service, address));
-        assert!(!shell.run("helm template gatewright charts/gatewright --values values.yaml").contains("CustomResourceDefinition"));
+        assert_eq!(
+            (gateway.uid_of("Service"), gateway.address()),
+            (service, address)
+        );
+        assert!(
+            !shell
+                .run("helm template gatewright charts/gatewright --values values.yaml")
+                .contains("CustomResourceDefinition")
+        );
 
         shell.run(&format!("helm uninstall gatewright --namespace {ORIGIN}"));
         let namespaces = [world.ns.clone(), world.system.clone(), ORIGIN.into()];

@@ -20,7 +20,11 @@ fn a_policy_that_we_cannot_enforce_closes_its_target_until_it_is_waived() {
     gateway.route("echo", json!({}));
     gateway.route("admin", json!({ "hostnames": ["admin.test"] }));
     world.apply("TCPRoute", "tcp", json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": [{ "backendRefs": to("echo") }] } }));
-    world.apply("SecurityPolicy", "login", json!({ "spec": { "targetRef": target("HTTPRoute", "admin"), "oidc": {} } }));
+    world.apply(
+        "SecurityPolicy",
+        "login",
+        json!({ "spec": { "targetRef": target("HTTPRoute", "admin"), "oidc": {} } }),
+    );
     world.install(json!({}));
     wait_until("the first answer", || {
         let status = gateway.request("admin.test/").status;
@@ -29,9 +33,16 @@ fn a_policy_that_we_cannot_enforce_closes_its_target_until_it_is_waived() {
     });
     gateway.wait_serving();
     let address = gateway.address();
-    assert!(gateway.wait_entry("HTTPRoute", "admin", LOCKED, "UnsupportedPolicy").contains(&format!("SecurityPolicy/{}/login", world.ns)));
+    assert!(
+        gateway
+            .wait_entry("HTTPRoute", "admin", LOCKED, "UnsupportedPolicy")
+            .contains(&format!("SecurityPolicy/{}/login", world.ns))
+    );
     gateway.wait_entry("HTTPRoute", "admin", "Accepted", "Accepted");
-    gateway.annotate("waive-policies", Some(&format!("SecurityPolicy/{}/login", world.ns)));
+    gateway.annotate(
+        "waive-policies",
+        Some(&format!("SecurityPolicy/{}/login", world.ns)),
+    );
     gateway.wait_status("admin.test/", 200);
 
     // No other test installs this kind, so it is new to the running controller.
@@ -41,57 +52,113 @@ fn a_policy_that_we_cannot_enforce_closes_its_target_until_it_is_waived() {
         "wasm",
         json!({ "spec": { "targetSelectors": [{ "kind": "HTTPRoute", "matchLabels": { "guard": "yes" } }] } }),
     );
-    world.patch("HTTPRoute", "admin", json!({ "metadata": { "labels": { "guard": "yes" } } }));
+    world.patch(
+        "HTTPRoute",
+        "admin",
+        json!({ "metadata": { "labels": { "guard": "yes" } } }),
+    );
     gateway.wait_status("admin.test/", 500);
 
-    let listener = |name: &str| json!([merged(target("Gateway", "eg"), json!({ "sectionName": name }))]);
-    assert_eq!((curl(&address, "tls.test"), http::get(&address, 81, "/", &[]).status), ("200".into(), 200));
+    let listener = |name: &str| {
+        json!([merged(
+            target("Gateway", "eg"),
+            json!({ "sectionName": name })
+        )])
+    };
+    assert_eq!(
+        (
+            curl(&address, "tls.test"),
+            http::get(&address, 81, "/", &[]).status
+        ),
+        ("200".into(), 200)
+    );
     world.apply(
         "ClientTrafficPolicy",
         "mtls",
         json!({ "spec": { "targetRefs": listener("tls"), "tls": { "clientValidation": { "optional": false } } } }),
     );
-    world.apply("SecurityPolicy", "allowlist", json!({ "spec": { "targetRefs": listener("tcp") } }));
-    wait_until("both listeners to close", || curl(&address, "tls.test") == "500" && http::get(&address, 81, "/", &[]).status == 0);
+    world.apply(
+        "SecurityPolicy",
+        "allowlist",
+        json!({ "spec": { "targetRefs": listener("tcp") } }),
+    );
+    wait_until("both listeners to close", || {
+        curl(&address, "tls.test") == "500" && http::get(&address, 81, "/", &[]).status == 0
+    });
     wait_until("the listener's status", || {
-        text(condition(&gateway.get()["status"]["listeners"][1], LOCKED), &["message"]).contains("ClientTrafficPolicy")
+        text(
+            condition(&gateway.get()["status"]["listeners"][1], LOCKED),
+            &["message"],
+        )
+        .contains("ClientTrafficPolicy")
     });
     world.while_stopped(|| ());
     world.wait_renewals(2);
-    assert_eq!((gateway.address(), gateway.request("/").status, gateway.request("admin.test/").status), (address, 200, 500));
+    assert_eq!(
+        (
+            gateway.address(),
+            gateway.request("/").status,
+            gateway.request("admin.test/").status
+        ),
+        (address, 200, 500)
+    );
 }
 
 #[test]
 fn a_client_traffic_policy_fits_the_proxy_behind_a_load_balancer() {
     let world = World::new("client");
-    let format = json!({ "type": "Text", "text": "CLIENT %DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%" });
+    let format =
+        json!({ "type": "Text", "text": "CLIENT %DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%" });
     let log = json!({ "settings": [{ "format": format, "sinks": [{ "type": "File", "file": { "path": "/dev/stdout" } }] }] });
     let gateway = world.serving(json!({ "telemetry": { "accessLog": log }, "extraArgs": ["--file-flush-interval-msec", "100"] }));
     let address = gateway.address();
     let set = |name: &str, spec| {
-        drop(world.apply("ClientTrafficPolicy", name, json!({ "spec": merged(json!({ "targetRefs": [target("Gateway", "eg")] }), spec) })))
+        drop(world.apply(
+            "ClientTrafficPolicy",
+            name,
+            json!({ "spec": merged(json!({ "targetRefs": [target("Gateway", "eg")] }), spec) }),
+        ))
     };
     let wait_client = |client: &str, headers: &[&str]| {
         wait_until(client, || {
-            http::get(&address, 80, "/", headers).status == 200 && api::logs(&gateway.all("Pod")[0]).contains(&format!("CLIENT {client}\n"))
+            http::get(&address, 80, "/", headers).status == 200
+                && api::logs(&gateway.all("Pod")[0]).contains(&format!("CLIENT {client}\n"))
         });
     };
     let proxied = || {
         let mut connection = http::Connection::open(&address, 80).unwrap();
-        connection.0.get_mut().write_all(b"PROXY TCP4 192.0.2.9 192.0.2.1 1 80\r\n").unwrap();
-        connection.get("/", &[]).unwrap_or_default().json()["headers"]["X-Forwarded-For"][0] == "192.0.2.9"
+        connection
+            .0
+            .get_mut()
+            .write_all(b"PROXY TCP4 192.0.2.9 192.0.2.1 1 80\r\n")
+            .unwrap();
+        connection.get("/", &[]).unwrap_or_default().json()["headers"]["X-Forwarded-For"][0]
+            == "192.0.2.9"
     };
     set("edge", json!({ "enableProxyProtocol": true }));
-    wait_until("the PROXY protocol to be required", || proxied() && gateway.request("/").status == 0);
+    wait_until("the PROXY protocol to be required", || {
+        proxied() && gateway.request("/").status == 0
+    });
     set("edge", json!({ "proxyProtocol": { "optional": true } }));
-    wait_until("it to be optional", || proxied() && gateway.request("/").status == 200);
+    wait_until("it to be optional", || {
+        proxied() && gateway.request("/").status == 200
+    });
 
     let chain = ["X-Forwarded-For: 192.0.2.1, 192.0.2.2, 192.0.2.3"];
-    set("edge", json!({ "clientIPDetection": { "xForwardedFor": { "numTrustedHops": 2 } } }));
+    set(
+        "edge",
+        json!({ "clientIPDetection": { "xForwardedFor": { "numTrustedHops": 2 } } }),
+    );
     wait_client("192.0.2.2", &chain);
-    set("edge", json!({ "clientIPDetection": { "xForwardedFor": { "trustedCIDRs": ["10.0.0.0/8", "192.0.2.2/31"] } } }));
+    set(
+        "edge",
+        json!({ "clientIPDetection": { "xForwardedFor": { "trustedCIDRs": ["10.0.0.0/8", "192.0.2.2/31"] } } }),
+    );
     wait_client("192.0.2.1", &chain);
-    set("edge", json!({ "clientIPDetection": { "customHeader": { "name": "x-client", "failClosed": true } } }));
+    set(
+        "edge",
+        json!({ "clientIPDetection": { "customHeader": { "name": "x-client", "failClosed": true } } }),
+    );
     wait_client("192.0.2.7", &["X-Client: 192.0.2.7"]);
     assert_eq!(gateway.request("/").status, 403);
 
@@ -107,22 +174,48 @@ fn a_client_traffic_policy_fits_the_proxy_behind_a_load_balancer() {
         }),
     );
     wait_until("the health check", || {
-        Some(gateway.request("/lb-health")).is_some_and(|answer| answer.status == 200 && answer.body.is_empty())
+        Some(gateway.request("/lb-health"))
+            .is_some_and(|answer| answer.status == 200 && answer.body.is_empty())
     });
-    let seen = http::get(&address, 80, "/a//b%2Fc", &["X-Secret: 1", "X-Internal-Role: 1"]).json();
-    assert_eq!((&seen["path"], &seen["headers"]["X-Early"][0]), (&json!("/a//b%2Fc"), &json!("5%")));
+    let seen = http::get(
+        &address,
+        80,
+        "/a//b%2Fc",
+        &["X-Secret: 1", "X-Internal-Role: 1"],
+    )
+    .json();
+    assert_eq!(
+        (&seen["path"], &seen["headers"]["X-Early"][0]),
+        (&json!("/a//b%2Fc"), &json!("5%"))
+    );
     assert!(seen["headers"]["X-Secret"].is_null() && seen["headers"]["X-Internal-Role"].is_null());
     let mut stalled = http::Connection::open(&address, 80).unwrap();
-    stalled.0.get_mut().write_all(b"GET / HTTP/1.1\r\nHost: test\r\n").unwrap();
+    stalled
+        .0
+        .get_mut()
+        .write_all(b"GET / HTTP/1.1\r\nHost: test\r\n")
+        .unwrap();
     let mut answer = String::new();
     std::io::BufRead::read_line(&mut stalled.0, &mut answer).unwrap();
     assert!(answer.contains("408"), "{answer}");
-    assert!(gateway.wait_entry("ClientTrafficPolicy", "edge", "gatewright.dev/Warning", "UnsupportedField").ends_with("spec.http3"));
+    assert!(
+        gateway
+            .wait_entry(
+                "ClientTrafficPolicy",
+                "edge",
+                "gatewright.dev/Warning",
+                "UnsupportedField"
+            )
+            .ends_with("spec.http3")
+    );
 
     // The older of two policies wins, and a listener's wins over the Gateway's.
     set("later", json!({ "healthCheck": { "path": "/later" } }));
     gateway.wait_entry("ClientTrafficPolicy", "later", "Accepted", "Conflicted");
-    set("later", json!({ "targetRefs": [merged(target("Gateway", "eg"), json!({ "sectionName": "http" }))] }));
+    set(
+        "later",
+        json!({ "targetRefs": [merged(target("Gateway", "eg"), json!({ "sectionName": "http" }))] }),
+    );
     gateway.wait_backend("/lb-health", "echo");
     assert_eq!(world.metric("xds_rejections"), 0.0);
 }
@@ -132,7 +225,11 @@ fn a_backend_traffic_policy_sets_timeouts_and_retries() {
     let world = World::new("backend");
     let gateway = world.serving(json!({}));
     let set = |name: &str, on: Value, spec| {
-        drop(world.apply("BackendTrafficPolicy", name, json!({ "spec": merged(json!({ "targetRefs": [on] }), spec) })))
+        drop(world.apply(
+            "BackendTrafficPolicy",
+            name,
+            json!({ "spec": merged(json!({ "targetRefs": [on] }), spec) }),
+        ))
     };
     let timeout = |limit: &str| json!({ "timeout": { "http": { "requestTimeout": limit } } });
     set("all", target("Gateway", "eg"), timeout("1s"));
@@ -141,17 +238,44 @@ fn a_backend_traffic_policy_sets_timeouts_and_retries() {
     let retry = json!({ "retry": { "numRetries": 3, "retryOn": { "httpStatusCodes": [502] }, "perRetry": { "backOff": { "baseInterval": "10ms" } } }, "rateLimit": {} });
     set("route", target("HTTPRoute", "echo"), retry.clone());
     gateway.wait_status("/?delay=2s", 200);
-    let flaky = |id: &str, failures: u32| gateway.request(&format!("/retry/x?uuid={id}&responseCode=502&succeedAfter={failures}")).status;
+    let flaky = |id: &str, failures: u32| {
+        gateway
+            .request(&format!(
+                "/retry/x?uuid={id}&responseCode=502&succeedAfter={failures}"
+            ))
+            .status
+    };
     assert_eq!((flaky("a", 3), flaky("b", 4)), (200, 502));
-    assert!(gateway.wait_entry("BackendTrafficPolicy", "route", "gatewright.dev/Warning", "UnsupportedField").contains("spec.rateLimit"));
-    set("route", target("HTTPRoute", "echo"), merged(retry, json!({ "mergeType": "StrategicMerge" })));
+    assert!(
+        gateway
+            .wait_entry(
+                "BackendTrafficPolicy",
+                "route",
+                "gatewright.dev/Warning",
+                "UnsupportedField"
+            )
+            .contains("spec.rateLimit")
+    );
+    set(
+        "route",
+        target("HTTPRoute", "echo"),
+        merged(retry, json!({ "mergeType": "StrategicMerge" })),
+    );
     gateway.wait_status("/?delay=2s", 504);
     // Longer than Envoy's own default of 15 s.
     set("route", target("HTTPRoute", "echo"), timeout("0s"));
     gateway.wait_status("/?delay=2s", 200);
     assert_eq!(gateway.request("/?delay=16s").status, 200);
 
-    set("route", target("HTTPRoute", "echo"), json!({ "retry": { "numRetries": 5_000_000_000_u64 } }));
-    assert!(gateway.wait_entry("BackendTrafficPolicy", "route", "Accepted", "Invalid").contains("spec.retry.numRetries"));
+    set(
+        "route",
+        target("HTTPRoute", "echo"),
+        json!({ "retry": { "numRetries": 5_000_000_000_u64 } }),
+    );
+    assert!(
+        gateway
+            .wait_entry("BackendTrafficPolicy", "route", "Accepted", "Invalid")
+            .contains("spec.retry.numRetries")
+    );
     gateway.wait_status("/?delay=2s", 504);
 }

@@ -5,7 +5,11 @@ use gatewright_e2e::*;
 use crate::*;
 
 fn allocations(service: &Value) -> [Value; 3] {
-    [service["spec"]["clusterIP"].clone(), service["spec"]["ports"][0]["nodePort"].clone(), service["spec"]["healthCheckNodePort"].clone()]
+    [
+        service["spec"]["clusterIP"].clone(),
+        service["spec"]["ports"][0]["nodePort"].clone(),
+        service["spec"]["healthCheckNodePort"].clone(),
+    ]
 }
 
 fn health_port(port: u64) -> Value {
@@ -22,9 +26,12 @@ fn a_recreated_service_keeps_its_allocations_and_waits_for_finalizers() {
     assert_eq!(allocations(&healed), allocations(&first));
 
     // Low node ports are handed out last, so these two are free.
-    let holder = json!({ "spec": { "type": "NodePort", "ports": [{ "port": 1, "nodePort": 20001 }] } });
+    let holder =
+        json!({ "spec": { "type": "NodePort", "ports": [{ "port": 1, "nodePort": 20001 }] } });
     let taken_ip = world.apply("Service", "holder", holder)["spec"]["clusterIP"].clone();
-    gateway.set_parameters(service(json!({ "patch": { "value": { "spec": { "clusterIP": taken_ip } } } })));
+    gateway.set_parameters(service(
+        json!({ "patch": { "value": { "spec": { "clusterIP": taken_ip } } } }),
+    ));
     gateway.wait_message("Accepted", "InvalidParameters", "another Service has");
     gateway.set_parameters(service(health_port(20001)));
     gateway.wait_message("Accepted", "InvalidParameters", "20001");
@@ -37,13 +44,26 @@ fn a_recreated_service_keeps_its_allocations_and_waits_for_finalizers() {
     );
     gateway.set_parameters(service(health_port(20002)));
     gateway.wait_message("Provisioned", "Terminating", "cloud.test/cleanup");
-    assert_eq!(gateway.object("Service")["metadata"]["finalizers"], json!(["cloud.test/cleanup"]));
-    world.patch("Service", &gateway.proxy, json!({ "metadata": { "finalizers": null } }));
+    assert_eq!(
+        gateway.object("Service")["metadata"]["finalizers"],
+        json!(["cloud.test/cleanup"])
+    );
+    world.patch(
+        "Service",
+        &gateway.proxy,
+        json!({ "metadata": { "finalizers": null } }),
+    );
     let recreated = gateway.wait_replaced("Service", uid(&healed));
     let [ip, node_port, _] = allocations(&first);
     assert_eq!(allocations(&recreated), [ip, node_port, json!(20002)]);
-    assert_eq!(recreated["metadata"]["annotations"]["cloud.test/internal"], "true");
-    gateway.wait_event("Recreated", "to 20002); its load balancer's address may change");
+    assert_eq!(
+        recreated["metadata"]["annotations"]["cloud.test/internal"],
+        "true"
+    );
+    gateway.wait_event(
+        "Recreated",
+        "to 20002); its load balancer's address may change",
+    );
     gateway.wait_serving();
 
     // Only the allocation that was taken meanwhile is given up.
@@ -67,31 +87,57 @@ fn the_recreate_annotation_holds_a_recreate_back_while_other_changes_apply() {
     let gateway = world.serving(json!({}));
     let uids = gateway.uids();
     gateway.annotate("recreate", Some("Never"));
-    let change = json!({ "loadBalancerClass": "cloud.test/other", "annotations": { "applied": "yes" } });
-    gateway.set_parameters(merged(service(change), deployment(merged(labelled(Some("a")), json!({ "replicas": 2 })))));
+    let change =
+        json!({ "loadBalancerClass": "cloud.test/other", "annotations": { "applied": "yes" } });
+    gateway.set_parameters(merged(
+        service(change),
+        deployment(merged(labelled(Some("a")), json!({ "replicas": 2 }))),
+    ));
     let message = gateway.wait_message("Provisioned", "RecreateHeld", "spec.loadBalancerClass");
     assert!(message.contains("spec.selector (+tier=a)"), "{message}");
-    assert_eq!(gateway.object("Service")["metadata"]["annotations"]["applied"], "yes");
-    assert_eq!((gateway.object("Deployment")["spec"]["replicas"].clone(), gateway.uids()), (json!(2), uids.clone()));
+    assert_eq!(
+        gateway.object("Service")["metadata"]["annotations"]["applied"],
+        "yes"
+    );
+    assert_eq!(
+        (
+            gateway.object("Deployment")["spec"]["replicas"].clone(),
+            gateway.uids()
+        ),
+        (json!(2), uids.clone())
+    );
     assert_eq!(world.metric("blocked_recreates"), 2.0);
 
     gateway.annotate("recreate", Some("Workloads"));
     gateway.wait_replaced("Deployment", &uids[2]);
     assert_eq!(gateway.uid_of("Service"), uids[3]);
     gateway.annotate("recreate", None);
-    assert_eq!(gateway.wait_replaced("Service", &uids[3])["spec"]["loadBalancerClass"], "cloud.test/other");
+    assert_eq!(
+        gateway.wait_replaced("Service", &uids[3])["spec"]["loadBalancerClass"],
+        "cloud.test/other"
+    );
 }
 
 #[test]
 fn own_cluster_a_value_from_admission_never_causes_a_recreate_or_a_loop() {
     let world = World::with("filled", |_| json!({ "resync": "1s" }));
     let when = "request.resource.resource == 'services' && request.name.startsWith('envoy') && request.operation == 'CREATE'";
-    let _webhook = admission::mutate(&world, "class", when, "/spec/loadBalancerClass", "'cloud.test/nlb'");
+    let _webhook = admission::mutate(
+        &world,
+        "class",
+        when,
+        "/spec/loadBalancerClass",
+        "'cloud.test/nlb'",
+    );
     let gateway = world.serving(json!({}));
     let first = gateway.object("Service");
     assert_eq!(first["spec"]["loadBalancerClass"], "cloud.test/nlb");
-    gateway.apply(json!({ "spec": { "listeners": [http_listener("http", 80), http_listener("more", 81)] } }));
-    wait_until("the new port", || items(&gateway.object("Service")["spec"]["ports"]).len() == 2);
+    gateway.apply(
+        json!({ "spec": { "listeners": [http_listener("http", 80), http_listener("more", 81)] } }),
+    );
+    wait_until("the new port", || {
+        items(&gateway.object("Service")["spec"]["ports"]).len() == 2
+    });
     assert_eq!(gateway.uid_of("Service"), uid(&first));
 
     // The webhook overrides this class, so recreating can never reach it.
@@ -116,24 +162,46 @@ fn own_cluster_an_annotation_that_arrives_during_a_recreate_still_holds_it_back(
         "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": world.ns } },
         "rules": [{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["services"] }],
     });
-    world.own("ValidatingWebhookConfiguration", &world.ns, json!({ "webhooks": [webhook] }));
-    let ((called, calls), (arm, armed)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel::<Gateway>());
+    world.own(
+        "ValidatingWebhookConfiguration",
+        &world.ns,
+        json!({ "webhooks": [webhook] }),
+    );
+    let ((called, calls), (arm, armed)) = (
+        std::sync::mpsc::channel(),
+        std::sync::mpsc::channel::<Gateway>(),
+    );
     std::thread::spawn(move || {
         for _connection in hook.incoming() {
-            armed.try_iter().for_each(|gateway| gateway.annotate("recreate", Some("Workloads")));
+            armed
+                .try_iter()
+                .for_each(|gateway| gateway.annotate("recreate", Some("Workloads")));
             let _ = called.send(());
         }
     });
-    let probe = api::object("Service", &world.ns, "probe", json!({ "spec": { "ports": [{ "port": 1 }] } }));
+    let probe = api::object(
+        "Service",
+        &world.ns,
+        "probe",
+        json!({ "spec": { "ports": [{ "port": 1 }] } }),
+    );
     wait_until("the webhook to be in force", || {
-        api::call("POST", &format!("{}?dryRun=All", api::path("Service", &world.ns, "")), "json", &probe).unwrap();
+        api::call(
+            "POST",
+            &format!("{}?dryRun=All", api::path("Service", &world.ns, "")),
+            "json",
+            &probe,
+        )
+        .unwrap();
         calls.try_recv().is_ok()
     });
 
     arm.send(gateway.clone()).unwrap();
     gateway.set_parameters(service(json!({ "loadBalancerClass": "cloud.test/other" })));
     wait_until("a decision", || {
-        gateway.uid_of("Service") != old || condition(&gateway.get()["status"], "gatewright.dev/Provisioned")["reason"] == "RecreateHeld"
+        gateway.uid_of("Service") != old
+            || condition(&gateway.get()["status"], "gatewright.dev/Provisioned")["reason"]
+                == "RecreateHeld"
     });
     assert_eq!(gateway.uid_of("Service"), old);
     gateway.wait_message("Provisioned", "RecreateHeld", "spec.loadBalancerClass");
@@ -142,18 +210,27 @@ fn own_cluster_an_annotation_that_arrives_during_a_recreate_still_holds_it_back(
 #[test]
 fn a_headless_service_can_be_switched_back() {
     let world = World::new("headless");
-    let headless = service(json!({ "type": "ClusterIP", "patch": { "value": { "spec": { "clusterIP": "None" } } } }));
+    let headless = service(
+        json!({ "type": "ClusterIP", "patch": { "value": { "spec": { "clusterIP": "None" } } } }),
+    );
     let gateway = world.serving(json!({}));
     let is_headless = || gateway.object("Service")["spec"]["clusterIP"] == "None";
     for r#type in ["LoadBalancer", "ClusterIP"] {
         gateway.set_parameters(headless.clone());
         wait_until("a headless Service", is_headless);
         gateway.annotate("recreate", Some("Workloads"));
-        gateway.set_parameters(service(json!({ "type": r#type, "annotations": { "applied": r#type } })));
+        gateway.set_parameters(service(
+            json!({ "type": r#type, "annotations": { "applied": r#type } }),
+        ));
         gateway.wait_message("Provisioned", "RecreateHeld", "spec.clusterIP");
-        assert!(is_headless() && gateway.object("Service")["metadata"]["annotations"]["applied"] == r#type);
+        assert!(
+            is_headless()
+                && gateway.object("Service")["metadata"]["annotations"]["applied"] == r#type
+        );
         gateway.annotate("recreate", None);
-        wait_until("a cluster IP", || gateway.object("Service")["spec"]["type"] == r#type && !is_headless());
+        wait_until("a cluster IP", || {
+            gateway.object("Service")["spec"]["type"] == r#type && !is_headless()
+        });
         gateway.wait_serving();
     }
 }
@@ -163,13 +240,17 @@ fn a_patch_reaches_the_tcp_and_the_udp_side_of_one_port() {
     let world = World::new("dns");
     let gateway = world.gateway("eg");
     let ports = json!([{ "port": 53, "protocol": "TCP", "nodePort": 20053 }, { "port": 53, "protocol": "UDP", "nodePort": 20053 }]);
-    gateway.set_parameters(service(json!({ "patch": { "value": { "spec": { "ports": ports } } } })));
+    gateway.set_parameters(service(
+        json!({ "patch": { "value": { "spec": { "ports": ports } } } }),
+    ));
     let listeners = json!([{ "name": "tcp", "protocol": "TCP", "port": 53 }, { "name": "udp", "protocol": "UDP", "port": 53 }]);
     gateway.apply(json!({ "spec": { "listeners": listeners } }));
     gateway.wait_reason("Provisioned", "Provisioned");
-    let port =
-        |name: &str, protocol: &str| json!({ "name": name, "port": 53, "protocol": protocol, "nodePort": 20053, "targetPort": 10053 });
-    assert_eq!(gateway.object("Service")["spec"]["ports"], json!([port("tcp-53", "TCP"), port("udp-53", "UDP")]));
+    let port = |name: &str, protocol: &str| json!({ "name": name, "port": 53, "protocol": protocol, "nodePort": 20053, "targetPort": 10053 });
+    assert_eq!(
+        gateway.object("Service")["spec"]["ports"],
+        json!([port("tcp-53", "TCP"), port("udp-53", "UDP")])
+    );
 }
 
 #[test]
@@ -178,35 +259,56 @@ fn a_clash_with_another_gateways_service_names_that_gateway() {
     let (first, second) = (world.serving(json!({})), world.gateway("second"));
     second.set_parameters(service(json!({ "name": first.proxy })));
     second.apply(json!({}));
-    let message = second.wait_message("Provisioned", "NameClash", &format!("belongs to proxy {}/eg", world.ns));
+    let message = second.wait_message(
+        "Provisioned",
+        "NameClash",
+        &format!("belongs to proxy {}/eg", world.ns),
+    );
     assert!(!message.contains("remove"), "{message}");
 }
 
 #[test]
 fn a_listener_keeps_its_container_port_when_another_wants_it() {
     let world = World::new("sticky");
-    ["echo", "low"].into_iter().for_each(|name| world.backend(name));
+    ["echo", "low"]
+        .into_iter()
+        .for_each(|name| world.backend(name));
     let gateway = world.gateway("eg");
     let listen = |listeners: Value| gateway.apply(json!({ "spec": { "listeners": listeners } }));
-    let targets =
-        || -> Vec<_> { items(&gateway.object("Service")["spec"]["ports"]).iter().map(|port| port["targetPort"].clone()).collect() };
+    let targets = || -> Vec<_> {
+        items(&gateway.object("Service")["spec"]["ports"])
+            .iter()
+            .map(|port| port["targetPort"].clone())
+            .collect()
+    };
     gateway.set_parameters(json!({}));
     listen(json!([http_listener("high", 10080)]));
-    gateway.route("high", json!({ "parentRefs": [{ "name": "eg", "sectionName": "high" }] }));
+    gateway.route(
+        "high",
+        json!({ "parentRefs": [{ "name": "eg", "sectionName": "high" }] }),
+    );
     gateway.route("low", json!({ "parentRefs": [{ "name": "eg", "sectionName": "low" }], "rules": [{ "backendRefs": to("low") }] }));
     let high = || http::get(&gateway.address(), 10080, "/", &[]).json()["pod"].clone();
     wait_until("the first listener", || high() == "echo");
 
     // The Service lags behind Envoy for as long as its update is refused.
     let refusal = admission::refuse(&world, "service", "request.resource.resource == 'services'");
-    listen(json!([http_listener("high", 10080), http_listener("low", 80)]));
+    listen(json!([
+        http_listener("high", 10080),
+        http_listener("low", 80)
+    ]));
     let pod = gateway.all("Pod").remove(0);
-    wait_until("Envoy to have both", || http::get(text(&pod, &["status", "podIP"]), 20080, "/", &[]).status == 200);
+    wait_until("Envoy to have both", || {
+        http::get(text(&pod, &["status", "podIP"]), 20080, "/", &[]).status == 200
+    });
     assert_eq!(high(), "echo");
     drop(refusal);
     gateway.wait_backend("/", "low");
     world.while_stopped(|| ());
-    assert_eq!((preview::diff(&world, gateway.get(), &[]).0, targets()), (0, vec![json!(20080), json!(10080)]));
+    assert_eq!(
+        (preview::diff(&world, gateway.get(), &[]).0, targets()),
+        (0, vec![json!(20080), json!(10080)])
+    );
 
     let load = Load::start(&gateway.address());
     listen(json!([http_listener("low", 80)]));

@@ -23,7 +23,11 @@ fn readiness(pod: &Value) -> u16 {
 
 /// The controller's writes to a proxy's objects, which a create is too.
 fn writes_to(world: &World, gateway: &Gateway) -> usize {
-    world.writes().iter().filter(|write| write["objectRef"]["name"] == gateway.proxy).count()
+    world
+        .writes()
+        .iter()
+        .filter(|write| write["objectRef"]["name"] == gateway.proxy)
+        .count()
 }
 
 #[test]
@@ -34,20 +38,34 @@ fn own_cluster_a_lost_nat_entry_or_a_dropped_connection_is_noticed_within_15_sec
 
     assert!(network::lose_nat_entries(&controller));
     gateway.route("nat", json!({ "hostnames": ["nat.test"], "rules": [{}] }));
-    wait_within(NOTICE, "the new route", || (gateway.request("nat.test/").status == 500).then_some(()));
+    wait_within(NOTICE, "the new route", || {
+        (gateway.request("nat.test/").status == 500).then_some(())
+    });
     world.wait_renewals(2);
 
     let complaints = || world.logs().matches("cannot watch httproutes").count();
     let before = complaints();
-    let _dropped: Vec<_> = network::connections(&controller).into_iter().map(|(port, _)| network::silence(&controller, port)).collect();
+    let _dropped: Vec<_> = network::connections(&controller)
+        .into_iter()
+        .map(|(port, _)| network::silence(&controller, port))
+        .collect();
     let (since, old) = (Instant::now(), gateway.uid_of("ConfigMap"));
     world.delete("ConfigMap", &gateway.proxy);
-    gateway.route("dropped", json!({ "hostnames": ["dropped.test"], "rules": [{}] }));
-    wait_within(NOTICE.saturating_sub(since.elapsed()), "a line in the log", || (complaints() > before).then_some(()));
+    gateway.route(
+        "dropped",
+        json!({ "hostnames": ["dropped.test"], "rules": [{}] }),
+    );
+    wait_within(
+        NOTICE.saturating_sub(since.elapsed()),
+        "a line in the log",
+        || (complaints() > before).then_some(()),
+    );
     println!("noticed after {:.1?}", since.elapsed());
     gateway.wait_status("dropped.test/", 500);
     gateway.wait_replaced("ConfigMap", &old);
-    wait_until("every watch to catch up", || world.metric("stale_watches") == 0.0);
+    wait_until("every watch to catch up", || {
+        world.metric("stale_watches") == 0.0
+    });
     assert!(world.logs().contains("watching httproutes again"));
     load.assert_no_failure();
 }
@@ -55,7 +73,10 @@ fn own_cluster_a_lost_nat_entry_or_a_dropped_connection_is_noticed_within_15_sec
 #[test]
 fn own_cluster_nothing_is_made_for_a_gateway_whose_deletion_a_watch_has_missed() {
     // Each resync finds the objects gone, while the cache still has the Gateway.
-    let world = World::with("missed", |_| json!({ "resync": "1s", "leaseDuration": "15s" }));
+    let world = World::with(
+        "missed",
+        |_| json!({ "resync": "1s", "leaseDuration": "15s" }),
+    );
     let gateway = world.serving(json!({}));
     let controller = world.leader();
     let _dropped = network::silence(&controller, network::watch_port(&world, &controller));
@@ -63,7 +84,10 @@ fn own_cluster_nothing_is_made_for_a_gateway_whose_deletion_a_watch_has_missed()
     world.delete("Gateway", "eg");
     wait_until("the record to go", || world.records().is_empty());
     gateway.wait_gone();
-    assert!(world.logs().contains("cannot watch gateways"), "the watch was never stale");
+    assert!(
+        world.logs().contains("cannot watch gateways"),
+        "the watch was never stale"
+    );
     assert_eq!(writes_to(&world, &gateway), before);
 }
 
@@ -80,14 +104,23 @@ fn own_cluster_a_leader_that_cannot_watch_writes_nothing_and_gives_up_the_lease(
     api::patch("ClusterRole", "", &role, json!({ "rules": rules }));
     let _dropped = network::silence(&controller, network::watch_port(&world, &controller));
     wait_until("only that watch to be stale", || {
-        world.logs().contains("cannot watch resource \"gateways\"") && world.metric_of(&controller, "stale_watches") == 1.0
+        world.logs().contains("cannot watch resource \"gateways\"")
+            && world.metric_of(&controller, "stale_watches") == 1.0
     });
 
     let (old, before) = (gateway.uid_of("ConfigMap"), writes_to(&world, &gateway));
     world.delete("ConfigMap", &gateway.proxy);
-    wait_until("the Lease to be released", || world.lease()["holderIdentity"] == "");
-    assert_eq!((readiness(&controller), writes_to(&world, &gateway)), (200, before));
-    gateway.route("still", json!({ "hostnames": ["still.test"], "rules": [{}] }));
+    wait_until("the Lease to be released", || {
+        world.lease()["holderIdentity"] == ""
+    });
+    assert_eq!(
+        (readiness(&controller), writes_to(&world, &gateway)),
+        (200, before)
+    );
+    gateway.route(
+        "still",
+        json!({ "hostnames": ["still.test"], "rules": [{}] }),
+    );
     gateway.wait_status("still.test/", 500);
     assert!(world.metric_of(&controller, "watch_age_seconds{kind=\"Gateway\"") >= 15.0);
     assert!(world.logs().contains("giving up the Lease"));
@@ -105,10 +138,19 @@ fn own_cluster_proxies_leave_a_replica_that_is_cut_off() {
     world.scale(2);
     world.wait_controllers(2);
     let (load, _dropped) = (Load::start(&gateway.address()), network::cut_off(&first));
-    gateway.route("moved", json!({ "hostnames": ["moved.test"], "rules": [{}] }));
+    gateway.route(
+        "moved",
+        json!({ "hostnames": ["moved.test"], "rules": [{}] }),
+    );
     gateway.wait_status("moved.test/", 500);
     assert_ne!(uid(&world.leader()), uid(&first));
-    assert_eq!((readiness(&first), world.metric_of(&first, "xds_connected_proxies")), (503, 0.0));
+    assert_eq!(
+        (
+            readiness(&first),
+            world.metric_of(&first, "xds_connected_proxies")
+        ),
+        (503, 0.0)
+    );
     load.assert_no_failure();
 }
 
@@ -116,26 +158,56 @@ fn own_cluster_proxies_leave_a_replica_that_is_cut_off() {
 fn own_cluster_retry_after_is_heeded() {
     let world = World::new("patient");
     let gateway = world.serving(json!({}));
-    world.throttle(json!({ "verbs": ["patch", "list"], "apiGroups": [""], "resources": ["configmaps"] }));
+    world.throttle(
+        json!({ "verbs": ["patch", "list"], "apiGroups": [""], "resources": ["configmaps"] }),
+    );
     // A level with no seats still lets one request in. This one never ends, since its body never comes.
-    let (as_controller, path) = (format!("Impersonate-User: {}", world.user()), api::path("ConfigMap", &world.ns, ""));
+    let (as_controller, path) = (
+        format!("Impersonate-User: {}", world.user()),
+        api::path("ConfigMap", &world.ns, ""),
+    );
     let mut stalled = Vec::new();
     wait_until("the limit to be in force", || {
         let mut connection = TcpStream::connect(KUBECTL_PROXY).unwrap();
-        let head = format!("Host: localhost\r\n{as_controller}\r\nContent-Type: application/merge-patch+json\r\nContent-Length: 2");
-        write!(connection, "PATCH {path}/absent HTTP/1.1\r\n{head}\r\n\r\n{{").unwrap();
+        let head = format!(
+            "Host: localhost\r\n{as_controller}\r\nContent-Type: application/merge-patch+json\r\nContent-Length: 2"
+        );
+        write!(
+            connection,
+            "PATCH {path}/absent HTTP/1.1\r\n{head}\r\n\r\n{{"
+        )
+        .unwrap();
         stalled.push(connection);
-        http::get(KUBECTL_PROXY.0, KUBECTL_PROXY.1, &format!("localhost{path}"), &[&as_controller]).status == 429
+        http::get(
+            KUBECTL_PROXY.0,
+            KUBECTL_PROXY.1,
+            &format!("localhost{path}"),
+            &[&as_controller],
+        )
+        .status
+            == 429
     });
 
     let old = gateway.uid_of("ConfigMap");
     world.delete("ConfigMap", &gateway.proxy);
     let attempts = wait_for("three attempts", || {
-        let refused = world.writes().into_iter().filter(|write| write["responseStatus"]["code"] == 429);
-        let times = refused.map(|write| text(&write, &["requestReceivedTimestamp"]).parse::<Timestamp>().unwrap());
+        let refused = world
+            .writes()
+            .into_iter()
+            .filter(|write| write["responseStatus"]["code"] == 429);
+        let times = refused.map(|write| {
+            text(&write, &["requestReceivedTimestamp"])
+                .parse::<Timestamp>()
+                .unwrap()
+        });
         Some(times.collect::<Vec<_>>()).filter(|times| times.len() >= 3)
     });
-    assert!(attempts.windows(2).all(|pair| pair[1].duration_since(pair[0]).as_secs() >= 1), "{attempts:?}");
+    assert!(
+        attempts
+            .windows(2)
+            .all(|pair| pair[1].duration_since(pair[0]).as_secs() >= 1),
+        "{attempts:?}"
+    );
     drop(stalled);
     api::delete("FlowSchema", "", &world.ns);
     gateway.wait_replaced("ConfigMap", &old);
@@ -148,12 +220,21 @@ fn own_cluster_a_kind_that_discovery_leaves_out_keeps_its_routes_locked() {
     install_policy_kind("SecurityPolicy");
     let world = World::new("unlisted");
     let gateway = world.serving(json!({}));
-    world.apply("SecurityPolicy", "login", json!({ "spec": { "targetRef": target("HTTPRoute", "echo") } }));
+    world.apply(
+        "SecurityPolicy",
+        "login",
+        json!({ "spec": { "targetRef": target("HTTPRoute", "echo") } }),
+    );
     gateway.wait_status("/", 500);
 
     let mut versions = api::get("CustomResourceDefinition", "", CRD)["spec"]["versions"].clone();
     versions[0]["served"] = false.into();
-    api::patch("CustomResourceDefinition", "", CRD, json!({ "spec": { "versions": versions } }));
+    api::patch(
+        "CustomResourceDefinition",
+        "",
+        CRD,
+        json!({ "spec": { "versions": versions } }),
+    );
     wait_until("the controller to find the kind missing", || {
         assert_eq!(gateway.request("/").status, 500);
         world.logs().contains("its CRD exists, but is not served")
@@ -163,7 +244,9 @@ fn own_cluster_a_kind_that_discovery_leaves_out_keeps_its_routes_locked() {
 
     api::delete("CustomResourceDefinition", "", CRD);
     gateway.wait_status("/", 200);
-    wait_until("every watch to be current", || world.metric("stale_watches") == 0.0);
+    wait_until("every watch to be current", || {
+        world.metric("stale_watches") == 0.0
+    });
 }
 
 #[test]

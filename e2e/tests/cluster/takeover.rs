@@ -20,9 +20,9 @@ fn frozen_bootstrap(backend: &str) -> String {
         "route_config": { "virtual_hosts": [{ "name": "all", "domains": ["*"], "routes": [{ "match": { "prefix": "/" }, "route": { "cluster": "echo" } }] }] },
         "http_filters": [{ "name": "router", "typed_config": { "@type": typed("http.router.v3.Router") } }],
     });
-    let listener =
-        json!({ "address": socket("0.0.0.0", 10080), "filter_chains": [{ "filters": [{ "name": "http", "typed_config": manager }] }] });
-    let endpoints = json!([{ "lb_endpoints": [{ "endpoint": { "address": socket(backend, 80) } }] }]);
+    let listener = json!({ "address": socket("0.0.0.0", 10080), "filter_chains": [{ "filters": [{ "name": "http", "typed_config": manager }] }] });
+    let endpoints =
+        json!([{ "lb_endpoints": [{ "endpoint": { "address": socket(backend, 80) } }] }]);
     let cluster = json!({ "name": "echo", "connect_timeout": "5s", "load_assignment": { "cluster_name": "echo", "endpoints": endpoints } });
     json!({ "static_resources": { "listeners": [listener], "clusters": [cluster] } }).to_string()
 }
@@ -47,22 +47,46 @@ pub fn leave_behind(world: &World, gateway: &Gateway, id: &ProxyId, owner: &Valu
     let pod = json!({ "serviceAccountName": gateway.proxy, "containers": [envoy, sidecar], "volumes": [{ "name": "sds", "configMap": { "name": gateway.proxy } }] });
     let port = json!({ "name": "http-80", "port": 80, "protocol": "TCP", "targetPort": 10080 });
     for (kind, body) in [
-        ("ServiceAccount", json!({ "automountServiceAccountToken": false })),
-        ("ConfigMap", json!({ "data": { "xds-trusted-ca.json": "{}" } })),
+        (
+            "ServiceAccount",
+            json!({ "automountServiceAccountToken": false }),
+        ),
+        (
+            "ConfigMap",
+            json!({ "data": { "xds-trusted-ca.json": "{}" } }),
+        ),
         (
             "Deployment",
             json!({ "spec": { "selector": { "matchLabels": selector }, "template": { "metadata": { "labels": selector }, "spec": pod } } }),
         ),
-        ("Service", json!({ "spec": { "type": "LoadBalancer", "externalTrafficPolicy": "Local", "selector": selector, "ports": [port] } })),
+        (
+            "Service",
+            json!({ "spec": { "type": "LoadBalancer", "externalTrafficPolicy": "Local", "selector": selector, "ports": [port] } }),
+        ),
     ] {
-        let body = merged(body, json!({ "metadata": { "labels": selector, "ownerReferences": [reference] } }));
-        api::try_apply("envoy-gateway", &api::object(kind, &gateway.home, &gateway.proxy, body)).unwrap();
+        let body = merged(
+            body,
+            json!({ "metadata": { "labels": selector, "ownerReferences": [reference] } }),
+        );
+        api::try_apply(
+            "envoy-gateway",
+            &api::object(kind, &gateway.home, &gateway.proxy, body),
+        )
+        .unwrap();
     }
     let address = wait_for("the load balancer", || {
-        gateway.object("Service")["status"]["loadBalancer"]["ingress"][0]["ip"].as_str().map(str::to_owned)
+        gateway.object("Service")["status"]["loadBalancer"]["ingress"][0]["ip"]
+            .as_str()
+            .map(str::to_owned)
     });
     let status = json!({ "status": { "addresses": [{ "type": "IPAddress", "value": address }] } });
-    api::call("PATCH", &format!("{}/status", api::path("Gateway", &world.ns, "eg")), "merge-patch+json", &status).unwrap();
+    api::call(
+        "PATCH",
+        &format!("{}/status", api::path("Gateway", &world.ns, "eg")),
+        "merge-patch+json",
+        &status,
+    )
+    .unwrap();
     gateway.wait_status("/", 200);
     address
 }
@@ -78,13 +102,22 @@ fn takes_over(name: &str, mode: Mode) {
     let world = World::uninstalled(name);
     world.backend("echo");
     let is_merged = matches!(mode, Mode::Merged);
-    let id = if is_merged { ProxyId::Fleet(world.ns.as_str().into()) } else { ProxyId::Gateway(ObjectKey::new(&world.ns, "eg")) };
+    let id = if is_merged {
+        ProxyId::Fleet(world.ns.as_str().into())
+    } else {
+        ProxyId::Gateway(ObjectKey::new(&world.ns, "eg"))
+    };
     let (home, proxy, placement) = if matches!(mode, Mode::GatewayNamespace) {
         (&world.ns, "eg".into(), "gateway")
     } else {
         (&world.system, id.hashed_name(), "controller")
     };
-    let gateway = Gateway { home: home.clone(), proxy, labels: id.label_selector(), ..world.gateway("eg") };
+    let gateway = Gateway {
+        home: home.clone(),
+        proxy,
+        labels: id.label_selector(),
+        ..world.gateway("eg")
+    };
     let shape = |extra| {
         api::apply(
             "EnvoyProxy",
@@ -100,25 +133,63 @@ fn takes_over(name: &str, mode: Mode) {
     };
     let class = make_class();
     let finalizers = || api::get("GatewayClass", "", &world.ns)["metadata"]["finalizers"].clone();
-    api::patch("GatewayClass", "", &world.ns, json!({ "metadata": { "finalizers": [FINALIZER] } }));
+    api::patch(
+        "GatewayClass",
+        "",
+        &world.ns,
+        json!({ "metadata": { "finalizers": [FINALIZER] } }),
+    );
     gateway.apply(json!({ "spec": { "infrastructure": null } }));
     gateway.route("echo", json!({}));
     gateway.route("admin", json!({ "hostnames": ["admin.test"], "rules": [{ "backendRefs": [{ "group": "gateway.envoyproxy.io", "kind": "Backend", "name": "far" }] }] }));
-    world.apply("SecurityPolicy", "login", json!({ "spec": { "targetRefs": [target("HTTPRoute", "admin")] } }));
-    let address = leave_behind(&world, &gateway, &id, &if placement == "gateway" { gateway.get() } else { class });
+    world.apply(
+        "SecurityPolicy",
+        "login",
+        json!({ "spec": { "targetRefs": [target("HTTPRoute", "admin")] } }),
+    );
+    let address = leave_behind(
+        &world,
+        &gateway,
+        &id,
+        &if placement == "gateway" {
+            gateway.get()
+        } else {
+            class
+        },
+    );
     let (uids, load) = (gateway.uids(), Load::start(&address));
     let assert_untouched = || {
         assert_eq!(
-            (gateway.uids(), gateway.address(), gateway.object("Service")["metadata"]["labels"]["app.kubernetes.io/managed-by"].clone()),
+            (
+                gateway.uids(),
+                gateway.address(),
+                gateway.object("Service")["metadata"]["labels"]["app.kubernetes.io/managed-by"]
+                    .clone()
+            ),
             (uids.clone(), address.clone(), json!("envoy-gateway"))
         )
     };
 
     // The preflight needs no controller.
-    let flags = ["--controller-name", &world.controller_name(), "--take-over-from", &world.system, "--proxy-namespace", placement];
+    let flags = [
+        "--controller-name",
+        &world.controller_name(),
+        "--take-over-from",
+        &world.system,
+        "--proxy-namespace",
+        placement,
+    ];
     let (code, report) = crate::preview::diff(&world, gateway.get(), &flags);
     let losses = &report["unsupported"][0];
-    assert_eq!((code, items(&losses["stopsWorking"]).len(), &report["objects"][3]["action"]), (1, 2, &json!("apply")), "{report}");
+    assert_eq!(
+        (
+            code,
+            items(&losses["stopsWorking"]).len(),
+            &report["objects"][3]["action"]
+        ),
+        (1, 2, &json!("apply")),
+        "{report}"
+    );
 
     let values = json!({ "gatewayClass": { "create": false }, "proxyNamespace": placement, "proxyNames": "gateway", "proxy": { "managedBy": "envoy-gateway" } });
     world.install(values);
@@ -136,39 +207,66 @@ fn takes_over(name: &str, mode: Mode) {
     world.install(json!({ "takeOverFrom": world.system, "proxyNames": "hashed" }));
     gateway.wait_message("Provisioned", "TakeoverBlocked", "Envoy Gateway is running");
     lease("2020-01-01T00:00:00.000000Z");
-    gateway.wait_message("Provisioned", "TakeoverBlocked", text(losses, &["acknowledge"]));
+    gateway.wait_message(
+        "Provisioned",
+        "TakeoverBlocked",
+        text(losses, &["acknowledge"]),
+    );
     world.wait_renewals(4);
     assert_untouched();
     assert_eq!(finalizers(), json!([FINALIZER]));
 
     gateway.annotate("acknowledge", losses["acknowledge"].as_str());
     gateway.wait_pods(1, |pod| {
-        items(&pod["spec"]["containers"]).len() == 1 && pod["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "envoy-gateway"
+        items(&pod["spec"]["containers"]).len() == 1
+            && pod["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "envoy-gateway"
     });
     assert_eq!(gateway.request("admin.test/").status, 500);
     gateway.wait_entry("HTTPRoute", "admin", "Accepted", "Accepted");
     for kind in ["ServiceAccount", "ConfigMap", "Deployment", "Service"] {
         let metadata = &gateway.object(kind)["metadata"];
-        assert!(items(&metadata["managedFields"]).iter().all(|entry| entry["manager"] != "envoy-gateway"), "{kind}");
-        assert!(items(&metadata["ownerReferences"]).iter().all(|owner| owner["kind"] == "Gateway"), "{kind}");
+        assert!(
+            items(&metadata["managedFields"])
+                .iter()
+                .all(|entry| entry["manager"] != "envoy-gateway"),
+            "{kind}"
+        );
+        assert!(
+            items(&metadata["ownerReferences"])
+                .iter()
+                .all(|owner| owner["kind"] == "Gateway"),
+            "{kind}"
+        );
     }
     wait_until("Envoy Gateway's finalizer to go", || finalizers().is_null());
     api::delete("GatewayClass", "", &world.ns);
     world.while_stopped(|| ());
     make_class();
     lease("2999-01-01T00:00:00.000000Z");
-    shape(service(json!({ "loadBalancerClass": "cloud.test/other", "annotations": { "later": "yes" } })));
+    shape(service(
+        json!({ "loadBalancerClass": "cloud.test/other", "annotations": { "later": "yes" } }),
+    ));
     gateway.wait_message("Provisioned", "TakeoverBlocked", "Envoy Gateway is running");
     assert!(gateway.object("Service")["metadata"]["annotations"]["later"].is_null());
     lease("2020-01-01T00:00:00.000000Z");
     gateway.wait_message("Provisioned", "RecreateHeld", "is Workloads");
-    assert_eq!((gateway.uid_of("Service"), gateway.address(), gateway.all("Service").len()), (uids[3].clone(), address, 1));
+    assert_eq!(
+        (
+            gateway.uid_of("Service"),
+            gateway.address(),
+            gateway.all("Service").len()
+        ),
+        (uids[3].clone(), address, 1)
+    );
     load.assert_no_failure();
 
     // The name outlasts the takeover flag, and even the record.
     world.install(json!({ "takeOverFrom": "" }));
     world.while_stopped(|| {
-        world.records().iter().for_each(|record| api::delete("ConfigMap", &world.system, api::name(record)));
+        world
+            .records()
+            .iter()
+            .for_each(|record| api::delete("ConfigMap", &world.system, api::name(record)));
         api::delete("Service", &gateway.home, &gateway.proxy);
     });
     gateway.wait_replaced("Service", &uids[3]);

@@ -5,14 +5,23 @@ use gatewright_e2e::*;
 use crate::*;
 
 pub fn their_definition(plural: &str) -> Value {
-    let file = format!("{}/gateway.envoyproxy.io_{plural}.yaml", setting("E2E_THEIR_CRDS"));
+    let file = format!(
+        "{}/gateway.envoyproxy.io_{plural}.yaml",
+        setting("E2E_THEIR_CRDS")
+    );
     gatewright::model::yaml::parse(&std::fs::read_to_string(file).unwrap()).unwrap()
 }
 
 /// Each place where `ours` would refuse something that `theirs` takes.
 fn gaps(theirs: &Value, ours: &Value, at: &str) -> Vec<String> {
-    let within = |inner: &str, outer: &str| items(&theirs[inner]).iter().all(|value| items(&ours[outer]).contains(value));
-    let requires_more = items(&ours["required"]).iter().any(|field| !items(&theirs["required"]).contains(field));
+    let within = |inner: &str, outer: &str| {
+        items(&theirs[inner])
+            .iter()
+            .all(|value| items(&ours[outer]).contains(value))
+    };
+    let requires_more = items(&ours["required"])
+        .iter()
+        .any(|field| !items(&theirs["required"]).contains(field));
     if ours["x-kubernetes-preserve-unknown-fields"] == true {
         return Vec::new();
     }
@@ -22,12 +31,21 @@ fn gaps(theirs: &Value, ours: &Value, at: &str) -> Vec<String> {
     {
         return vec![at.into()];
     }
-    let fields =
-        theirs["properties"].as_object().into_iter().flatten().map(|(name, field)| (name.as_str(), field, &ours["properties"][name]));
-    let elements =
-        ["items", "additionalProperties"].into_iter().filter(|key| theirs[key].is_object()).map(|key| ("*", &theirs[key], &ours[key]));
+    let fields = theirs["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, field)| (name.as_str(), field, &ours["properties"][name]));
+    let elements = ["items", "additionalProperties"]
+        .into_iter()
+        .filter(|key| theirs[key].is_object())
+        .map(|key| ("*", &theirs[key], &ours[key]));
     let compare = |(name, theirs, ours): (&str, &Value, &Value)| {
-        if ours.is_null() { vec![format!("{at}.{name}")] } else { gaps(theirs, ours, &format!("{at}.{name}")) }
+        if ours.is_null() {
+            vec![format!("{at}.{name}")]
+        } else {
+            gaps(theirs, ours, &format!("{at}.{name}"))
+        }
     };
     fields.chain(elements).flat_map(compare).collect()
 }
@@ -37,7 +55,10 @@ fn our_crd_takes_every_field_of_theirs() {
     let theirs = their_definition("envoyproxies");
     let spec = &theirs["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
     assert!(spec["properties"]["provider"].is_object());
-    assert_eq!(gaps(spec, &gatewright::api::crd::envoy_proxy_schema(), "spec"), [""; 0]);
+    assert_eq!(
+        gaps(spec, &gatewright::api::crd::envoy_proxy_schema(), "spec"),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -46,17 +67,39 @@ fn own_cluster_parameters_and_policies_work_under_their_crds() {
     let install = |definition: &Value| {
         let name = api::name(definition);
         api::delete("CustomResourceDefinition", "", name);
-        wait_until("the CRD to go", || api::get("CustomResourceDefinition", "", name).is_null());
-        api::call("POST", &api::path("CustomResourceDefinition", "", ""), "json", definition).unwrap();
+        wait_until("the CRD to go", || {
+            api::get("CustomResourceDefinition", "", name).is_null()
+        });
+        api::call(
+            "POST",
+            &api::path("CustomResourceDefinition", "", ""),
+            "json",
+            definition,
+        )
+        .unwrap();
         wait_until("the CRD to be served", || {
-            api::call("GET", &api::path(text(definition, &["spec", "names", "kind"]), "", ""), "json", &Value::Null).is_ok()
+            api::call(
+                "GET",
+                &api::path(text(definition, &["spec", "names", "kind"]), "", ""),
+                "json",
+                &Value::Null,
+            )
+            .is_ok()
         });
     };
-    ["envoyproxies", "clienttrafficpolicies", "backendtrafficpolicies", "securitypolicies"]
-        .iter()
-        .for_each(|plural| install(&their_definition(plural)));
+    [
+        "envoyproxies",
+        "clienttrafficpolicies",
+        "backendtrafficpolicies",
+        "securitypolicies",
+    ]
+    .iter()
+    .for_each(|plural| install(&their_definition(plural)));
     let world = World::new("theirs");
-    let gateway = world.serving(merged(service(json!({})), json!({ "luaValidation": "Disabled" })));
+    let gateway = world.serving(merged(
+        service(json!({})),
+        json!({ "luaValidation": "Disabled" }),
+    ));
     let on_gateway = json!({ "targetRefs": [target("Gateway", "eg")] });
     world.apply(
         "ClientTrafficPolicy",
@@ -70,13 +113,24 @@ fn own_cluster_parameters_and_policies_work_under_their_crds() {
     );
     gateway.wait_status("/?delay=2s", 504);
     gateway.wait_entry("EnvoyProxy", "eg", "Warning", "UnsupportedField");
-    gateway.wait_entry("ClientTrafficPolicy", "edge", "gatewright.dev/Warning", "UnsupportedField");
+    gateway.wait_entry(
+        "ClientTrafficPolicy",
+        "edge",
+        "gatewright.dev/Warning",
+        "UnsupportedField",
+    );
     gateway.wait_entry("BackendTrafficPolicy", "all", "Accepted", "Accepted");
     world.apply("SecurityPolicy", "login", json!({ "spec": merged(on_gateway, json!({ "basicAuth": { "users": { "name": "users" } } })) }));
     gateway.wait_status("/", 500);
     assert_eq!(gateway.request("/lb").status, 200);
     world.assert_silent(|| world.while_stopped(|| ()));
 
-    api::delete("CustomResourceDefinition", "", "securitypolicies.gateway.envoyproxy.io");
-    gatewright::api::crd::all().iter().for_each(|(_, definition)| install(definition));
+    api::delete(
+        "CustomResourceDefinition",
+        "",
+        "securitypolicies.gateway.envoyproxy.io",
+    );
+    gatewright::api::crd::all()
+        .iter()
+        .for_each(|(_, definition)| install(definition));
 }
