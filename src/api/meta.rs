@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub type Labels = BTreeMap<String, String>;
@@ -178,28 +178,5 @@ impl LabelSelector {
             .iter()
             .all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(holds)
-    }
-}
-
-/// Decodes `value`, which sits at the path `at`. The error names the field.
-pub fn decode<T: DeserializeOwned>(value: &Value, at: &str) -> Result<T, String> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        match error.path().to_string().as_str() {
-            "." => format!("{at}: {}", error.inner()),
-            path => format!("{at}.{path}: {}", error.inner()),
-        }
-    })
-}
-
-/// Like [`decode`], and also returns the paths of the fields that `T` does not have.
-pub fn decode_noting_unknown<T: DeserializeOwned>(
-    value: &Value,
-    at: &str,
-) -> Result<(T, Vec<String>), String> {
-    let mut unknown = Vec::new();
-    let note = |path: serde_ignored::Path| unknown.push(format!("{at}.{path}").replace(".?", ""));
-    match serde_ignored::deserialize(value, note) {
-        Ok(decoded) => Ok((decoded, unknown)),
-        Err(_) => decode(value, at).map(|decoded| (decoded, Vec::new())),
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod backend;
 pub mod crd;
+mod decode;
 pub mod envoy_proxy;
 pub mod gateway;
 mod kind;
@@ -13,10 +14,10 @@ pub mod policy;
 pub mod route;
 pub mod units;
 
+pub use decode::{decode, decode_noting_unknown};
+pub(crate) use decode::{parse, parse_noting_unknown};
 pub use kind::{ENVOY_GROUP, GATEWAY_GROUP, Kind};
-pub use meta::{
-    LabelSelector, Labels, Meta, Object, ObjectKey, Reference, decode, decode_noting_unknown,
-};
+pub use meta::{LabelSelector, Labels, Meta, Object, ObjectKey, Reference};
 
 /// Declares a part of a custom resource whose fields are all optional, and camelCase on the wire.
 macro_rules! section {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::field_error::FieldError;
+
 pub const DURATION_PATTERN: &str = "^([0-9]{1,5}(h|m|s|ms)){1,4}$";
 
 /// Parses a Gateway API duration, such as `1m30s`.
@@ -25,12 +27,17 @@ pub fn duration(text: &str) -> Option<Duration> {
     None
 }
 
+/// Parses the optional duration in `field`.
+pub(crate) fn duration_at(field: &str, text: Option<&str>) -> Result<Option<Duration>, FieldError> {
+    let Some(text) = text else { return Ok(None) };
+    let message = || format!("{text:?} is not a duration such as 30s");
+    let parsed = duration(text).ok_or_else(|| FieldError::new(field, message()))?;
+    Ok(Some(parsed))
+}
+
 /// Parses the optional duration in `field`. The error names the field.
 pub fn duration_in(field: &str, text: Option<&str>) -> Result<Option<Duration>, String> {
-    text.map(|text| {
-        duration(text).ok_or_else(|| format!("{field}: {text:?} is not a duration such as 30s"))
-    })
-    .transpose()
+    Ok(duration_at(field, text)?)
 }
 
 /// Parses a Kubernetes quantity, such as `512Mi`, `100m` or `2`.

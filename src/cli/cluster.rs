@@ -7,11 +7,7 @@ use clap::{ArgMatches, Args, parser::ValueSource};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 
-use crate::{
-    api::Kind,
-    client::Client,
-    model::{Installation, json::items, keys},
-};
+use crate::{api::Kind, client::Client, flags::Installation, json::items, model::keys};
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]

@@ -11,21 +11,24 @@ use serde_json::{Value, json};
 
 use super::{
     Files,
-    cluster::{self, Connection},
+    cluster::{
+        Connection, {self},
+    },
     manifests::Manifests,
-    preview::{self, Objects, Preview, Surroundings},
+    preview::{
+        Objects, Preview, Surroundings, {self},
+    },
 };
 use crate::{
     api::{Kind, ObjectKey},
     client::Client,
-    model::{
-        Installation, ProxyId, Settings,
-        json::{annotation, get, map_at, set, text},
-        keys, yaml,
-    },
+    flags::Installation,
+    json::{annotation, get, map_at, set, text},
+    model::{ProxyId, Settings, keys},
     provision::{Context, Observed, Record, Step, describe_clash, plan, takeover},
     render::Desired,
     resolve::{Engine, Ownership},
+    yaml,
 };
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

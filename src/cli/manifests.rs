@@ -15,10 +15,10 @@ use serde_saphyr::Spanned;
 
 use crate::{
     api::{Kind, ObjectKey, crd},
-    model::{
-        json::{self, text},
-        yaml,
+    json::{
+        text, {self},
     },
+    yaml,
 };
 
 const MAX_FILE: u64 = 32 << 20;

@@ -15,11 +15,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use self::cluster::Connection;
 pub use self::manifests::Manifests;
-use crate::{
-    api::crd,
-    controller,
-    model::{Installation, yaml},
-};
+use crate::{api::crd, controller, flags::Installation, yaml};
 
 /// Keeps an Envoy proxy in existence, in shape and serving its routes for each Gateway.
 #[derive(Parser)]

@@ -9,7 +9,7 @@ use super::{
     diff::{Action, ObjectDiff, ProxyDiff},
     status::Row,
 };
-use crate::model::{keys, yaml};
+use crate::{model::keys, yaml};
 
 const GREEN: u8 = 32;
 const YELLOW: u8 = 33;

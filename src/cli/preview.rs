@@ -8,9 +8,15 @@ use serde_json::{Value, json};
 use super::manifests::Manifests;
 use crate::{
     api::{Kind, ObjectKey, backend::Material},
-    model::{Frame, Installation, Settings, json::text},
-    provision::{self, Context, Record, takeover},
-    render::{self, Desired, Inputs},
+    flags::Installation,
+    json::text,
+    model::{Condition, Frame, Settings, reason},
+    provision::{
+        Context, Record, takeover, {self},
+    },
+    render::{
+        Desired, Inputs, {self},
+    },
     resolve::{Engine, Fetched, Ownership},
 };
 
@@ -80,7 +86,9 @@ pub fn check(engine: &Engine, manifests: &Manifests) -> anyhow::Result<()> {
             .filter(|_| *kind == Kind::EnvoyProxy)
         {
             match condition.r#type {
-                "Accepted" if !condition.status => return Err(manifest.error(&condition.message)),
+                Condition::ACCEPTED if !condition.status => {
+                    return Err(manifest.error(&condition.message));
+                }
                 "Warning" => eprintln!("warning: EnvoyProxy {key}: {}", condition.message),
                 _ => {}
             }
@@ -94,7 +102,7 @@ pub fn check(engine: &Engine, manifests: &Manifests) -> anyhow::Result<()> {
             .flat_map(|parent| &parent.conditions);
         if let Some(refusal) = conditions
             .chain(engine.class(key))
-            .find(|condition| condition.r#type == "Accepted" && !condition.status)
+            .find(|condition| condition.r#type == Condition::ACCEPTED && !condition.status)
         {
             let message = refusal
                 .message
@@ -103,7 +111,7 @@ pub fn check(engine: &Engine, manifests: &Manifests) -> anyhow::Result<()> {
             match (kind, refusal.reason) {
                 (
                     Kind::Gateway | Kind::GatewayClass,
-                    "InvalidParameters" | "UnsupportedAddress",
+                    reason::INVALID_PARAMETERS | reason::UNSUPPORTED_ADDRESS,
                 ) => return Err(manifest.error(message)),
                 (Kind::Gateway, _)
                     if engine

@@ -8,11 +8,8 @@ use super::cluster;
 use crate::{
     api::{Kind, ObjectKey},
     client::Client,
-    model::{
-        Condition, ProxyId,
-        json::{annotation, items, text, uid},
-        keys,
-    },
+    json::{annotation, items, text, uid},
+    model::{Condition, ProxyId, keys},
 };
 
 #[derive(Serialize)]
@@ -103,9 +100,13 @@ fn row(gateway: &Value, workloads: &[Value]) -> Row {
             text(condition, &["message"])
         )
     };
-    let failing = ["Accepted", Condition::PROVISIONED, "Programmed"]
-        .into_iter()
-        .filter_map(|r#type| condition(status, r#type));
+    let failing = [
+        Condition::ACCEPTED,
+        Condition::PROVISIONED,
+        Condition::PROGRAMMED,
+    ]
+    .into_iter()
+    .filter_map(|r#type| condition(status, r#type));
     let mut blocked_by: Vec<_> = failing
         .filter(|condition| condition["status"] != "True")
         .take(1)
@@ -115,10 +116,14 @@ fn row(gateway: &Value, workloads: &[Value]) -> Row {
         let is_trouble = |condition: &&Value| {
             (condition["status"] == "True") == (condition["type"] == Condition::LOCKED)
         };
-        let trouble = ["Accepted", "ResolvedRefs", Condition::LOCKED]
-            .into_iter()
-            .filter_map(|r#type| condition(listener, r#type))
-            .find(is_trouble);
+        let trouble = [
+            Condition::ACCEPTED,
+            Condition::RESOLVED_REFS,
+            Condition::LOCKED,
+        ]
+        .into_iter()
+        .filter_map(|r#type| condition(listener, r#type))
+        .find(is_trouble);
         blocked_by.extend(trouble.map(|condition| {
             format!("listener {}: {}", text(listener, &["name"]), say(condition))
         }));

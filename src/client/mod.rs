@@ -18,10 +18,8 @@ use self::connection::Throttle;
 pub(crate) use self::watching::{Definition, Selection};
 use crate::{
     api::{Kind, ObjectKey, envoy_proxy::IpFamily},
-    model::{
-        Installation,
-        json::{items, text},
-    },
+    flags::Installation,
+    json::{items, text},
 };
 
 pub const FIELD_MANAGER: &str = "gatewright";

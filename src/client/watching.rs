@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{Client, Error, Result, in_time};
 use crate::{
     api::Kind,
-    model::json::{items, text},
+    json::{items, text},
 };
 
 /// A page is held as JSON, which is many times the size of what is kept of it.

@@ -3,7 +3,7 @@
 use super::state::{Shared, State, Subject};
 use crate::{
     api::{Kind, ObjectKey},
-    model::{Condition, Problem, ProxyId},
+    model::{Condition, Problem, ProxyId, reason},
     provision::Acceptance,
 };
 
@@ -34,13 +34,13 @@ pub fn condition(
         }
     }
     proxies.sort_by_key(|(id, _)| *id);
-    Some(Condition::unless("Accepted", problem(&proxies)))
+    Some(Condition::unless(Condition::ACCEPTED, problem(&proxies)))
 }
 
 /// One proxy's own trouble, such as its namespace's quota, must not discredit what others have taken.
 fn problem(proxies: &[(&ProxyId, &Acceptance)]) -> Option<Problem> {
     let invalid = |id: &ProxyId, message: &str| {
-        Problem::new("InvalidParameters", format!("proxy {id}: {message}"))
+        Problem::new(reason::INVALID_PARAMETERS, format!("proxy {id}: {message}"))
     };
     let mut first_failure = None;
     let mut is_taken = proxies.is_empty();
@@ -59,7 +59,7 @@ fn problem(proxies: &[(&ProxyId, &Acceptance)]) -> Option<Problem> {
     }
     first_failure.or_else(|| {
         Some(Problem::new(
-            Condition::PENDING,
+            reason::PENDING,
             "valid, but no Envoy is running with these parameters yet",
         ))
     })

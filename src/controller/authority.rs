@@ -13,7 +13,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
-use crate::model::json::text;
+use crate::json::text;
 
 /// Certificates are backdated by this many seconds, for nodes whose clocks are behind.
 const SKEW: i64 = 600;

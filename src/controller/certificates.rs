@@ -17,8 +17,12 @@ use serde_json::{Value, json};
 use super::{authority::Authorities, backoff::Backoff, provisioning, state::Shared};
 use crate::{
     api::{Kind, ObjectKey},
-    client::{self, Mode},
-    model::{Installation, json::text, keys},
+    client::{
+        Mode, {self},
+    },
+    flags::Installation,
+    json::text,
+    model::keys,
 };
 
 pub fn secret_key(installation: &Installation) -> ObjectKey {

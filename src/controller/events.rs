@@ -9,7 +9,8 @@ use super::state::Shared;
 use crate::{
     api::{Kind, ObjectKey},
     client::Mode,
-    model::{Problem, json::digest},
+    json::digest,
+    model::Problem,
     provision::{Action, Cause},
 };
 

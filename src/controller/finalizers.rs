@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     client,
-    model::json::items,
+    json::items,
     provision::takeover,
     resolve::Ownership,
 };

@@ -21,8 +21,10 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{self, Client, Mode, Selection},
-    model::json::{map_at, set, text},
+    client::{
+        Client, Mode, Selection, {self},
+    },
+    json::{map_at, set, text},
 };
 
 fn key(shared: &Shared) -> ObjectKey {

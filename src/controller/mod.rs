@@ -34,7 +34,8 @@ use self::{backoff::Backoff, state::Shared};
 use crate::{
     api::{GATEWAY_GROUP, Kind, envoy_proxy::IpFamily},
     client::Client,
-    model::{Installation, XDS_PORT},
+    flags::Installation,
+    model::XDS_PORT,
     xds,
 };
 

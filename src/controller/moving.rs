@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     api::ObjectKey,
-    model::{Frame, Listener, Problem, ProxyId, Recreate, Roster, keys},
+    flags::Recreate,
+    model::{Frame, Listener, Problem, ProxyId, Roster, keys, reason},
     provision::{Record, Retirement},
     resolve::{Member, Ownership},
 };
@@ -98,7 +99,7 @@ pub fn obstacle(shared: &Shared, state: &State, member: &Member) -> Option<Probl
     let (from, to) = (member.leaving.as_ref()?, &member.proxy);
     let waiting = |what: &str| {
         Some(Problem::new(
-            "Moving",
+            reason::MOVING,
             format!("the old proxy serves on until proxy {to} can: {what}"),
         ))
     };
@@ -129,7 +130,7 @@ pub fn obstacle(shared: &Shared, state: &State, member: &Member) -> Option<Probl
             health(state, to).addresses.join(", ")
         );
         Problem::new(
-            "RecreateHeld",
+            reason::RECREATE_HELD,
             format!("{change}, and {} is {policy:?}", keys::RECREATE),
         )
     })

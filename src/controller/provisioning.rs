@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    model::{Frame, Problem, ProxyId},
+    model::{Frame, Problem, ProxyId, reason},
     provision::{
         Acceptance, Action, Cause, Health, Job, Memo, Pass, Record, Report, Retirement, takeover,
     },
@@ -174,7 +174,7 @@ fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Result<(Task, Re
     let frame = proxy.frame.clone();
     let too_new = state.newer_records.contains(id).then(|| {
         Problem::new(
-            "NewerRecord",
+            reason::NEWER_RECORD,
             "a later release of Gatewright wrote this proxy's record; upgrade again",
         )
     });
@@ -339,7 +339,7 @@ fn file(
     if report
         .problems
         .iter()
-        .any(|problem| problem.reason == "WriteFailed")
+        .any(|problem| problem.reason == reason::WRITE_FAILED)
     {
         shared
             .metrics
@@ -352,7 +352,7 @@ fn file(
             .rejected
             .iter()
             .chain(&report.problems)
-            .filter(|problem| !matches!(problem.reason, "Terminating" | "Paused"));
+            .filter(|problem| !matches!(problem.reason, reason::TERMINATING | reason::PAUSED));
         notable.for_each(
             |problem| tracing::warn!(proxy = %id, reason = problem.reason, "{}", problem.message),
         );

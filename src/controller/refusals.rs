@@ -10,7 +10,7 @@ use std::{
 use super::state::Shared;
 use crate::{
     api::ObjectKey,
-    model::{Problem, ProxyId},
+    model::{Problem, ProxyId, reason},
     xds::Peer,
 };
 
@@ -33,7 +33,7 @@ impl Refusals {
     pub fn problem(&self, id: &ProxyId) -> Option<Problem> {
         let ((_, pod), refusal) = self.pods.iter().find(|((proxy, _), _)| proxy == id)?;
         Some(Problem::new(
-            "ProxyRefused",
+            reason::PROXY_REFUSED,
             format!("pod {pod} gets no configuration: {}", refusal.reason),
         ))
     }

@@ -18,12 +18,12 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey, Reference},
-    model::{
-        Condition, Problem, Proxy, ProxyId,
-        json::{items_mut, remove, text},
-    },
+    json::{items_mut, remove, text},
+    model::{Condition, Problem, Proxy, ProxyId, reason},
     resolve::Ownership,
-    status::{self, Entries, Situation, Stamp},
+    status::{
+        Entries, Situation, Stamp, {self},
+    },
 };
 
 /// While routes come and go, `attachedRoutes` is written no more often than this.
@@ -185,7 +185,7 @@ fn desired(
             let mut situation = situation(shared, state, proxy)?;
             situation.refusal = engine
                 .decode_error(*kind, key)
-                .map(|error| Problem::new("Invalid", error))
+                .map(|error| Problem::new(reason::INVALID, error))
                 .or(situation.refusal);
             situation.problems.extend(
                 engine
@@ -268,7 +268,7 @@ fn verdicts<'a>(
         if kind == Kind::EnvoyProxy
             && let Some(valid) = conditions
                 .iter()
-                .position(|condition| condition.r#type == "Accepted" && condition.status)
+                .position(|condition| condition.r#type == Condition::ACCEPTED && condition.status)
         {
             conditions.to_mut()[valid] = acceptance::condition(state, key, ancestor)?;
         }

@@ -23,7 +23,8 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     client::Client,
-    model::{Installation, ProxyId},
+    flags::Installation,
+    model::ProxyId,
     provision::{Inventory, Record, RecordError},
     render,
     resolve::{Accepted, Engine},

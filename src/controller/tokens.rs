@@ -20,7 +20,7 @@ use tokio::sync::Semaphore;
 use super::state::Shared;
 use crate::{
     api::ObjectKey,
-    model::json::{digest, items, text},
+    json::{digest, items, text},
 };
 
 /// An unknown key ID makes us ask the API server no more often than this.

@@ -23,11 +23,12 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{self, Client, Definition, Error, Selection},
-    model::{
-        Installation, ProxyId,
-        json::{remove, text},
+    client::{
+        Client, Definition, Error, Selection, {self},
     },
+    flags::Installation,
+    json::{remove, text},
+    model::ProxyId,
     provision::Record,
 };
 

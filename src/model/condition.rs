@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::reason;
+
 /// Messages quote users and the API server, so they have to be bounded.
 const MAX_MESSAGE: usize = 2000;
 
@@ -40,13 +42,17 @@ pub struct Condition {
 }
 
 impl Condition {
+    pub(crate) const ACCEPTED: &str = "Accepted";
+    pub(crate) const RESOLVED_REFS: &str = "ResolvedRefs";
+    pub(crate) const PROGRAMMED: &str = "Programmed";
+    pub(crate) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
+    pub(crate) const INSECURE_FRONTEND_VALIDATION_MODE: &str = "InsecureFrontendValidationMode";
+    pub(crate) const CONFLICTED: &str = "Conflicted";
+
     pub const PROVISIONED: &str = "gatewright.dev/Provisioned";
     pub const WARNING: &str = "gatewright.dev/Warning";
     pub const LOCKED: &str = "gatewright.dev/Locked";
     pub const CONTROLLER: &str = "gatewright.dev/Controller";
-
-    /// An Accepted condition with this reason is written as Unknown.
-    pub(crate) const PENDING: &str = "Pending";
 
     pub fn new(r#type: &'static str, status: bool, problem: Problem) -> Self {
         Self {
@@ -77,7 +83,7 @@ impl Condition {
             Self::new(
                 Self::WARNING,
                 true,
-                Problem::new("UnsupportedField", message()),
+                Problem::new(reason::UNSUPPORTED_FIELD, message()),
             )
         })
     }

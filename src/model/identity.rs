@@ -5,8 +5,12 @@ use std::{fmt, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::json::{self, digest};
-use crate::api::{Labels, ObjectKey};
+use crate::{
+    api::{Labels, ObjectKey},
+    json::{
+        digest, {self},
+    },
+};
 
 /// Label and annotation keys.
 pub mod keys {

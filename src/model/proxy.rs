@@ -10,11 +10,15 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ANY_HOST, Binding, Cluster, Condition, Endpoints, Problem, ProxyId, Recreate, SelectorMode,
-    Settings,
-    ports::{self, Bound, Protocol, Socket},
+    ANY_HOST, Binding, Cluster, Condition, Endpoints, Problem, ProxyId, Settings,
+    ports::{
+        Bound, Protocol, Socket, {self},
+    },
 };
-use crate::api::{Kind, Labels, Meta, ObjectKey, gateway, policy::ClientTraffic};
+use crate::{
+    api::{Kind, Labels, Meta, ObjectKey, gateway, policy::ClientTraffic},
+    flags::{Recreate, SelectorMode},
+};
 
 /// All that rendering needs besides the settings.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +27,7 @@ pub struct Blueprint {
     /// The Gateway's UID, or the class's name: a fleet outlives its class.
     pub owner: String,
     pub class: String,
-    /// The Gateway whose annotations speak for the proxy.
+    /// The released name of [`Self::primary_gateway`].
     pub steward: ObjectKey,
     pub namespace: String,
     pub name: String,
@@ -49,6 +53,11 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
+    /// The Gateway whose annotations apply to the proxy. In a fleet, it is the oldest.
+    pub(crate) fn primary_gateway(&self) -> &ObjectKey {
+        &self.steward
+    }
+
     pub(crate) fn container_ports(&self, settings: &Settings) -> BTreeMap<Socket, u16> {
         ports::reassign(
             self.ports.iter().map(|(socket, _)| *socket),

@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Installation, json, ports};
-use crate::api::{
-    decode_noting_unknown,
-    envoy_proxy::{
-        BootstrapType, Container, EnvoyProxySpec, IpFamily, Kubernetes, Location, LogScope,
-        MatchType, Patch, Pod, ProviderType, ServiceType, SinkType, TagType, TracerType,
+use super::ports;
+use crate::{
+    api::{
+        decode_noting_unknown,
+        envoy_proxy::{
+            BootstrapType, Container, EnvoyProxySpec, IpFamily, Kubernetes, Location, LogScope,
+            MatchType, Patch, Pod, ProviderType, ServiceType, SinkType, TagType, TracerType,
+        },
+        units::duration_in,
     },
-    units::duration_in,
+    flags::Installation,
+    json,
 };
 
 const KUBERNETES: &str = "spec.provider.kubernetes";
@@ -362,7 +366,7 @@ impl Settings {
         let mut skipped = Vec::new();
         for (index, pattern) in telemetry.metrics.matches.iter().enumerate() {
             let checked = if pattern.r#type == MatchType::RegularExpression {
-                super::re2::check(&pattern.value)
+                crate::re2::check(&pattern.value)
             } else {
                 require(!pattern.value.is_empty(), "required")
             };

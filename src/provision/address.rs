@@ -16,11 +16,8 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     client::Mode,
-    model::{
-        Blueprint, Problem,
-        json::{annotation, remove, set, text},
-        keys,
-    },
+    json::{annotation, remove, set, text},
+    model::{Blueprint, Problem, keys, reason},
     render::Rendered,
 };
 
@@ -182,7 +179,7 @@ impl Pass<'_> {
             );
             self.report
                 .problems
-                .push(Problem::new("AwaitingAddress", message));
+                .push(Problem::new(reason::AWAITING_ADDRESS, message));
             self.report.recheck = true;
             return Ok(());
         }

@@ -9,7 +9,7 @@ use super::immutable::needs_health_check_port;
 use crate::{
     api::ObjectKey,
     client::Error,
-    model::json::{items, items_mut, map_at, remove, text},
+    json::{items, items_mut, map_at, remove, text},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

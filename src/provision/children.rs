@@ -16,11 +16,8 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     client::Mode,
-    model::{
-        Blueprint,
-        json::{annotation, items, set, text, uid},
-        keys,
-    },
+    json::{annotation, items, set, text, uid},
+    model::{Blueprint, keys},
     render::Rendered,
 };
 

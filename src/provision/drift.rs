@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{
-    api::units::quantity,
-    model::{json::items, merge::merge_key},
-};
+use crate::{api::units::quantity, json::items, merge::merge_key};
 
 /// Each path at which `live` lacks what `desired` has, with the live value.
 pub fn between(desired: &Value, live: &Value) -> Vec<(String, Value)> {

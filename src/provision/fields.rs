@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     client::FIELD_MANAGER,
-    model::json::{items, map_at, remove, text},
+    json::{items, map_at, remove, text},
 };
 
 const PREDECESSOR: &str = "envoy-gateway";
@@ -28,7 +28,7 @@ fn is_ours(entry: &Value) -> bool {
 
 /// An object that was never on a server, as in an offline diff, is all ours.
 pub fn we_own(live: &Value, path: &[&str]) -> bool {
-    (entries(live).is_empty() && !crate::model::json::get(live, path).is_null())
+    (entries(live).is_empty() && !crate::json::get(live, path).is_null())
         || entries(live)
             .iter()
             .any(|entry| (is_ours(entry) || entry["manager"] == PREDECESSOR) && covers(entry, path))
@@ -86,7 +86,7 @@ pub fn claim(live: &Value) -> Value {
             for (path, fields) in theirs {
                 fields
                     .into_iter()
-                    .for_each(|fields| crate::model::json::set(&mut entry, path, fields));
+                    .for_each(|fields| crate::json::set(&mut entry, path, fields));
             }
         }
         if !map_at(&mut entry, &["fieldsV1"]).is_empty() {

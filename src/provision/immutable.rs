@@ -8,10 +8,8 @@ use super::{drift, fields::we_own};
 use crate::{
     api::Kind,
     client::Error,
-    model::{
-        Installation,
-        json::{digest, get, items_mut, map_at, remove, set},
-    },
+    flags::Installation,
+    json::{digest, get, items_mut, map_at, remove, set},
 };
 
 /// An immutable field whose live value is not the wanted one.

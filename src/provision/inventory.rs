@@ -12,11 +12,8 @@ use serde_json::Value;
 use super::address::Request;
 use crate::{
     api::{Kind, ObjectKey},
-    model::{
-        Problem, ProxyId,
-        json::{annotation, items, text, uid},
-        keys,
-    },
+    json::{annotation, items, text, uid},
+    model::{Problem, ProxyId, keys, reason},
 };
 
 #[derive(Debug, PartialEq)]
@@ -412,9 +409,9 @@ impl Health {
             .addresses
             .retain(|address| seen.insert(address.clone()));
         health.rollout = unfinished.map(|workload| match troubles.last() {
-            Some(trouble) => Problem::new("RolloutStuck", format!("{workload}: {trouble}")),
+            Some(trouble) => Problem::new(reason::ROLLOUT_STUCK, format!("{workload}: {trouble}")),
             None => Problem::new(
-                "RollingOut",
+                reason::ROLLING_OUT,
                 format!("{workload}: waiting for new pods to become ready"),
             ),
         });

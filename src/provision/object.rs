@@ -9,18 +9,19 @@ use super::{
     allocations::Allocations,
     fields, immutable,
     pass::{Cause, Failure, Job, Pass},
-    plan::{self, Plan, Step, plan},
+    plan::{
+        Plan, Step, plan, {self},
+    },
     quota,
     record::Replacing,
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{self, Error, Mode, Selection},
-    model::{
-        Blueprint, Problem, Settings,
-        json::{annotation, items, set, text, uid},
-        keys,
+    client::{
+        Error, Mode, Selection, {self},
     },
+    json::{annotation, items, set, text, uid},
+    model::{Blueprint, Problem, Settings, keys, reason},
     render::Desired,
 };
 
@@ -52,13 +53,13 @@ impl Pass<'_> {
                 Step::Clash => {
                     let whose = plan::describe_clash(self.installation, &blueprint.id, &old);
                     return Err(Failure::Blocked(Problem::new(
-                        "NameClash",
+                        reason::NAME_CLASH,
                         format!("{kind} {key} exists and {whose}"),
                     )));
                 }
                 Step::Wait(finalizers) => {
                     return Err(Failure::Blocked(Problem::new(
-                        "Terminating",
+                        reason::TERMINATING,
                         format!("{kind} {key} is being deleted; waiting for: {finalizers}"),
                     )));
                 }
@@ -113,7 +114,7 @@ impl Pass<'_> {
             };
         }
         Err(Failure::Blocked(Problem::new(
-            "WriteFailed",
+            reason::WRITE_FAILED,
             format!("{kind} {key} keeps changing under us"),
         )))
     }
@@ -360,7 +361,10 @@ impl Pass<'_> {
                     "Service {}: spec.clusterIP: another Service has {ip}",
                     ObjectKey::of(live)
                 );
-                return Err(Failure::Blocked(Problem::new("WriteFailed", message)));
+                return Err(Failure::Blocked(Problem::new(
+                    reason::WRITE_FAILED,
+                    message,
+                )));
             }
         }
         match self.client.create(kind, &probe, Mode::DryRun).await {
@@ -443,7 +447,10 @@ impl Pass<'_> {
                 Err(failure) => return Err(failure),
                 Ok(()) => continue,
             };
-            return Err(Failure::Blocked(Problem::new("InvalidParameters", refusal)));
+            return Err(Failure::Blocked(Problem::new(
+                reason::INVALID_PARAMETERS,
+                refusal,
+            )));
         }
         Ok(())
     }

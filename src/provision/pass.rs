@@ -12,9 +12,15 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{self, Client, Mode},
-    model::{Answers, Blueprint, Installation, Problem, Roster, Settings, json::digest},
-    render::{self, Desired, Inputs, Rendered},
+    client::{
+        Client, Mode, {self},
+    },
+    flags::Installation,
+    json::digest,
+    model::{Answers, Blueprint, Problem, Roster, Settings, reason},
+    render::{
+        Desired, Inputs, Rendered, {self},
+    },
 };
 
 pub struct Job {
@@ -144,7 +150,7 @@ impl<'a> Pass<'a> {
         self.record.gateways = job.gateways.clone();
         let result = if blueprint.paused {
             self.report.problems.push(Problem::new(
-                "Paused",
+                reason::PAUSED,
                 "the gatewright.dev/paused annotation stops all provisioning",
             ));
             self.rest(job, &blueprint).await
@@ -218,7 +224,7 @@ impl<'a> Pass<'a> {
                 .report
                 .problems
                 .iter()
-                .any(|problem| problem.reason == "NameClash");
+                .any(|problem| problem.reason == reason::NAME_CLASH);
             if (complete || !depends_on_earlier)
                 && !(follows_a_clash && desired.kind == Kind::PodDisruptionBudget)
             {
@@ -264,7 +270,7 @@ impl<'a> Pass<'a> {
             older_bootstraps: &self.record.older_bootstraps,
         };
         render::proxy(&inputs)
-            .map_err(|error| Failure::Blocked(Problem::new("InvalidParameters", error)))
+            .map_err(|error| Failure::Blocked(Problem::new(reason::INVALID_PARAMETERS, error)))
     }
 
     /// Notes the template's account and bootstrap, and keeps the bootstraps that it supersedes.
@@ -434,9 +440,11 @@ impl<'a> Pass<'a> {
         self.report.problems.push(match failure {
             Failure::Blocked(problem) => problem,
             Failure::Api(error) if subject.is_empty() => {
-                Problem::new("WriteFailed", error.to_string())
+                Problem::new(reason::WRITE_FAILED, error.to_string())
             }
-            Failure::Api(error) => Problem::new("WriteFailed", format!("{subject}: {error}")),
+            Failure::Api(error) => {
+                Problem::new(reason::WRITE_FAILED, format!("{subject}: {error}"))
+            }
         });
     }
 

@@ -4,16 +4,16 @@ use serde_json::{Value, json};
 
 use super::{
     address, drift, fields,
-    immutable::{self, Change},
+    immutable::{
+        Change, {self},
+    },
     record::Record,
 };
 use crate::{
     api::{Kind, ObjectKey},
-    model::{
-        Blueprint, Installation, Problem, ProxyId, Recreate,
-        json::{annotation, digest, get, items, remove, set},
-        keys,
-    },
+    flags::{Installation, Recreate},
+    json::{annotation, digest, get, items, remove, set},
+    model::{Blueprint, Problem, ProxyId, keys, reason},
     render::Desired,
 };
 
@@ -65,7 +65,7 @@ impl Context<'_> {
                 "Service {service}: metadata.name or metadata.namespace cannot change in place"
             );
             Problem::new(
-                "RecreateHeld",
+                reason::RECREATE_HELD,
                 format!(
                     "{what}, and {} is {policy:?}; both Services serve meanwhile",
                     keys::RECREATE
@@ -131,13 +131,13 @@ pub fn plan(context: &Context, desired: &Desired, live: Option<&Value>) -> Plan 
                 change.to.is_object() && drift::between(&change.to, &change.from).is_empty()
             });
             held = (!only_added_to).then(|| {
-                Problem::new("RecreateFailed", format!("{what}: creating it anew did not give this value, so that is not tried again"))
+                Problem::new(reason::RECREATE_FAILED, format!("{what}: creating it anew did not give this value, so that is not tried again"))
             });
         } else if policy == Recreate::Never
             || (policy == Recreate::Workloads && kind == Kind::Service)
         {
             held = Some(Problem::new(
-                "RecreateHeld",
+                reason::RECREATE_HELD,
                 format!(
                     "{what} cannot change in place, and {} is {policy:?}",
                     keys::RECREATE

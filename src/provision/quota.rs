@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{api::units::quantity, model::json::items};
+use crate::{api::units::quantity, json::items};
 
 /// Whether the create that `refusal` is about would fit once `live` is gone.
 pub fn fits_without(live: &Value, refusal: &str) -> bool {

@@ -16,12 +16,9 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    model::{
-        Blueprint, Installation, ProxyId, Recreate, Roster, Settings,
-        json::{annotation, digest, text, uid},
-        keys,
-        ports::Bound,
-    },
+    flags::{Installation, Recreate},
+    json::{annotation, digest, text, uid},
+    model::{Blueprint, ProxyId, Roster, Settings, keys, ports::Bound},
 };
 
 const VERSION: u64 = 1;

@@ -12,11 +12,9 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    model::{
-        Blueprint, Problem, ProxyId, Recreate,
-        json::{annotation, items, text, uid},
-        keys,
-    },
+    flags::Recreate,
+    json::{annotation, items, text, uid},
+    model::{Blueprint, Problem, ProxyId, keys, reason},
     render::Rendered,
 };
 
@@ -58,13 +56,13 @@ impl Pass<'_> {
         };
         let gateway = self
             .client
-            .get(Kind::Gateway, &blueprint.steward)
+            .get(Kind::Gateway, blueprint.primary_gateway())
             .await?
             .filter(is_the_one);
         gateway.ok_or_else(|| {
             Failure::Blocked(Problem::new(
-                "Terminating",
-                format!("Gateway {} has been deleted", blueprint.steward),
+                reason::TERMINATING,
+                format!("Gateway {} has been deleted", blueprint.primary_gateway()),
             ))
         })
     }
@@ -80,9 +78,12 @@ impl Pass<'_> {
         {
             let message = format!(
                 "the annotations of Gateway {} have just changed",
-                blueprint.steward
+                blueprint.primary_gateway()
             );
-            return Err(Failure::Blocked(Problem::new("RecreateHeld", message)));
+            return Err(Failure::Blocked(Problem::new(
+                reason::RECREATE_HELD,
+                message,
+            )));
         }
         Ok(())
     }

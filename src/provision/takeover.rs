@@ -12,12 +12,12 @@ use super::{
 };
 use crate::{
     api::{Kind, Meta, ObjectKey},
-    client::{self, Client},
-    model::{
-        Blueprint, Installation, Problem, ProxyId,
-        json::{digest, text},
-        keys,
+    client::{
+        Client, {self},
     },
+    flags::Installation,
+    json::{digest, text},
+    model::{Blueprint, Problem, ProxyId, keys, reason},
 };
 
 const LEASE: &str = "5b9825d2.gateway.envoyproxy.io";
@@ -37,7 +37,7 @@ pub fn unacknowledged(gateway: &Meta, losses: &BTreeSet<&str>) -> Option<Problem
             gateway.key,
             keys::ACKNOWLEDGE
         );
-        Problem::new("TakeoverBlocked", message)
+        Problem::new(reason::TAKEOVER_BLOCKED, message)
     })
 }
 
@@ -77,7 +77,7 @@ pub fn adopt(
     objects: &[&Observed],
     record: &mut Record,
 ) -> Result<(), Problem> {
-    let blocked = |message: String| Err(Problem::new("TakeoverBlocked", message));
+    let blocked = |message: String| Err(Problem::new(reason::TAKEOVER_BLOCKED, message));
     for object in objects {
         let name = format!("{} {}", object.kind, object.key);
         if *object.key.namespace != *blueprint.namespace {
@@ -185,7 +185,7 @@ impl Pass<'_> {
         // Also after adoption: the two controllers would undo each other's writes.
         if is_running(self.client, origin).await? {
             return Err(Failure::Blocked(Problem::new(
-                "TakeoverBlocked",
+                reason::TAKEOVER_BLOCKED,
                 format!("Envoy Gateway is running: Lease {origin}/{LEASE} is live"),
             )));
         }

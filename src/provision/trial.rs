@@ -13,7 +13,9 @@ use super::{
 };
 use crate::{
     api::Kind,
-    model::{Answer, Blueprint, Installation, Problem, Settings, envoy_error, json::digest},
+    flags::Installation,
+    json::digest,
+    model::{Answer, Blueprint, Problem, Settings, envoy_error, reason},
     render::Rendered,
 };
 
@@ -305,7 +307,7 @@ impl Pass<'_> {
 
     pub(super) fn report_rejection(&mut self, job: &Job) {
         if let Acceptance::Rejected(message) = self.acceptance(job) {
-            self.report.rejected = Some(Problem::new("InvalidParameters", message));
+            self.report.rejected = Some(Problem::new(reason::INVALID_PARAMETERS, message));
         }
     }
 

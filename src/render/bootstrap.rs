@@ -8,11 +8,9 @@ use crate::{
         envoy_proxy::{IpFamily, MatchType, OtelMetrics},
         units::quantity,
     },
-    model::{
-        Collector, Installation, READY_TABLE, Settings, XDS_PORT,
-        json::{items, items_mut, without_nulls},
-        ports,
-    },
+    flags::Installation,
+    json::{items, items_mut, without_nulls},
+    model::{Collector, READY_TABLE, Settings, XDS_PORT, ports},
 };
 
 pub const CONFIG_DIRECTORY: &str = "/etc/gatewright";

@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Kind, ObjectKey, envoy_proxy::Patch},
+    flags::{Installation, SelectorMode},
+    json::{digest, text, without_nulls},
     model::{
-        Blueprint, Installation, ProxyId, SelectorMode, Settings,
-        json::{digest, text, without_nulls},
+        Blueprint, ProxyId, Settings,
         ports::{Protocol, Socket},
     },
 };
@@ -182,7 +183,7 @@ impl Inputs<'_> {
 }
 
 fn scaling(inputs: &Inputs, workload: &Desired) -> Result<Vec<Desired>, String> {
-    use crate::model::json::set;
+    use crate::json::set;
     let kubernetes = inputs.settings.kubernetes();
     let mut objects = Vec::new();
     if let Some(hpa) = &kubernetes.envoy_hpa {

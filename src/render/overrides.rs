@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::bootstrap::{CONFIG_DIRECTORY, readiness_listener};
 use crate::{
     api::envoy_proxy::{BootstrapType, JsonPatch, Patch},
-    model::{
-        Installation, Settings,
-        json::{items, items_mut, map_at, set, text},
-        merge, yaml,
-    },
+    flags::Installation,
+    json::{items, items_mut, map_at, set, text},
+    merge,
+    model::Settings,
+    yaml,
 };
 
 const SECTIONS: &[&str] = &[

@@ -5,11 +5,8 @@ use serde_json::{Value, json};
 use super::{Desired, Inputs};
 use crate::{
     api::{Kind, Labels, ObjectKey},
-    model::{
-        Blueprint, ProxyId,
-        json::{map_at, text},
-        keys, label_value,
-    },
+    json::{map_at, text},
+    model::{Blueprint, ProxyId, keys, label_value},
 };
 
 /// The labels that an object starts with.

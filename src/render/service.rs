@@ -10,7 +10,7 @@ use crate::{
         Kind,
         envoy_proxy::{IpFamily, ServiceType},
     },
-    model::json::{items, items_mut, map_at, set},
+    json::{items, items_mut, map_at, set},
 };
 
 pub fn build(inputs: &Inputs) -> Result<Desired, String> {

@@ -8,11 +8,9 @@ use serde_json::{Value, json};
 use super::{Desired, Inputs, bootstrap, overrides, seal};
 use crate::{
     api::{Kind, LabelSelector, Labels, decode, envoy_proxy::Container},
-    model::{
-        SelectorMode, Settings,
-        json::{get, items, items_mut, map_at, remove, set},
-        keys,
-    },
+    flags::SelectorMode,
+    json::{get, items, items_mut, map_at, remove, set},
+    model::{Settings, keys},
 };
 
 pub fn build(

@@ -5,11 +5,13 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{
     dependencies::Input,
     reader::Reader,
-    rules::{self, Findings, Place},
+    rules::{
+        Findings, Place, {self},
+    },
 };
 use crate::{
     api::{Kind, ObjectKey, Reference, route::Route},
-    model::{ANY_HOST, Binding, Condition, Frame, Listener, Parent, Problem, covers},
+    model::{ANY_HOST, Binding, Condition, Frame, Listener, Parent, Problem, covers, reason},
 };
 
 #[derive(Debug, PartialEq)]
@@ -104,7 +106,7 @@ fn bind(
         .spec
         .undecodable
         .as_deref()
-        .map(|error| Problem::new("UnsupportedValue", error));
+        .map(|error| Problem::new(reason::UNSUPPORTED_VALUE, error));
     let refusal = undecodable
         .or(taken.as_ref().err().cloned())
         .or(findings.invalid.take_if(|_| !findings.any_rule_valid));
@@ -128,10 +130,10 @@ fn bind(
     let partial = findings
         .invalid
         .filter(|_| refusal.is_none())
-        .map(|problem| Condition::new("PartiallyInvalid", true, problem));
+        .map(|problem| Condition::new(Condition::PARTIALLY_INVALID, true, problem));
     let conditions = [
-        Condition::unless("Accepted", refusal),
-        Condition::unless("ResolvedRefs", findings.unresolved),
+        Condition::unless(Condition::ACCEPTED, refusal),
+        Condition::unless(Condition::RESOLVED_REFS, findings.unresolved),
     ]
     .into_iter();
     let locked = findings
@@ -167,7 +169,7 @@ fn takers<'a>(
     let mut listeners: Vec<_> = frame.listeners_of(parent).filter(is_named).collect();
     if listeners.is_empty() {
         return Err(Problem::new(
-            "NoMatchingParent",
+            reason::NO_MATCHING_PARENT,
             format!("{name} has no listener with that sectionName and port"),
         ));
     }
@@ -182,7 +184,7 @@ fn takers<'a>(
     });
     if listeners.is_empty() {
         return Err(Problem::new(
-            "NotAllowedByListeners",
+            reason::NOT_ALLOWED_BY_LISTENERS,
             format!("no such listener of {name} allows a {kind} from this namespace"),
         ));
     }
@@ -193,7 +195,7 @@ fn takers<'a>(
         .collect();
     if taken.is_empty() {
         return Err(Problem::new(
-            "NoMatchingListenerHostname",
+            reason::NO_MATCHING_LISTENER_HOSTNAME,
             format!("spec.hostnames: none matches a listener of {name}"),
         ));
     }

@@ -9,7 +9,9 @@ use std::{
 use super::{
     dependencies::Input,
     reader::Reader,
-    tls::{self, CaReasons},
+    tls::{
+        CaReasons, {self},
+    },
 };
 use crate::{
     api::{
@@ -17,9 +19,10 @@ use crate::{
         backend::Port,
         policy::{BackendValidation, Body},
     },
+    json::digest,
     model::{
         Cluster, Condition, Endpoints, Member, Parent, Problem, Settings, Upstream, UpstreamTls,
-        json::digest,
+        reason,
     },
 };
 
@@ -45,17 +48,18 @@ fn service_port<'a>(
             format!("{what} is not a supported backend"),
         );
         return Err(Problem::new(
-            "InvalidKind",
+            reason::INVALID_KIND,
             format!("{what}: only Services are supported"),
         ));
     }
     reader.permit((from.kind, from.namespace), (Kind::Service, &key))?;
     reader.note(Input::Object(Kind::Service, &key));
-    let (key, service) = reader
-        .store
-        .services
-        .get_key_value(&key)
-        .ok_or_else(|| Problem::new("BackendNotFound", reader.absent(Kind::Service, &key)))?;
+    let (key, service) = reader.store.services.get_key_value(&key).ok_or_else(|| {
+        Problem::new(
+            reason::BACKEND_NOT_FOUND,
+            reader.absent(Kind::Service, &key),
+        )
+    })?;
     // Its author could aim the proxy at any address, Envoy's own admin port included.
     if service.r#type.as_deref() == Some("ExternalName") {
         reader.lose(
@@ -63,7 +67,7 @@ fn service_port<'a>(
             format!("Service {key} is of type ExternalName"),
         );
         return Err(Problem::new(
-            "InvalidKind",
+            reason::INVALID_KIND,
             format!("Service {key}: type ExternalName is not supported"),
         ));
     }
@@ -81,7 +85,7 @@ fn service_port<'a>(
     };
     Ok((
         key.clone(),
-        port.ok_or_else(|| Problem::new("BackendNotFound", missing()))?,
+        port.ok_or_else(|| Problem::new(reason::BACKEND_NOT_FOUND, missing()))?,
     ))
 }
 
@@ -161,7 +165,7 @@ fn backend_tls(
                 }
                 other => (
                     Err(Problem::new(
-                        "Invalid",
+                        reason::INVALID,
                         other.clone().err().unwrap_or_default(),
                     )),
                     None,
@@ -169,13 +173,13 @@ fn backend_tls(
             };
             let conflict = (index > 0).then(|| {
                 Problem::new(
-                    "Conflicted",
+                    reason::CONFLICTED,
                     format!("an older BackendTLSPolicy targets Service {service}"),
                 )
             });
             let conditions = vec![
-                Condition::unless("Accepted", conflict.or(tls.clone().err())),
-                Condition::unless("ResolvedRefs", unresolved),
+                Condition::unless(Condition::ACCEPTED, conflict.or(tls.clone().err())),
+                Condition::unless(Condition::RESOLVED_REFS, unresolved),
             ];
             reader.judge(
                 (Kind::BackendTLSPolicy, &policy.meta.key),
@@ -194,8 +198,8 @@ fn validate(
     validation: &BackendValidation,
 ) -> (Result<UpstreamTls, Problem>, Option<Problem>) {
     let reasons = CaReasons {
-        kind: "InvalidKind",
-        content: "InvalidCACertificateRef",
+        kind: reason::INVALID_KIND,
+        content: reason::INVALID_CA_CERTIFICATE_REF,
     };
     let (pem, unresolved) = tls::authorities(
         reader,
@@ -206,11 +210,11 @@ fn validate(
     let ca = match validation.well_known.as_deref() {
         Some("System") => Ok(None),
         Some(other) => Err(Problem::new(
-            "Invalid",
+            reason::INVALID,
             format!("spec.validation.wellKnownCACertificates: {other} is not supported"),
         )),
         None if pem.is_empty() => Err(Problem::new(
-            "NoValidCACertificate",
+            reason::NO_VALID_CA_CERTIFICATE,
             "spec.validation.caCertificateRefs: no entry is valid",
         )),
         None => Ok(Some(pem)),

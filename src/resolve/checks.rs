@@ -1,12 +1,14 @@
 //! What Envoy would reject in a route, found first: its rejection would stop a whole route table.
 
-use crate::api::{
-    envoy_proxy::MatchType,
-    policy::ClientTraffic,
-    route::{Filter, Header, HeaderFilter, Match, Method, PathMatch, PathModifier},
-    units::{duration_in, quantity},
+use crate::{
+    api::{
+        envoy_proxy::MatchType,
+        policy::ClientTraffic,
+        route::{Filter, Header, HeaderFilter, Match, Method, PathMatch, PathModifier},
+        units::{duration_in, quantity},
+    },
+    re2,
 };
-use crate::model::re2;
 
 type Checked = Result<(), String>;
 

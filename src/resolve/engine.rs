@@ -8,18 +8,25 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    attach::{self, ResolvedRoute},
+    attach::{
+        ResolvedRoute, {self},
+    },
     backends,
     dependencies::{Dependencies, Input, Token, Unit},
     frame,
-    ownership::{self, Accepted, Member, Ownership},
-    parameters::{self, Check, Interner},
+    ownership::{
+        Accepted, Member, Ownership, {self},
+    },
+    parameters::{
+        Check, Interner, {self},
+    },
     reader::{Notes, Reader, Verdict},
     store::{Fetched, Store},
 };
 use crate::{
     api::{Kind, ObjectKey},
-    model::{Changes, Condition, Frame, Installation, Proxy, ProxyId, Settings, ports::Bound},
+    flags::Installation,
+    model::{Changes, Condition, Frame, Proxy, ProxyId, Settings, ports::Bound},
 };
 
 type Subject = (Kind, ObjectKey);
@@ -200,7 +207,7 @@ impl Engine {
                 });
                 let accepted = ours.map(|class| {
                     Condition::unless(
-                        "Accepted",
+                        Condition::ACCEPTED,
                         parameters::of_class(&mut reader, class, &mut self.interner).err(),
                     )
                 });

@@ -16,10 +16,13 @@ use crate::{
         Kind, Meta,
         gateway::{Gateway, ListenerSet},
     },
+    flags::{Installation, Naming, Placement, Recreate, SelectorMode},
     model::{
-        Blueprint, Condition, Frame, Installation, Listener, Naming, Parent, Placement, Problem,
-        ProxyId, Recreate, SelectorMode, Settings, keys,
-        ports::{self, Bound},
+        Blueprint, Condition, Frame, Listener, Parent, Problem, ProxyId, Settings, keys,
+        ports::{
+            Bound, {self},
+        },
+        reason,
     },
 };
 
@@ -52,10 +55,10 @@ pub fn resolve(
         {
             parent
                 .conditions
-                .retain(|condition| condition.r#type != "Accepted");
+                .retain(|condition| condition.r#type != Condition::ACCEPTED);
             parent
                 .conditions
-                .push(Condition::new("Accepted", false, problem));
+                .push(Condition::new(Condition::ACCEPTED, false, problem));
         }
         blueprint
             .labels
@@ -106,7 +109,7 @@ pub fn resolve(
             && parent
                 .refusal
                 .as_ref()
-                .is_none_or(|problem| problem.reason == "ListenersNotValid")
+                .is_none_or(|problem| problem.reason == reason::LISTENERS_NOT_VALID)
     };
     let wanted = record.is_some() || (!blueprint.ports.is_empty() && parents.iter().any(is_sound));
     Frame {
@@ -169,7 +172,7 @@ fn read_annotations(meta: &Meta, blueprint: &mut Blueprint) -> Result<(), Proble
     let mut result = Ok(());
     let mut refuse = |key: &str, allowed: &str| {
         result = Err(Problem::new(
-            "InvalidParameters",
+            reason::INVALID_PARAMETERS,
             format!(
                 "metadata.annotations[{key}]: must be {allowed}; nothing is recreated meanwhile"
             ),
@@ -215,7 +218,7 @@ fn addresses(gateway: &Gateway) -> (Vec<IpAddr>, Option<Problem>) {
             ("IPAddress", Err(_)) if address.value.is_empty() => {}
             _ => {
                 problem = Some(Problem::new(
-                    "UnsupportedAddress",
+                    reason::UNSUPPORTED_ADDRESS,
                     format!("spec.addresses[{index}]: only IP addresses are supported"),
                 ))
             }
@@ -237,14 +240,14 @@ fn acceptance(
         .collect();
     let not_valid = || {
         Problem::new(
-            "ListenersNotValid",
+            reason::LISTENERS_NOT_VALID,
             format!("not valid: {}", invalid.join(", ")),
         )
     };
     let refusal = refusal.or_else(|| (invalid.len() == listeners.len()).then(not_valid));
     let condition = match &refusal {
-        None if !invalid.is_empty() => Condition::new("Accepted", true, not_valid()),
-        refusal => Condition::unless("Accepted", refusal.clone()),
+        None if !invalid.is_empty() => Condition::new(Condition::ACCEPTED, true, not_valid()),
+        refusal => Condition::unless(Condition::ACCEPTED, refusal.clone()),
     };
     (refusal, condition)
 }
@@ -294,7 +297,7 @@ fn gateway_parent(
                 reader,
                 (Kind::Gateway, &key.namespace),
                 reference,
-                "InvalidClientCertificateRef",
+                reason::INVALID_CLIENT_CERTIFICATE_REF,
             )
         })
         .transpose()
@@ -302,14 +305,14 @@ fn gateway_parent(
     let unresolved = own.iter().find(|listener| listener.unresolved.is_some());
     let unresolved = unresolved.map(|listener| {
         Problem::new(
-            "ListenersNotResolved",
+            reason::LISTENERS_NOT_RESOLVED,
             format!("see listener {}", listener.spec.name),
         )
     });
     let mut conditions = vec![
         accepted,
         Condition::unless(
-            "ResolvedRefs",
+            Condition::RESOLVED_REFS,
             client_certificate.clone().err().or(unresolved),
         ),
     ];
@@ -318,11 +321,11 @@ fn gateway_parent(
         .any(|listener| listener.client_ca.as_ref().is_some_and(|ca| ca.optional))
     {
         let problem = Problem::new(
-            "ConfigurationChanged",
+            reason::CONFIGURATION_CHANGED,
             "clients without a valid certificate are served",
         );
         conditions.push(Condition::new(
-            "InsecureFrontendValidationMode",
+            Condition::INSECURE_FRONTEND_VALIDATION_MODE,
             true,
             problem,
         ));
@@ -358,7 +361,7 @@ fn check_port(listener: &mut Listener, settings: Option<&Settings>) {
             && settings.reserved_ports().contains(&socket.port)
     }) {
         listener.refusal.get_or_insert(Problem::new(
-            "PortUnavailable",
+            reason::PORT_UNAVAILABLE,
             format!("port: Envoy itself uses {}", socket.port),
         ));
     }
@@ -388,7 +391,7 @@ fn set_parent(
     }
     let refusal = (!allowed).then(|| {
         Problem::new(
-            "NotAllowed",
+            reason::NOT_ALLOWED,
             format!("Gateway {key}: spec.allowedListeners does not admit this namespace"),
         )
     });

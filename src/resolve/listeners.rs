@@ -3,11 +3,13 @@
 use super::{
     policies::{Applicable, Target},
     reader::Reader,
-    tls::{self, CaReasons},
+    tls::{
+        CaReasons, {self},
+    },
 };
 use crate::{
     api::{GATEWAY_GROUP, Kind, Meta, gateway, policy::ClientTraffic},
-    model::{ClientCa, Listener, Problem, ports::Protocol},
+    model::{ClientCa, Listener, Problem, ports::Protocol, reason},
 };
 
 fn route_kinds(protocol: Option<Protocol>) -> &'static [Kind] {
@@ -81,7 +83,7 @@ pub fn resolve(
     restrict_kinds(&mut listener);
     let unsupported = protocol.is_none().then(|| {
         Problem::new(
-            "UnsupportedProtocol",
+            reason::UNSUPPORTED_PROTOCOL,
             format!("protocol: {} is not supported", spec.protocol),
         )
     });
@@ -129,7 +131,7 @@ fn restrict_kinds(listener: &mut Listener) {
         );
         listener
             .unresolved
-            .get_or_insert(Problem::new("InvalidRouteKinds", message));
+            .get_or_insert(Problem::new(reason::INVALID_ROUTE_KINDS, message));
     }
     listener
         .kinds
@@ -145,12 +147,12 @@ fn resolve_certificates(reader: &mut Reader, listener: &mut Listener) {
     let from = (listener.parent.0, &*listener.parent.1.namespace);
     if references.is_empty() {
         listener.unresolved = Some(Problem::new(
-            "InvalidCertificateRef",
+            reason::INVALID_CERTIFICATE_REF,
             "tls.certificateRefs: required",
         ));
     }
     for (index, reference) in references.iter().enumerate() {
-        match tls::certificate(reader, from, reference, "InvalidCertificateRef") {
+        match tls::certificate(reader, from, reference, reason::INVALID_CERTIFICATE_REF) {
             Ok(certificate) if listener.certificates.contains(&certificate) => {}
             Ok(certificate) => listener.certificates.push(certificate),
             Err(problem) => drop(
@@ -172,8 +174,8 @@ fn resolve_client_ca(reader: &mut Reader, gateway: &gateway::Gateway, listener: 
         return;
     };
     let reasons = CaReasons {
-        kind: "InvalidCACertificateKind",
-        content: "InvalidCACertificateRef",
+        kind: reason::INVALID_CA_CERTIFICATE_KIND,
+        content: reason::INVALID_CA_CERTIFICATE_REF,
     };
     let (pem, problem) = tls::authorities(
         reader,
@@ -187,7 +189,7 @@ fn resolve_client_ca(reader: &mut Reader, gateway: &gateway::Gateway, listener: 
         .or(problem.map(|problem| problem.at("spec.tls.frontend")));
     if pem.is_empty() {
         listener.refusal = Some(Problem::new(
-            "NoValidCACertificate",
+            reason::NO_VALID_CA_CERTIFICATE,
             "spec.tls.frontend: no caCertificateRefs entry is valid",
         ));
     }
@@ -207,7 +209,7 @@ fn sibling_conflict(listener: &Listener, siblings: &[gateway::Listener]) -> Opti
         other.port == listener.spec.port && Protocol::parse(&other.protocol).is_some_and(clashes)
     })?;
     Some(Problem::new(
-        "ProtocolConflict",
+        reason::PROTOCOL_CONFLICT,
         format!(
             "listener {} has port {} with another protocol",
             rival.name, rival.port
@@ -232,9 +234,11 @@ fn conflict(listener: &Listener, earlier: &[Listener]) -> Option<Problem> {
         };
         match other.protocol {
             Some(theirs) if !theirs.shares_port_with(protocol) => {
-                clash("ProtocolConflict", "another protocol")
+                clash(reason::PROTOCOL_CONFLICT, "another protocol")
             }
-            _ if other.host() == listener.host() => clash("HostnameConflict", "this hostname"),
+            _ if other.host() == listener.host() => {
+                clash(reason::HOSTNAME_CONFLICT, "this hostname")
+            }
             _ => None,
         }
     })

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     dependencies::Input,
-    parameters::{self, Interner},
+    parameters::{
+        Interner, {self},
+    },
     reader::Reader,
 };
 use crate::{

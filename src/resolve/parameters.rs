@@ -13,7 +13,10 @@ use crate::{
         Kind, ObjectKey, Reference,
         gateway::{Gateway, GatewayClass},
     },
-    model::{Condition, Installation, Placement, Problem, Settings, json::map_at, merge},
+    flags::{Installation, Placement},
+    json::map_at,
+    merge,
+    model::{Condition, Problem, Settings, reason},
 };
 
 /// Rejects settings that cannot be rendered. It is passed in because rendering comes after this module.
@@ -63,7 +66,7 @@ pub fn of_class(
 ) -> Result<Layer, Problem> {
     let invalid = |error| {
         Problem::new(
-            "InvalidParameters",
+            reason::INVALID_PARAMETERS,
             format!(
                 "GatewayClass {}: spec.parametersRef: {error}",
                 class.meta.key
@@ -97,7 +100,7 @@ pub fn of_gateway(
     };
     let invalid = |error: String| {
         Problem::new(
-            "InvalidParameters",
+            reason::INVALID_PARAMETERS,
             format!("spec.infrastructure.parametersRef: {error}"),
         )
     };
@@ -131,7 +134,7 @@ pub fn of_gateway(
     {
         let inherited = spec["provider"]["kubernetes"][field]["patch"]["value"].clone();
         if let Some(patch) = section["patch"].get("value") {
-            crate::model::json::set(
+            crate::json::set(
                 &mut spec,
                 &["provider", "kubernetes", field, "patch", "value"],
                 overlay(inherited, patch),
@@ -176,11 +179,11 @@ fn layer(
         });
     };
     let accepted = Condition::unless(
-        "Accepted",
+        Condition::ACCEPTED,
         result
             .as_ref()
             .err()
-            .map(|error| Problem::new("InvalidParameters", error)),
+            .map(|error| Problem::new(reason::INVALID_PARAMETERS, error)),
     );
     let mut ignored = result
         .as_ref()
@@ -254,7 +257,7 @@ fn fill_defaults(spec: &mut Value, namespace: &str) {
 
 /// After a merge nothing says any more which namespace a reference was written in.
 fn localise_collectors(value: &mut Value, namespace: &str) {
-    for reference in crate::model::json::items_mut(value, "/backendRefs") {
+    for reference in crate::json::items_mut(value, "/backendRefs") {
         map_at(reference, &[])
             .entry("namespace")
             .or_insert(namespace.into());

@@ -9,7 +9,7 @@ use crate::{
         policy::{BackendTraffic, Body, ClientTraffic, Policy},
         units::duration_in,
     },
-    model::{Condition, Problem, Traffic, Upstream, keys},
+    model::{Condition, Problem, Traffic, Upstream, keys, reason},
 };
 
 const RETRY_TRIGGERS: &[&str] = &[
@@ -119,7 +119,7 @@ impl<'a> Applicable<'a> {
                 keys::WAIVE
             )
         };
-        (!names.is_empty()).then(|| Problem::new("UnsupportedPolicy", message()))
+        (!names.is_empty()).then(|| Problem::new(reason::UNSUPPORTED_POLICY, message()))
     }
 
     /// The policy in force at each rank, as `parse` reads it. It also settles each policy's status.
@@ -137,9 +137,12 @@ impl<'a> Applicable<'a> {
         {
             let key = &policy.meta.key;
             let problem = match policy.spec.body.as_ref().map_err(invalid).and_then(&parse) {
-                Ok(_) if winners.last().is_some_and(|(taken, _)| taken == rank) => Some(
-                    Problem::new("Conflicted", format!("an older {kind} has the same target")),
-                ),
+                Ok(_) if winners.last().is_some_and(|(taken, _)| taken == rank) => {
+                    Some(Problem::new(
+                        reason::CONFLICTED,
+                        format!("an older {kind} has the same target"),
+                    ))
+                }
                 Ok(parsed) => {
                     winners.push((*rank, parsed));
                     None
@@ -155,7 +158,7 @@ impl<'a> Applicable<'a> {
             for field in &policy.spec.ignored {
                 reader.lose(&self.gateway.key, format!("{kind} {key}: {field}"));
             }
-            let conditions = [Condition::unless("Accepted", problem)]
+            let conditions = [Condition::unless(Condition::ACCEPTED, problem)]
                 .into_iter()
                 .chain(Condition::ignoring(&policy.spec.ignored));
             reader.judge(
@@ -176,7 +179,7 @@ impl<'a> Applicable<'a> {
         let parse = |body: &'a Body| match body {
             Body::Client(policy) => match obstacle(policy) {
                 Some(other) => Err(Problem::new(
-                    "Conflicted",
+                    reason::CONFLICTED,
                     format!(
                         "it would change the settings of a port that belongs to listener {other}"
                     ),
@@ -222,7 +225,7 @@ impl<'a> Applicable<'a> {
 }
 
 fn invalid(error: impl Into<String>) -> Problem {
-    Problem::new("Invalid", error)
+    Problem::new(reason::INVALID, error)
 }
 
 fn overlay(

@@ -12,7 +12,8 @@ use crate::{
         gateway::{GrantEntry, Namespaces},
         policy::Policy,
     },
-    model::{Condition, Installation, Problem},
+    flags::Installation,
+    model::{Condition, Problem, reason},
 };
 
 /// What a policy's or an EnvoyProxy's status should say about one of its users.
@@ -131,10 +132,13 @@ impl<'a> Reader<'a> {
         match (granted, self.installation.watches(&to.namespace)) {
             (true, _) => Ok(()),
             (false, true) => Err(Problem::new(
-                "RefNotPermitted",
+                reason::REF_NOT_PERMITTED,
                 format!("no ReferenceGrant lets a {from} in {namespace} use {kind} {to}"),
             )),
-            (false, false) => Err(Problem::new("RefNotPermitted", self.absent(kind, to))),
+            (false, false) => Err(Problem::new(
+                reason::REF_NOT_PERMITTED,
+                self.absent(kind, to),
+            )),
         }
     }
 

@@ -1,7 +1,9 @@
 //! A route's rules on one listener.
 
 use super::{
-    backends::{self, Referrer},
+    backends::{
+        Referrer, {self},
+    },
     checks,
     policies::{Applicable, Target},
     reader::Reader,
@@ -9,10 +11,12 @@ use super::{
 use crate::{
     api::{
         Kind,
-        route::{self, Filter, Route},
+        route::{
+            Filter, Route, {self},
+        },
         units::duration_in,
     },
-    model::{Action, Listener, Parent, Problem, Rule, Traffic, Upstream},
+    model::{Action, Listener, Parent, Problem, Rule, Traffic, Upstream, reason},
 };
 
 /// The first problem of each sort, over all of a parent's listeners.
@@ -52,7 +56,8 @@ pub fn resolve(
     let mut rules = Vec::new();
     for (index, rule) in route.spec.rules.iter().enumerate() {
         let at = format!("spec.rules[{index}]");
-        let invalid = |error: String| Problem::new("UnsupportedValue", format!("{at}.{error}"));
+        let invalid =
+            |error: String| Problem::new(reason::UNSUPPORTED_VALUE, format!("{at}.{error}"));
         if rule.session_persistence.is_some()
             && !findings
                 .ignored
@@ -103,7 +108,7 @@ pub fn resolve(
         if let Err(error) = matchable {
             reader.lose(&place.gateway.gateway, lost(&error));
             findings.invalid.get_or_insert(Problem::new(
-                "UnsupportedValue",
+                reason::UNSUPPORTED_VALUE,
                 format!("Dropped Rule: {at}.{error}"),
             ));
             // Dropped, a protected rule's requests would fall to whichever route comes next.
@@ -247,7 +252,7 @@ fn extension(reader: &mut Reader, from: &Referrer, filter: &Filter) -> Option<Pr
         format!("{what} is not a supported filter"),
     );
     Some(Problem::new(
-        "InvalidKind",
+        reason::INVALID_KIND,
         format!("{what}: extension filters are not supported"),
     ))
 }

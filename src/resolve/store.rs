@@ -19,7 +19,7 @@ use crate::{
         policy::{Policy, PolicySpec},
         route::{Route, RouteSpec},
     },
-    model::json,
+    json,
 };
 
 /// The outcome of reading a referenced Secret or ConfigMap.

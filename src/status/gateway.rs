@@ -10,11 +10,8 @@ use super::{
 };
 use crate::{
     api::{GATEWAY_GROUP, Kind},
-    model::{
-        Condition, Listener, Parent, Problem, Proxy,
-        json::{items, text},
-        keys,
-    },
+    json::{items, text},
+    model::{Condition, Listener, Parent, Problem, Proxy, keys, reason},
 };
 
 /// How the proxy is doing, beyond what its model says.
@@ -55,21 +52,22 @@ fn unprogrammed(proxy: &Proxy, gateway: &Parent, situation: &Situation) -> Optio
         _ if proxy.frame.settings.is_none()
             || proxy.frame.listeners_of(gateway).next().is_none() =>
         {
-            Problem::new("Invalid", "the Gateway is not accepted")
+            Problem::new(reason::INVALID, "the Gateway is not accepted")
         }
         (Some(rejection), _) => Problem::new(
-            "Invalid",
+            reason::INVALID,
             format!("Envoy rejected part of its configuration: {rejection}"),
         ),
         (_, Some(address)) => Problem::new(
-            "AddressNotUsable",
+            reason::ADDRESS_NOT_USABLE,
             format!("spec.addresses: the Service has not been given {address}"),
         ),
-        _ if situation.ready_pods == 0 => {
-            Problem::new("NoResources", format!("no proxy pod is ready{cause}"))
-        }
+        _ if situation.ready_pods == 0 => Problem::new(
+            reason::NO_RESOURCES,
+            format!("no proxy pod is ready{cause}"),
+        ),
         _ if situation.addresses.is_empty() => Problem::new(
-            "AddressNotAssigned",
+            reason::ADDRESS_NOT_ASSIGNED,
             format!("the Service has no address{cause}"),
         ),
         _ => return None,
@@ -91,12 +89,12 @@ pub fn gateway(
     if let (Some(refusal), Some(accepted)) = (
         &situation.refusal,
         own.iter_mut()
-            .find(|condition| condition.r#type == "Accepted" && condition.status),
+            .find(|condition| condition.r#type == Condition::ACCEPTED && condition.status),
     ) {
-        *accepted = Condition::new("Accepted", false, refusal.clone());
+        *accepted = Condition::new(Condition::ACCEPTED, false, refusal.clone());
     }
     own.push(Condition::unless(
-        "Programmed",
+        Condition::PROGRAMMED,
         unprogrammed(proxy, gateway, situation),
     ));
     let problems: Vec<_> = situation
@@ -152,7 +150,7 @@ pub fn listener_set(
     let gateway = proxy.frame.parent(Kind::Gateway, &set.gateway);
     let orphaned = proxy.frame.settings.is_none().then(|| {
         Problem::new(
-            "ParentNotAccepted",
+            reason::PARENT_NOT_ACCEPTED,
             format!("Gateway {} is not accepted", set.gateway),
         )
     });
@@ -160,15 +158,18 @@ pub fn listener_set(
     let pending = gateway
         .and_then(|gateway| unprogrammed(proxy, gateway, situation))
         .map(|problem| Problem {
-            reason: "Pending",
+            reason: reason::PENDING,
             ..problem
         });
     let mut own = if refusal == set.refusal {
         set.conditions.clone()
     } else {
-        vec![Condition::unless("Accepted", refusal.clone())]
+        vec![Condition::unless(Condition::ACCEPTED, refusal.clone())]
     };
-    own.push(Condition::unless("Programmed", refusal.or(pending)));
+    own.push(Condition::unless(
+        Condition::PROGRAMMED,
+        refusal.or(pending),
+    ));
     json!({ "conditions": conditions(&old["conditions"], &own, stamp), "listeners": listeners(proxy, set, situation, old, stamp) })
 }
 
@@ -213,15 +214,18 @@ fn listener_conditions(listener: &Listener, situation: &Situation) -> Vec<Condit
         .as_ref()
         .or(listener.unresolved.as_ref())
         .filter(|_| !listener.is_serving())
-        .map(|problem| Problem::new("Invalid", &problem.message));
+        .map(|problem| Problem::new(reason::INVALID, &problem.message));
     let pending =
-        (situation.ready_pods == 0).then(|| Problem::new("Pending", "no proxy pod is ready"));
+        (situation.ready_pods == 0).then(|| Problem::new(reason::PENDING, "no proxy pod is ready"));
     let mut all = vec![
-        Condition::unless("Accepted", listener.refusal.clone()),
-        Condition::unless("Programmed", conflict.clone().or(invalid).or(pending)),
-        Condition::unless("ResolvedRefs", listener.unresolved.clone()),
+        Condition::unless(Condition::ACCEPTED, listener.refusal.clone()),
+        Condition::unless(
+            Condition::PROGRAMMED,
+            conflict.clone().or(invalid).or(pending),
+        ),
+        Condition::unless(Condition::RESOLVED_REFS, listener.unresolved.clone()),
     ];
-    all.extend(conflict.map(|problem| Condition::new("Conflicted", true, problem)));
+    all.extend(conflict.map(|problem| Condition::new(Condition::CONFLICTED, true, problem)));
     all.extend(
         listener
             .locked

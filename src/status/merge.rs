@@ -4,21 +4,18 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Kind, ObjectKey, Reference, decode},
-    model::{
-        Condition, Problem,
-        json::{items, text, without_nulls},
-        keys,
-    },
+    json::{items, text, without_nulls},
+    model::{Condition, Problem, keys, reason},
 };
 
 /// The standard condition types that we set or remove. Others belong to other writers.
 const OURS: &[&str] = &[
-    "Accepted",
-    "Programmed",
-    "ResolvedRefs",
-    "Conflicted",
-    "PartiallyInvalid",
-    "InsecureFrontendValidationMode",
+    Condition::ACCEPTED,
+    Condition::PROGRAMMED,
+    Condition::RESOLVED_REFS,
+    reason::CONFLICTED,
+    Condition::PARTIALLY_INVALID,
+    Condition::INSECURE_FRONTEND_VALIDATION_MODE,
     "Warning",
 ];
 
@@ -32,7 +29,7 @@ pub fn conditions(old: &Value, new: &[Condition], stamp: Stamp) -> Vec<Value> {
     let written = |condition: &Condition| {
         let status = match (condition.status, condition.r#type, condition.reason) {
             (true, ..) => "True",
-            (false, "Accepted", Condition::PENDING) => "Unknown",
+            (false, Condition::ACCEPTED, reason::PENDING) => "Unknown",
             (false, ..) => "False",
         };
         let same = items(old)
@@ -87,7 +84,7 @@ impl Entries<'_> {
             Condition::new(
                 Condition::CONTROLLER,
                 true,
-                Problem::new("Controller", self.controller_name),
+                Problem::new(reason::CONTROLLER, self.controller_name),
             )
         });
         let controller = signature.is_none().then_some(self.controller_name);

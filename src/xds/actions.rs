@@ -4,8 +4,13 @@ use std::time::Duration;
 
 use envoy_types::pb::envoy::{
     config::{
-        core::v3::{self as core, header_value_option::HeaderAppendAction},
-        route::v3::{self as pb, redirect_action as redirect, route_action, weighted_cluster},
+        core::v3::{
+            header_value_option::HeaderAppendAction,
+            {self as core},
+        },
+        route::v3::{
+            redirect_action as redirect, route_action, weighted_cluster, {self as pb},
+        },
     },
     extensions::{
         filters::http::cors::v3::CorsPolicy,
@@ -24,7 +29,9 @@ use super::{
 use crate::{
     api::{
         Kind,
-        route::{self as spec, Filter, HeaderFilter},
+        route::{
+            Filter, HeaderFilter, {self as spec},
+        },
     },
     model::{Action, Binding, Listener, Rule, Traffic, ports::Protocol},
 };

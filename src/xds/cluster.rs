@@ -5,7 +5,9 @@ use std::{collections::HashMap, time::Duration};
 use envoy_types::pb::{
     envoy::{
         config::{
-            cluster::v3::{self as pb, cluster},
+            cluster::v3::{
+                cluster, {self as pb},
+            },
             core::v3 as core,
             endpoint::v3 as endpoint,
         },

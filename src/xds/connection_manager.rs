@@ -6,15 +6,16 @@ use envoy_types::pb::envoy::{
     config::{
         common::mutation_rules::v3 as mutation,
         core::v3::{
-            self as core, header_value_option::HeaderAppendAction,
+            header_value_option::HeaderAppendAction,
             http_protocol_options::HeadersWithUnderscoresAction,
+            {self as core},
         },
     },
     extensions::{
         filters::{
             http::{cors::v3::Cors, health_check::v3::HealthCheck, router::v3::Router},
             network::http_connection_manager::v3::{
-                self as pb, http_connection_manager as manager,
+                http_connection_manager as manager, {self as pb},
             },
         },
         http::{

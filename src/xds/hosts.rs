@@ -3,7 +3,10 @@
 use std::{cmp::Reverse, collections::HashSet, sync::Arc};
 
 use envoy_types::pb::envoy::{
-    config::route::v3::{self as pb, route_match::PathSpecifier},
+    config::route::v3::{
+        route_match::PathSpecifier,
+        {self as pb},
+    },
     r#type::matcher::v3::{StringMatcher, string_matcher::MatchPattern},
 };
 

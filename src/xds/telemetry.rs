@@ -29,7 +29,7 @@ use crate::{
     api::{
         Labels,
         envoy_proxy::{
-            self as spec, FormatType, LogFormat, LogScope, SinkType, TagType, TracerType,
+            FormatType, LogFormat, LogScope, SinkType, TagType, TracerType, {self as spec},
         },
         route::{Fraction, Header},
     },

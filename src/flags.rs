@@ -7,11 +7,6 @@ use ipnet::IpNet;
 
 use crate::api::{Kind, ObjectKey, envoy_proxy::IpFamily};
 
-pub const XDS_PORT: u16 = 18000;
-
-/// The route table of a proxy's readiness listener. It is sent only when Envoy has accepted all else.
-pub const READY_TABLE: &str = "gatewright-ready";
-
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Installation")]
 pub struct Installation {

@@ -1,6 +1,8 @@
 //! Whether Envoy's regular expression engine would take a pattern.
 
-use regex_syntax::ast::{self, Ast};
+use regex_syntax::ast::{
+    Ast, {self},
+};
 
 /// Accepts the syntax that RE2 and the regex crate share.
 pub fn check(pattern: &str) -> Result<(), String> {

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use super::json::items;
+use crate::json::items;
 
 const DIRECTIVE: &str = "$patch";
 

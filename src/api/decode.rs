@@ -1,0 +1,44 @@
+//! JSON to our types, with errors that name the field.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::field_error::{FieldError, join};
+
+/// Decodes `value`, which sits at the path `at`.
+pub(crate) fn parse<T: DeserializeOwned>(value: &Value, at: &str) -> Result<T, FieldError> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let path = error.path().to_string();
+        // That is how the value as a whole is spelt.
+        let path = if path == "." { "" } else { &path };
+        FieldError::new(join(at, path), error.inner().to_string())
+    })
+}
+
+/// Like [`parse`], and also returns the paths of the fields that `T` does not have.
+pub(crate) fn parse_noting_unknown<T: DeserializeOwned>(
+    value: &Value,
+    at: &str,
+) -> Result<(T, Vec<String>), FieldError> {
+    let mut unknown = Vec::new();
+    // A question mark stands for the inside of an `Option`.
+    let note = |path: serde_ignored::Path| unknown.push(format!("{at}.{path}").replace(".?", ""));
+    match serde_ignored::deserialize(value, note) {
+        Ok(decoded) => Ok((decoded, unknown)),
+        // Once more, to learn where it failed.
+        Err(_) => parse(value, at).map(|decoded| (decoded, Vec::new())),
+    }
+}
+
+/// Decodes `value`, which sits at the path `at`. The error names the field.
+pub fn decode<T: DeserializeOwned>(value: &Value, at: &str) -> Result<T, String> {
+    Ok(parse(value, at)?)
+}
+
+/// Like [`decode`], and also returns the paths of the fields that `T` does not have.
+pub fn decode_noting_unknown<T: DeserializeOwned>(
+    value: &Value,
+    at: &str,
+) -> Result<(T, Vec<String>), String> {
+    Ok(parse_noting_unknown(value, at)?)
+}
