@@ -40,7 +40,8 @@ isolate() {
   local key folder type options hierarchies
   hostname node
   ip link set lo up
-  ip link add cni0 type bridge
+  # A bridge with no address of its own takes a port's, and pods keep sending to that after the port has gone.
+  ip link add cni0 address 02:00:00:00:00:01 type bridge
   ip link set cni0 up
   # There is no uplink. A default route only lets Service addresses reach kube-proxy's rules.
   if [[ ${families[*]} = *IPv4* ]]; then
