@@ -116,7 +116,11 @@ pub enum Recreate {
 impl Recreate {
     /// An annotation's value. One that cannot be read may have been meant to hold us back.
     pub fn read(value: &str) -> Self {
-        Self::from_str(value, false).unwrap_or(Self::Never)
+        Self::parse(value).unwrap_or(Self::Never)
+    }
+
+    pub(crate) fn parse(value: &str) -> Option<Self> {
+        Self::from_str(value, false).ok()
     }
 }
 

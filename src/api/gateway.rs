@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{LabelSelector, Labels, Object, Reference};
+use super::meta::{LabelSelector, Labels, Object, Reference};
 
 pub type GatewayClass = Object<ClassSpec>;
 pub type Gateway = Object<GatewaySpec>;

@@ -5,6 +5,11 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::kind::Kind;
+
+/// The limit of a DNS subdomain.
+const MAX_NAME: usize = 253;
+
 pub type Labels = BTreeMap<String, String>;
 
 /// An object's name. The namespace of a cluster-scoped object is empty.
@@ -31,7 +36,7 @@ impl ObjectKey {
         let (name, is_plain) = (&self.name, |c: char| {
             c.is_ascii_lowercase() || c.is_ascii_digit()
         });
-        name.len() <= 253
+        name.len() <= MAX_NAME
             && name.starts_with(is_plain)
             && name.ends_with(is_plain)
             && name.chars().all(|c| is_plain(c) || c == '-' || c == '.')
@@ -119,7 +124,7 @@ pub struct Reference {
 }
 
 impl Reference {
-    pub fn to(kind: super::Kind, key: &ObjectKey) -> Self {
+    pub fn to(kind: Kind, key: &ObjectKey) -> Self {
         Self {
             group: Some(kind.group().into()),
             kind: Some(kind.name().into()),
@@ -137,12 +142,12 @@ impl Reference {
     }
 
     /// The kind referred to, if it is one that we know.
-    pub fn kind_or(&self, default: super::Kind) -> Option<super::Kind> {
+    pub fn kind_or(&self, default: Kind) -> Option<Kind> {
         let group = match self.group.as_deref() {
             Some("core") => "",
             group => group.unwrap_or(default.group()),
         };
-        super::Kind::find(group, self.kind.as_deref().unwrap_or(default.name()))
+        Kind::find(group, self.kind.as_deref().unwrap_or(default.name()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Object, Reference};
+use super::meta::{Object, Reference};
 
 pub type Route = Object<RouteSpec>;
 
@@ -142,9 +142,10 @@ pub struct Fraction {
 
 impl Fraction {
     pub fn per_million(self) -> u32 {
-        let share = u64::from(self.numerator) * 1_000_000
-            / u64::from(self.denominator.unwrap_or(100).max(1));
-        share.min(1_000_000) as u32
+        const MILLION: u32 = 1_000_000;
+        let whole = self.denominator.unwrap_or(100).max(1);
+        let share = u64::from(self.numerator.min(whole)) * u64::from(MILLION) / u64::from(whole);
+        share.try_into().unwrap_or(MILLION)
     }
 }
 

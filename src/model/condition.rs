@@ -3,14 +3,18 @@
 use std::borrow::Cow;
 
 use super::reason;
+use crate::field_error::FieldError;
 
 /// Messages quote users and the API server, so they have to be bounded.
 const MAX_MESSAGE: usize = 2000;
+const ELLIPSIS: &str = "...";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub reason: &'static str,
     pub message: String,
+    /// What `message` spells out, if the problem is in a field.
+    pub cause: Option<Box<FieldError>>,
 }
 
 impl Problem {
@@ -18,18 +22,25 @@ impl Problem {
         Self {
             reason,
             message: capped(message.into()),
+            cause: None,
         }
     }
 
-    /// Says which field the problem is in.
+    pub(crate) fn in_field(reason: &'static str, error: FieldError) -> Self {
+        Self {
+            reason,
+            message: capped(error.to_string()),
+            cause: Some(Box::new(error)),
+        }
+    }
+
+    /// Says which field the problem is in. A field that it names already is inside that one.
     pub fn at(self, field: &str) -> Self {
-        let separator =
-            if self.message.starts_with("backendRefs[") || self.message.starts_with("filters[") {
-                "."
-            } else {
-                ": "
-            };
-        Self::new(self.reason, format!("{field}{separator}{}", self.message))
+        let error = match self.cause {
+            Some(error) => error.within(field),
+            None => FieldError::new(field, self.message),
+        };
+        Self::in_field(self.reason, error)
     }
 }
 
@@ -48,6 +59,8 @@ impl Condition {
     pub(crate) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
     pub(crate) const INSECURE_FRONTEND_VALIDATION_MODE: &str = "InsecureFrontendValidationMode";
     pub(crate) const CONFLICTED: &str = "Conflicted";
+    /// An EnvoyProxy's warning has Envoy Gateway's name.
+    pub(crate) const PARAMETERS_WARNING: &str = "Warning";
 
     pub const PROVISIONED: &str = "gatewright.dev/Provisioned";
     pub const WARNING: &str = "gatewright.dev/Warning";
@@ -78,21 +91,22 @@ impl Condition {
 
     /// A warning that names fields which are kept but have no effect.
     pub fn ignoring(fields: &[String]) -> Option<Self> {
-        let message = || format!("Gatewright does not act on: {}", fields.join(", "));
-        (!fields.is_empty()).then(|| {
-            Self::new(
-                Self::WARNING,
-                true,
-                Problem::new(reason::UNSUPPORTED_FIELD, message()),
-            )
-        })
+        if fields.is_empty() {
+            return None;
+        }
+        let message = format!("Gatewright does not act on: {}", fields.join(", "));
+        Some(Self::new(
+            Self::WARNING,
+            true,
+            Problem::new(reason::UNSUPPORTED_FIELD, message),
+        ))
     }
 }
 
 fn capped(mut message: String) -> String {
     if message.len() > MAX_MESSAGE {
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE - 3));
-        message.push_str("...");
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE - ELLIPSIS.len()));
+        message.push_str(ELLIPSIS);
     }
     message
 }
@@ -100,6 +114,16 @@ fn capped(mut message: String) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn fields_join_into_one_path_whatever_the_message_says() {
+        let problem = Problem::new("Invalid", "filters[0] is text");
+        let problem = problem.at("backendRefs[1]").at("spec.rules[0]");
+        assert_eq!(
+            problem.message,
+            "spec.rules[0].backendRefs[1]: filters[0] is text"
+        );
+    }
 
     #[test]
     fn long_messages_are_cut_on_a_character_boundary() {

@@ -1,7 +1,10 @@
 //! Plain types for one proxy: who it is, how it is shaped, and what it serves.
 
+mod backend;
 mod condition;
+mod effects;
 pub(crate) mod envoy_error;
+mod frame;
 mod identity;
 mod operators;
 pub mod ports;
@@ -9,20 +12,24 @@ mod proxy;
 pub(crate) mod reason;
 mod released;
 mod routing;
+pub(crate) mod rule_body;
 mod settings;
+mod shared;
 
+pub use backend::{Certificate, Cluster, Endpoints, Upstream, UpstreamTls};
+pub(crate) use backend::{ClusterSettings, WeightedService};
 pub use condition::{Condition, Problem};
+pub use effects::Traffic;
+pub(crate) use effects::{Effects, ListenerEffects, RouteEffects, RowFilter};
 pub(crate) use envoy_error::{Answer, Answers};
+pub use frame::{Blueprint, ClientCa, Frame, Listener, Parent, Roster};
 pub use identity::{ProxyId, keys, label_value};
-pub use proxy::{
-    Blueprint, Certificate, Changes, ClientCa, Frame, Listener, Parent, Proxy, Roster, UsedCluster,
-};
+pub use proxy::{Changes, Proxy, UsedCluster};
 pub use released::*;
-pub use routing::{
-    ANY_HOST, Action, Binding, Cluster, Endpoints, Member, Rule, Traffic, Upstream, UpstreamTls,
-    covering_hosts, covers,
-};
+pub(crate) use routing::RuleAction;
+pub use routing::{ANY_HOST, Binding, Rule, covering_hosts, covers};
 pub use settings::{Collector, Settings, Workload};
+pub(crate) use shared::{Shared, SharedKey};
 
 /// The controller's port that proxies connect to.
 pub const XDS_PORT: u16 = 18000;

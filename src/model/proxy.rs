@@ -1,214 +1,16 @@
-//! One proxy: its frame, which Gateways decide, and the routes inside it.
+//! One proxy: its frame, the routes inside it, and what those use.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
-    net::IpAddr,
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
-
 use super::{
-    ANY_HOST, Binding, Cluster, Condition, Endpoints, Problem, ProxyId, Settings,
-    ports::{
-        Bound, Protocol, Socket, {self},
-    },
+    backend::{Cluster, Endpoints},
+    frame::Frame,
+    routing::Binding,
+    shared::{Shared, SharedKey, SharedTable},
 };
-use crate::{
-    api::{Kind, Labels, Meta, ObjectKey, gateway, policy::ClientTraffic},
-    flags::{Recreate, SelectorMode},
-};
-
-/// All that rendering needs besides the settings.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Blueprint {
-    pub id: ProxyId,
-    /// The Gateway's UID, or the class's name: a fleet outlives its class.
-    pub owner: String,
-    pub class: String,
-    /// The released name of [`Self::primary_gateway`].
-    pub steward: ObjectKey,
-    pub namespace: String,
-    pub name: String,
-    /// The objects, and with them the name, were taken over from Envoy Gateway.
-    pub adopted: bool,
-    /// Whether the Gateway owns the objects, which it can only in its own namespace.
-    pub gateway_owns: bool,
-    pub labels: Labels,
-    pub annotations: Labels,
-    pub ports: Vec<(Socket, Protocol)>,
-    /// Where the ports were bound before. Empty if a new proxy would bind them the same way.
-    pub earlier_ports: Vec<Bound>,
-    /// The key of the bootstrap that the proxy's record names, if it has one.
-    pub earlier_bootstrap: String,
-    pub addresses: Vec<IpAddr>,
-    pub keep_address: bool,
-    pub selector: SelectorMode,
-    /// `None` leaves it to the installation.
-    pub recreate: Option<Recreate>,
-    pub paused: bool,
-    /// The Gateway is being deleted. It is served to the end, but not healed.
-    pub ending: bool,
-}
-
-impl Blueprint {
-    /// The Gateway whose annotations apply to the proxy. In a fleet, it is the oldest.
-    pub(crate) fn primary_gateway(&self) -> &ObjectKey {
-        &self.steward
-    }
-
-    pub(crate) fn container_ports(&self, settings: &Settings) -> BTreeMap<Socket, u16> {
-        ports::reassign(
-            self.ports.iter().map(|(socket, _)| *socket),
-            settings,
-            &self.earlier_ports,
-        )
-    }
-
-    /// The Gateway as an owner. Without `blockOwnerDeletion`, we need no right to its finalizers.
-    pub fn gateway_reference(&self) -> serde_json::Value {
-        serde_json::json!({ "apiVersion": Kind::Gateway.api_version(), "kind": "Gateway", "name": self.id.name(), "uid": self.owner })
-    }
-}
-
-/// The UIDs of a proxy's Gateways, sorted. This is part of its stored record.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Roster {
-    /// These stay with it until another proxy can take them.
-    pub held: Arc<[Box<str>]>,
-    /// These are on their way in, and another proxy still holds them.
-    pub joining: Arc<[Box<str>]>,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Frame {
-    pub blueprint: Blueprint,
-    /// What is asked for now, if that is valid.
-    pub candidate: Option<Arc<Settings>>,
-    /// What the proxy runs with: the last accepted settings, else the candidate.
-    pub settings: Option<Arc<Settings>>,
-    /// Each Gateway, followed by its ListenerSets.
-    pub parents: Vec<Parent>,
-    pub listeners: Vec<Listener>,
-}
-
-impl Frame {
-    pub fn parent(&self, kind: Kind, key: &ObjectKey) -> Option<&Parent> {
-        self.parents
-            .iter()
-            .find(|parent| parent.kind == kind && parent.meta.key == *key)
-    }
-
-    pub fn gateways(&self) -> impl Iterator<Item = &Parent> {
-        self.parents
-            .iter()
-            .filter(|parent| parent.kind == Kind::Gateway)
-    }
-
-    pub fn listeners_of<'a>(&'a self, parent: &'a Parent) -> impl Iterator<Item = &'a Listener> {
-        self.listeners.iter().filter(|listener| {
-            listener.parent.0 == parent.kind && listener.parent.1 == parent.meta.key
-        })
-    }
-}
-
-/// A Gateway or a ListenerSet.
-#[derive(Debug, PartialEq)]
-pub struct Parent {
-    pub kind: Kind,
-    pub meta: Meta,
-    pub gateway: ObjectKey,
-    /// Why it is not accepted.
-    pub refusal: Option<Problem>,
-    /// Conditions other than Programmed, which depends on pods.
-    pub conditions: Vec<Condition>,
-    pub addresses: Vec<IpAddr>,
-    /// What it presents to backends. An error fails every backend that uses TLS.
-    pub client_certificate: Result<Option<Arc<Certificate>>, Problem>,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Listener {
-    /// Unique in the proxy.
-    pub id: Arc<str>,
-    pub parent: (Kind, ObjectKey),
-    pub gateway: ObjectKey,
-    pub spec: gateway::Listener,
-    pub protocol: Option<Protocol>,
-    pub kinds: Vec<Kind>,
-    /// Why it is not accepted.
-    pub refusal: Option<Problem>,
-    pub unresolved: Option<Problem>,
-    /// The policies that make it refuse all traffic.
-    pub locked: Option<Problem>,
-    pub certificates: Vec<Arc<Certificate>>,
-    pub client_ca: Option<ClientCa>,
-    pub client: Option<Arc<ClientTraffic>>,
-}
-
-impl Listener {
-    pub fn host(&self) -> &str {
-        self.spec
-            .hostname
-            .as_deref()
-            .filter(|_| !matches!(self.protocol, Some(Protocol::Tcp | Protocol::Udp)))
-            .unwrap_or(ANY_HOST)
-    }
-
-    pub fn socket(&self) -> Socket {
-        Socket {
-            port: self.spec.port,
-            udp: self.protocol == Some(Protocol::Udp),
-        }
-    }
-
-    pub fn terminates_tls(&self) -> bool {
-        let passthrough = self
-            .spec
-            .tls
-            .as_ref()
-            .is_some_and(|tls| tls.mode.as_deref() == Some("Passthrough"));
-        self.protocol == Some(Protocol::Https)
-            || (self.protocol == Some(Protocol::Tls) && !passthrough)
-    }
-
-    pub fn is_conflicted(&self) -> bool {
-        self.refusal
-            .as_ref()
-            .is_some_and(|problem| problem.reason.ends_with("Conflict"))
-    }
-
-    /// Whether its port and hostname are its own, even while it waits for a certificate.
-    pub fn holds_port(&self) -> bool {
-        self.protocol.is_some() && !self.is_conflicted()
-    }
-
-    pub fn is_serving(&self) -> bool {
-        self.refusal.is_none() && !(self.terminates_tls() && self.certificates.is_empty())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ClientCa {
-    pub pem: String,
-    pub optional: bool,
-}
-
-#[derive(PartialEq)]
-pub struct Certificate {
-    pub name: Arc<str>,
-    pub chain: String,
-    pub key: String,
-}
-
-/// Leaves the key out.
-impl fmt::Debug for Certificate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Certificate({})", self.name)
-    }
-}
 
 /// A listener's ID and a hostname.
 type HostKey = (Arc<str>, Arc<str>);
@@ -218,6 +20,7 @@ pub struct Proxy {
     pub frame: Arc<Frame>,
     pub hosts: BTreeMap<HostKey, Vec<Arc<Binding>>>,
     pub clusters: BTreeMap<Arc<str>, UsedCluster>,
+    pub(crate) shared: SharedTable,
     /// Accepted routes, by listener.
     pub attached: BTreeMap<Arc<str>, usize>,
     pub changes: Changes,
@@ -236,21 +39,37 @@ pub struct Changes {
     pub frame: bool,
     pub hosts: BTreeSet<HostKey>,
     pub clusters: BTreeSet<Arc<str>>,
+    pub shared: BTreeSet<SharedKey>,
 }
 
 impl Proxy {
     pub fn new(frame: Arc<Frame>) -> Self {
-        let changes = Changes {
-            frame: true,
-            ..Changes::default()
-        };
-        Self {
-            frame,
+        let mut proxy = Self {
+            frame: frame.clone(),
             hosts: BTreeMap::new(),
             clusters: BTreeMap::new(),
+            shared: SharedTable::default(),
             attached: BTreeMap::new(),
-            changes,
+            changes: Changes::default(),
+        };
+        proxy.adopt(frame);
+        proxy
+    }
+
+    pub(crate) fn set_frame(&mut self, frame: Arc<Frame>) {
+        let old = self.frame.clone();
+        self.adopt(frame);
+        for resource in used_by_listeners(&old) {
+            self.shared.release(resource, &mut self.changes.shared);
         }
+    }
+
+    fn adopt(&mut self, frame: Arc<Frame>) {
+        for resource in used_by_listeners(&frame) {
+            self.shared.acquire(resource, &mut self.changes.shared);
+        }
+        self.frame = frame;
+        self.changes.frame = true;
     }
 
     /// The hostnames that have routes on a listener.
@@ -267,14 +86,20 @@ impl Proxy {
     pub fn bind(&mut self, binding: &Arc<Binding>) -> Vec<Arc<str>> {
         for host in &binding.hosts {
             let key = (binding.listener.clone(), host.clone());
-            self.hosts
+            // Most hosts have one route, and a vector would start with room for four.
+            let bindings = self
+                .hosts
                 .entry(key.clone())
-                .or_insert_with(|| Vec::with_capacity(1))
-                .push(binding.clone());
+                .or_insert_with(|| Vec::with_capacity(1));
+            bindings.push(binding.clone());
             self.changes.hosts.insert(key);
         }
-        *self.attached.entry(binding.listener.clone()).or_default() +=
-            usize::from(binding.accepted);
+        if binding.accepted {
+            *self.attached.entry(binding.listener.clone()).or_default() += 1;
+        }
+        for resource in binding.effects().flat_map(|effects| &effects.shared) {
+            self.shared.acquire(resource, &mut self.changes.shared);
+        }
         let mut new = Vec::new();
         for cluster in binding.clusters() {
             let used = self
@@ -296,29 +121,21 @@ impl Proxy {
 
     /// Returns the names of the clusters that nothing uses any more.
     pub fn unbind(&mut self, binding: &Arc<Binding>) -> Vec<Arc<str>> {
-        let mut was_bound = false;
-        for host in &binding.hosts {
-            let key = (binding.listener.clone(), host.clone());
-            let Some(bindings) = self.hosts.get_mut(&key) else {
-                continue;
-            };
-            was_bound |= bindings
-                .extract_if(.., |bound| Arc::ptr_eq(bound, binding))
-                .count()
-                > 0;
-            if bindings.is_empty() {
-                self.hosts.remove(&key);
-            }
-            self.changes.hosts.insert(key);
-        }
         // The binding may date from an earlier proxy with the same ID.
-        if !was_bound {
+        if !self.remove_from_hosts(binding) {
             return Vec::new();
         }
-        if let Some(count) = self.attached.get_mut(&binding.listener) {
-            *count -= usize::from(binding.accepted);
+        if binding.accepted
+            && let Some(count) = self.attached.get_mut(&binding.listener)
+        {
+            *count -= 1;
+            if *count == 0 {
+                self.attached.remove(&binding.listener);
+            }
         }
-        self.attached.retain(|_, count| *count > 0);
+        for resource in binding.effects().flat_map(|effects| &effects.shared) {
+            self.shared.release(resource, &mut self.changes.shared);
+        }
         let mut unused = Vec::new();
         for cluster in binding.clusters() {
             let Some(used) = self.clusters.get_mut(&cluster.name) else {
@@ -333,4 +150,34 @@ impl Proxy {
         self.changes.clusters.extend(unused.iter().cloned());
         unused
     }
+
+    /// Returns whether any host had it.
+    fn remove_from_hosts(&mut self, binding: &Arc<Binding>) -> bool {
+        let mut was_bound = false;
+        for host in &binding.hosts {
+            let key = (binding.listener.clone(), host.clone());
+            let Some(bindings) = self.hosts.get_mut(&key) else {
+                continue;
+            };
+            if let Some(index) = bindings
+                .iter()
+                .position(|bound| Arc::ptr_eq(bound, binding))
+            {
+                bindings.remove(index);
+                was_bound = true;
+            }
+            if bindings.is_empty() {
+                self.hosts.remove(&key);
+            }
+            self.changes.hosts.insert(key);
+        }
+        was_bound
+    }
+}
+
+fn used_by_listeners(frame: &Frame) -> impl Iterator<Item = &Arc<Shared>> {
+    frame
+        .listeners
+        .iter()
+        .flat_map(|listener| &listener.effects.shared)
 }

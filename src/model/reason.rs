@@ -40,6 +40,7 @@ pub const INVALID: &str = "Invalid";
 pub const CONFLICTED: &str = "Conflicted";
 pub const UNSUPPORTED_FIELD: &str = "UnsupportedField";
 pub const UNSUPPORTED_POLICY: &str = "UnsupportedPolicy";
+pub const WAIVED: &str = "Waived";
 
 // A proxy's objects.
 pub const AWAITING_ADDRESS: &str = "AwaitingAddress";

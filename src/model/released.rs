@@ -1,5 +1,6 @@
 //! Paths that a release exported, of items that have since moved or been renamed.
 
+pub use super::{backend::WeightedService as Member, routing::RuleAction as Action};
 pub use crate::flags::{Installation, Naming, Placement, Recreate, SelectorMode};
 
 pub mod json {

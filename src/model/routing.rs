@@ -1,8 +1,13 @@
-//! Routes as one listener serves them, and the backends that they reach.
+//! Routes as one listener serves them.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use super::{Certificate, ProxyId};
+use super::{
+    backend::Cluster,
+    effects::{Effects, Traffic},
+    identity::ProxyId,
+    rule_body::RuleBody,
+};
 use crate::api::{
     Kind, ObjectKey,
     route::{Match, Route},
@@ -47,16 +52,33 @@ pub struct Binding {
 
 impl Binding {
     pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
-        self.rules
-            .iter()
-            .flat_map(|rule| rule.action.iter())
-            .flat_map(|action| {
-                action
-                    .backends
-                    .iter()
-                    .flatten()
-                    .chain(action.mirrors.iter().map(|(cluster, _)| cluster))
-            })
+        self.actions().flat_map(|action| {
+            let mirrors = action.mirrors.iter().map(|(cluster, _)| cluster);
+            let called = action.effects.iter().flat_map(|effects| &effects.backends);
+            action
+                .backends
+                .iter()
+                .flatten()
+                .chain(mirrors)
+                .chain(called)
+        })
+    }
+
+    pub(crate) fn effects(&self) -> impl Iterator<Item = &Arc<Effects>> {
+        self.actions().flat_map(|action| &action.effects)
+    }
+
+    fn actions(&self) -> impl Iterator<Item = &RuleAction> {
+        self.rules.iter().filter_map(|rule| rule.action.as_ref())
+    }
+
+    pub(crate) fn route_key(&self) -> &ObjectKey {
+        &self.route.meta.key
+    }
+
+    /// Of two routes that tie, the one with the lesser value wins.
+    pub(crate) fn seniority(&self) -> (&str, &ObjectKey) {
+        self.route.meta.seniority()
     }
 }
 
@@ -66,78 +88,22 @@ pub struct Rule {
     pub index: usize,
     /// Stands in for matches that Envoy would reject, where the rule must not just be dropped.
     pub widened: Option<Box<[Match]>>,
+    pub(crate) body: Arc<RuleBody>,
     /// `None` answers 500, or closes the connection.
-    pub action: Option<Action>,
+    pub action: Option<RuleAction>,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Action {
+pub struct RuleAction {
     /// One for each `backendRefs` entry; `None` fails its share. UDP has one for all entries.
     pub backends: Box<[Option<Arc<Cluster>>]>,
     /// With the share of requests, per million.
     pub mirrors: Box<[(Arc<Cluster>, u32)]>,
+    /// The timeouts and retries that `effects` hold.
     pub traffic: Option<Box<Traffic>>,
+    /// Of the policy in force of each kind, and of the rule's own features.
+    pub(crate) effects: Box<[Arc<Effects>]>,
 }
-
-/// A rule's timeouts and retries, from the rule and from policy.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Traffic {
-    pub request_timeout: Option<Duration>,
-    pub attempt_timeout: Option<Duration>,
-    pub idle_timeout: Option<Duration>,
-    pub max_duration: Option<Duration>,
-    pub retries: Option<u32>,
-    pub retry_on: Vec<String>,
-    pub retry_codes: Vec<u32>,
-    pub backoff: Option<Duration>,
-    pub max_backoff: Option<Duration>,
-}
-
-/// A Service and its port, if the reference resolves, and a weight.
-pub type Member = (Option<(ObjectKey, u16)>, u32);
-
-/// Named after all that it holds, so a cluster never changes: a new one is warmed up beside it.
-#[derive(Debug, PartialEq)]
-pub struct Cluster {
-    pub name: Arc<str>,
-    /// Only UDP has several, since Envoy cannot split it between clusters.
-    pub members: Box<[Member]>,
-    pub upstream: Option<Box<Upstream>>,
-}
-
-/// How a cluster differs from plain HTTP/1.1 or TCP.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Upstream {
-    pub udp: bool,
-    pub http2: bool,
-    pub tls: Option<UpstreamTls>,
-    pub connect_timeout: Option<Duration>,
-    pub idle_timeout: Option<Duration>,
-    pub max_connection_duration: Option<Duration>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct UpstreamTls {
-    pub hostname: String,
-    /// PEM; `None` trusts the image's own bundle.
-    pub ca: Option<String>,
-    pub dns_names: Vec<String>,
-    pub uris: Vec<String>,
-    /// The name of a [`Certificate`] to present.
-    pub client_certificate: Option<Arc<str>>,
-}
-
-impl UpstreamTls {
-    pub fn presenting(self, certificate: Option<&Certificate>) -> Self {
-        Self {
-            client_certificate: certificate.map(|certificate| certificate.name.clone()),
-            ..self
-        }
-    }
-}
-
-/// The addresses of each member of a cluster.
-pub type Endpoints = Box<[Box<[SocketAddr]>]>;
 
 #[cfg(test)]
 mod tests {

@@ -1,4 +1,4 @@
-//! Backend references to clusters, and clusters to endpoints. All route kinds share this.
+//! Backend references to clusters, and clusters to endpoints. All route kinds and policies share this.
 
 use std::{
     collections::BTreeSet,
@@ -7,32 +7,61 @@ use std::{
 };
 
 use super::{
+    backend_tls::{self, BackendTls},
+    cluster_name::named,
     dependencies::Input,
     reader::Reader,
-    tls::{
-        CaReasons, {self},
-    },
 };
 use crate::{
-    api::{
-        Kind, ObjectKey, Reference,
-        backend::Port,
-        policy::{BackendValidation, Body},
-    },
-    json::digest,
-    model::{
-        Cluster, Condition, Endpoints, Member, Parent, Problem, Settings, Upstream, UpstreamTls,
-        reason,
-    },
+    api::{Kind, ObjectKey, Reference, backend::Port},
+    model::{Cluster, Endpoints, Parent, Problem, Settings, Upstream, UpstreamTls, reason},
 };
 
 /// Who refers to a backend.
 pub struct Referrer<'a> {
     pub kind: Kind,
     pub namespace: &'a str,
-    pub gateway: &'a Parent,
+    /// `None` for a policy, which is compiled once for all Gateways.
+    pub gateway: Option<&'a Parent>,
     /// False when the client's own TLS passes through, or for UDP.
     pub may_use_tls: bool,
+}
+
+impl Referrer<'_> {
+    pub fn note_unsupported(&self, reader: &mut Reader, what: String) {
+        if let Some(gateway) = self.gateway {
+            reader.note_unsupported(&gateway.gateway, what);
+        }
+    }
+}
+
+pub enum BackendError {
+    Unresolved(Problem),
+    /// The reference is sound. The BackendTLSPolicy's or the Gateway's status says what is not.
+    BrokenTls,
+}
+
+pub fn cluster(
+    reader: &mut Reader,
+    from: &Referrer,
+    reference: &Reference,
+    base: &Upstream,
+) -> Result<Arc<Cluster>, BackendError> {
+    let (service, port) =
+        service_port(reader, from, reference).map_err(BackendError::Unresolved)?;
+    let mut upstream = base.clone();
+    upstream.http2 = match from.kind {
+        Kind::GRPCRoute => true,
+        Kind::TLSRoute | Kind::TCPRoute | Kind::UDPRoute => false,
+        _ => matches!(
+            port.app_protocol.as_deref(),
+            Some("kubernetes.io/h2c" | "grpc" | "http2")
+        ),
+    };
+    if from.may_use_tls {
+        upstream.tls = tls(reader, from.gateway, &service, port)?;
+    }
+    Ok(named(Box::new([(Some((service, port.port)), 1)]), upstream))
 }
 
 fn service_port<'a>(
@@ -43,10 +72,7 @@ fn service_port<'a>(
     let key = reference.key(from.namespace);
     if reference.kind_or(Kind::Service) != Some(Kind::Service) {
         let what = format!("{} {key}", reference.kind.as_deref().unwrap_or("Service"));
-        reader.lose(
-            &from.gateway.gateway,
-            format!("{what} is not a supported backend"),
-        );
+        from.note_unsupported(reader, format!("{what} is not a supported backend"));
         return Err(Problem::new(
             reason::INVALID_KIND,
             format!("{what}: only Services are supported"),
@@ -54,190 +80,58 @@ fn service_port<'a>(
     }
     reader.permit((from.kind, from.namespace), (Kind::Service, &key))?;
     reader.note(Input::Object(Kind::Service, &key));
-    let (key, service) = reader.store.services.get_key_value(&key).ok_or_else(|| {
-        Problem::new(
+    // The store's own key, whose strings the cluster then shares.
+    let Some((key, service)) = reader.store.services.get_key_value(&key) else {
+        return Err(Problem::new(
             reason::BACKEND_NOT_FOUND,
             reader.absent(Kind::Service, &key),
-        )
-    })?;
+        ));
+    };
     // Its author could aim the proxy at any address, Envoy's own admin port included.
     if service.r#type.as_deref() == Some("ExternalName") {
-        reader.lose(
-            &from.gateway.gateway,
-            format!("Service {key} is of type ExternalName"),
-        );
+        from.note_unsupported(reader, format!("Service {key} is of type ExternalName"));
         return Err(Problem::new(
             reason::INVALID_KIND,
             format!("Service {key}: type ExternalName is not supported"),
         ));
     }
     let udp = from.kind == Kind::UDPRoute;
-    let port = service
+    let Some(port) = service
         .ports
         .iter()
-        .find(|port| Some(port.port) == reference.port && port.is_udp() == udp);
-    let missing = || {
-        format!(
-            "Service {key} has no {} port {}",
-            if udp { "UDP" } else { "TCP" },
+        .find(|port| Some(port.port) == reference.port && port.is_udp() == udp)
+    else {
+        let protocol = if udp { "UDP" } else { "TCP" };
+        let message = format!(
+            "Service {key} has no {protocol} port {}",
             reference.port.unwrap_or_default()
-        )
+        );
+        return Err(Problem::new(reason::BACKEND_NOT_FOUND, message));
     };
-    Ok((
-        key.clone(),
-        port.ok_or_else(|| Problem::new(reason::BACKEND_NOT_FOUND, missing()))?,
-    ))
+    Ok((key.clone(), port))
 }
 
-/// `Ok(None)` if the reference is sound but the backend's TLS cannot be set up. The policy's or
-/// the Gateway's status says why.
-pub fn cluster(
+fn tls(
     reader: &mut Reader,
-    from: &Referrer,
-    reference: &Reference,
-    base: &Upstream,
-) -> Result<Option<Arc<Cluster>>, Problem> {
-    let (service, port) = service_port(reader, from, reference)?;
-    let mut upstream = base.clone();
-    let speaks_http2 = matches!(
-        port.app_protocol.as_deref(),
-        Some("kubernetes.io/h2c" | "grpc" | "http2")
-    );
-    upstream.http2 = from.kind == Kind::GRPCRoute || (from.kind == Kind::HTTPRoute && speaks_http2);
-    if let Some(tls) = from
-        .may_use_tls
-        .then(|| backend_tls(reader, &from.gateway.gateway, &service, &port.name))
-        .flatten()
-    {
-        let (Some(tls), Ok(certificate)) = (tls, &from.gateway.client_certificate) else {
-            return Ok(None);
-        };
-        upstream.tls = Some(tls.presenting(certificate.as_deref()));
-    }
-    Ok(Some(named(
-        Box::new([(Some((service, port.port)), 1)]),
-        upstream,
-    )))
-}
-
-pub fn named(members: Box<[Member]>, upstream: Upstream) -> Arc<Cluster> {
-    let upstream = (upstream != Upstream::default()).then(|| Box::new(upstream));
-    let mut name = members
-        .iter()
-        .find_map(|(member, _)| member.as_ref())
-        .map(|(service, port)| format!("{service}/{port}"))
-        .unwrap_or_default();
-    if upstream.is_some() {
-        name = format!("{name}/{}", digest(format!("{members:?}{upstream:?}"), 16));
-    }
-    Arc::new(Cluster {
-        name: name.into(),
-        members,
-        upstream,
-    })
-}
-
-/// `None` if no BackendTLSPolicy applies, `Some(None)` if the one that applies is broken.
-fn backend_tls(
-    reader: &mut Reader,
-    gateway: &ObjectKey,
+    gateway: Option<&Parent>,
     service: &ObjectKey,
-    port_name: &str,
-) -> Option<Option<UpstreamTls>> {
-    let mut policies = reader.policies_in(&service.namespace);
-    policies.retain(|policy| policy.spec.kind == Kind::BackendTLSPolicy);
-    policies.sort_by_key(|policy| policy.meta.seniority());
-    let mut chosen = None;
-    for section in [Some(port_name), None] {
-        let targets = |target: &Reference| {
-            target.kind_or(Kind::Service) == Some(Kind::Service)
-                && *target.name == *service.name
-                && target.section_name.as_deref() == section
-        };
-        for (index, policy) in policies
-            .iter()
-            .filter(|policy| policy.spec.targets.iter().any(targets))
-            .enumerate()
-        {
-            let (tls, unresolved) = match &policy.spec.body {
-                Ok(Body::BackendTls(validation)) => {
-                    validate(reader, &service.namespace, validation)
-                }
-                other => (
-                    Err(Problem::new(
-                        reason::INVALID,
-                        other.clone().err().unwrap_or_default(),
-                    )),
-                    None,
-                ),
-            };
-            let conflict = (index > 0).then(|| {
-                Problem::new(
-                    reason::CONFLICTED,
-                    format!("an older BackendTLSPolicy targets Service {service}"),
-                )
-            });
-            let conditions = vec![
-                Condition::unless(Condition::ACCEPTED, conflict.or(tls.clone().err())),
-                Condition::unless(Condition::RESOLVED_REFS, unresolved),
-            ];
-            reader.judge(
-                (Kind::BackendTLSPolicy, &policy.meta.key),
-                (Kind::Gateway, gateway),
-                conditions,
-            );
-            chosen.get_or_insert(tls.ok());
-        }
-    }
-    chosen
-}
-
-fn validate(
-    reader: &mut Reader,
-    namespace: &str,
-    validation: &BackendValidation,
-) -> (Result<UpstreamTls, Problem>, Option<Problem>) {
-    let reasons = CaReasons {
-        kind: reason::INVALID_KIND,
-        content: reason::INVALID_CA_CERTIFICATE_REF,
-    };
-    let (pem, unresolved) = tls::authorities(
+    port: &Port,
+) -> Result<Option<UpstreamTls>, BackendError> {
+    let tls = match backend_tls::resolve(
         reader,
-        (Kind::BackendTLSPolicy, namespace),
-        &validation.ca_certificate_refs,
-        &reasons,
-    );
-    let ca = match validation.well_known.as_deref() {
-        Some("System") => Ok(None),
-        Some(other) => Err(Problem::new(
-            reason::INVALID,
-            format!("spec.validation.wellKnownCACertificates: {other} is not supported"),
-        )),
-        None if pem.is_empty() => Err(Problem::new(
-            reason::NO_VALID_CA_CERTIFICATE,
-            "spec.validation.caCertificateRefs: no entry is valid",
-        )),
-        None => Ok(Some(pem)),
+        gateway.map(|gateway| &gateway.gateway),
+        service,
+        &port.name,
+    ) {
+        BackendTls::Plain => return Ok(None),
+        BackendTls::Broken => return Err(BackendError::BrokenTls),
+        BackendTls::Verified(tls) => tls,
     };
-    let names = &validation.subject_alt_names;
-    let tls = ca.map(|ca| UpstreamTls {
-        hostname: validation.hostname.clone(),
-        ca,
-        dns_names: if names.is_empty() {
-            vec![validation.hostname.clone()]
-        } else {
-            names
-                .iter()
-                .filter_map(|name| name.hostname.clone())
-                .collect()
-        },
-        uris: names.iter().filter_map(|name| name.uri.clone()).collect(),
-        client_certificate: None,
-    });
-    (
-        tls,
-        unresolved.map(|problem| problem.at("spec.validation.caCertificateRefs")),
-    )
+    match gateway.map(|gateway| &gateway.client_certificate) {
+        Some(Ok(certificate)) => Ok(Some(tls.presenting(certificate.as_deref()))),
+        Some(Err(_)) => Err(BackendError::BrokenTls),
+        None => Ok(Some(tls)),
+    }
 }
 
 pub fn endpoints(reader: &mut Reader, cluster: &Cluster, settings: Option<&Settings>) -> Endpoints {
@@ -245,13 +139,23 @@ pub fn endpoints(reader: &mut Reader, cluster: &Cluster, settings: Option<&Setti
         .upstream
         .as_ref()
         .is_some_and(|upstream| upstream.udp);
-    let addresses = |(member, _): &Member| {
-        member
+    let mut all = Vec::with_capacity(cluster.members.len());
+    for (service, _) in &cluster.members {
+        let addresses = service
             .as_ref()
-            .and_then(|(service, port)| addresses(reader, service, *port, udp, settings))
-            .unwrap_or_default()
-    };
-    cluster.members.iter().map(addresses).collect()
+            .and_then(|(service, port)| addresses(reader, service, *port, udp, settings));
+        all.push(addresses.unwrap_or_default());
+    }
+    all.into()
+}
+
+/// Only the endpoints of the least tier are used.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Tier {
+    /// Terminating pods serve only while no other does.
+    is_terminating: bool,
+    /// A dual-stack pod counts once.
+    is_other_family: bool,
 }
 
 fn addresses(
@@ -267,15 +171,13 @@ fn addresses(
         .ports
         .iter()
         .find(|port| port.port == number && port.is_udp() == udp)?;
-    let cluster_ip = service
-        .cluster_ip
-        .as_deref()
-        .and_then(|ip| ip.parse::<IpAddr>().ok());
-    if let Some(ip) = cluster_ip.filter(|_| settings.is_some_and(Settings::routes_to_cluster_ip)) {
+    if settings.is_some_and(Settings::routes_to_cluster_ip)
+        && let Some(Ok(ip)) = service.cluster_ip.as_deref().map(str::parse::<IpAddr>)
+    {
         return Some(Box::new([SocketAddr::new(ip, number)]));
     }
     reader.note(Input::SlicesOf(key));
-    let prefers_v6 = settings.is_some_and(Settings::prefers_ipv6);
+    let prefers_ipv6 = settings.is_some_and(Settings::prefers_ipv6);
     let mut all = BTreeSet::new();
     for slice in reader.store.slices.members(key) {
         let Some(target) = slice
@@ -285,14 +187,14 @@ fn addresses(
         else {
             continue;
         };
-        all.extend(slice.endpoints.iter().map(|(ip, ready)| {
-            (
-                (!ready, ip.is_ipv6() != prefers_v6),
-                SocketAddr::new(*ip, target.port),
-            )
-        }));
+        for (ip, is_ready) in &slice.endpoints {
+            let tier = Tier {
+                is_terminating: !is_ready,
+                is_other_family: ip.is_ipv6() != prefers_ipv6,
+            };
+            all.insert((tier, SocketAddr::new(*ip, target.port)));
+        }
     }
-    // Terminating pods serve only while no other does, and a dual-stack pod counts once.
     let (best, _) = *all.first()?;
     Some(
         all.into_iter()

@@ -1,254 +1,195 @@
 //! What Envoy would reject in a route, found first: its rejection would stop a whole route table.
 
 use crate::{
-    api::{
-        envoy_proxy::MatchType,
-        policy::ClientTraffic,
-        route::{Filter, Header, HeaderFilter, Match, Method, PathMatch, PathModifier},
-        units::{duration_in, quantity},
+    api::route::{Filter, HeaderFilter, Match, Method, PathMatch, PathModifier, Redirect},
+    features::{
+        self,
+        text::{check_header_edits, check_header_name, check_regex, check_text},
     },
-    re2,
+    field_error::{FieldError, require},
 };
 
-type Checked = Result<(), String>;
+type Checked = Result<(), FieldError>;
 
-fn text(field: &str, value: &str) -> Checked {
-    if value.chars().any(|c| c.is_control() && c != '\t') {
-        Err(format!("{field}: has a control character"))
-    } else {
-        Ok(())
+const REGEX: &str = "RegularExpression";
+
+pub fn matches(matches: &[Match]) -> Checked {
+    for (index, entry) in matches.iter().enumerate() {
+        one_match(entry).map_err(|error| error.within(&format!("matches[{index}]")))?;
     }
+    Ok(())
 }
 
-fn header_name(field: &str, name: &str) -> Checked {
-    http::HeaderName::from_bytes(name.as_bytes())
-        .map(drop)
-        .map_err(|_| format!("{field}: {name:?} is not a header name"))
-}
-
-fn pattern(field: &str, r#type: Option<&str>, value: &str) -> Checked {
-    match r#type {
-        None | Some("Exact") => Ok(()),
-        Some("RegularExpression") => re2::check(value).map_err(|error| format!("{field}: {error}")),
-        Some(other) => Err(format!("{field}.type: {other} is not supported")),
+fn one_match(entry: &Match) -> Checked {
+    if let Some(path) = &entry.path {
+        path_match(path)?;
     }
-}
-
-pub fn matcher(matcher: &Match) -> Checked {
-    if let Some(path) = &matcher.path {
-        let value = path.value.as_deref().unwrap_or("/");
-        match path.r#type.as_deref() {
-            None | Some("PathPrefix" | "Exact")
-                if !value.starts_with('/')
-                    || value.contains(['?', '#'])
-                    || value.contains(char::is_control) =>
-            {
-                return Err(format!("path: {value:?} is not a path"));
-            }
-            Some("PathPrefix") => {}
-            r#type => pattern("path", r#type, value)?,
+    for (field, values) in [
+        ("headers", &entry.headers),
+        ("queryParams", &entry.query_params),
+    ] {
+        for named in values {
+            check_header_name(field, &named.name)?;
+            value_match(field, named.r#type.as_deref(), &named.value)?;
         }
-    }
-    for header in &matcher.headers {
-        header_name("headers", &header.name)?;
-        pattern("headers", header.r#type.as_deref(), &header.value)?;
-    }
-    for parameter in &matcher.query_params {
-        header_name("queryParams", &parameter.name)?;
-        pattern("queryParams", parameter.r#type.as_deref(), &parameter.value)?;
     }
     if let Some(Method::Grpc {
         r#type,
         service,
         method,
-    }) = matcher.method.as_deref()
+    }) = entry.method.as_deref()
     {
-        service
-            .iter()
-            .chain(method)
-            .try_for_each(|part| pattern("method", r#type.as_deref(), part))?;
+        for part in service.iter().chain(method) {
+            value_match("method", r#type.as_deref(), part)?;
+        }
     }
-    matcher
-        .method
-        .iter()
-        .filter_map(|method| method.path_pattern())
-        .try_for_each(|whole| pattern("method", Some("RegularExpression"), &whole))
+    match entry.method.as_deref().and_then(Method::path_pattern) {
+        Some(whole) => check_regex("method", &whole),
+        None => Ok(()),
+    }
+}
+
+fn path_match(path: &PathMatch) -> Checked {
+    let value = path.value.as_deref().unwrap_or("/");
+    match path.r#type.as_deref() {
+        None | Some("PathPrefix" | "Exact") => {
+            let is_path = value.starts_with('/')
+                && !value.contains(['?', '#'])
+                && !value.contains(char::is_control);
+            if is_path {
+                Ok(())
+            } else {
+                Err(FieldError::new("path", format!("{value:?} is not a path")))
+            }
+        }
+        r#type => value_match("path", r#type, value),
+    }
+}
+
+fn value_match(field: &str, r#type: Option<&str>, value: &str) -> Checked {
+    match r#type {
+        None | Some("Exact") => Ok(()),
+        Some(REGEX) => check_regex(field, value),
+        Some(other) => Err(FieldError::new(
+            format!("{field}.type"),
+            format!("{other} is not supported"),
+        )),
+    }
 }
 
 /// A valid match that takes at least the requests that `original` was meant to, ahead of any prefix.
 pub fn widened(original: &Match) -> Match {
-    if matcher(original).is_ok() {
+    if one_match(original).is_ok() {
         return original.clone();
     }
-    let path = original.path.clone().unwrap_or_default();
-    let value = path
-        .value
-        .as_deref()
-        .filter(|value| !value.contains('|'))
+    let value = original
+        .path
+        .as_ref()
+        .and_then(|path| path.value.as_deref())
         .unwrap_or_default();
-    let mut literal: String = value
-        .chars()
-        .take_while(|c| c.is_ascii_alphanumeric() || "/-_".contains(*c))
-        .collect();
-    // The last character may be optional.
-    literal.pop();
+    let mut literal = String::new();
+    // Alternatives need not share a start.
+    if !value.contains('|') {
+        literal.extend(
+            value
+                .chars()
+                .take_while(|c| c.is_ascii_alphanumeric() || "/-_".contains(*c)),
+        );
+        // The last character may be optional.
+        literal.pop();
+    }
     Match {
         path: Some(PathMatch {
-            r#type: Some("RegularExpression".into()),
+            r#type: Some(REGEX.into()),
             value: Some(format!("{literal}.*").into()),
         }),
         ..Match::default()
     }
 }
 
-fn header_changes<'a>(
-    field: &str,
-    mut written: impl Iterator<Item = &'a Header>,
-    removed: &[String],
-) -> Checked {
-    let name = |name: &str| {
-        header_name(field, name)?;
-        if name.eq_ignore_ascii_case("host") {
-            Err(format!("{field}: Host can only be changed by URLRewrite"))
-        } else {
-            Ok(())
-        }
-    };
-    removed.iter().try_for_each(|removed| name(removed))?;
-    written.try_for_each(|header| name(&header.name).and_then(|()| text(field, &header.value)))
+/// Where a filter stands.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Position {
+    Rule,
+    Backend,
 }
 
-/// Checks a filter's own values; `on_backend` if it sits on a `backendRefs` entry.
-pub fn filter(filter: &Filter, on_backend: bool) -> Checked {
-    let missing = || format!("the settings of {} are missing", filter.r#type);
-    let headers = |field, changes: &Option<Box<HeaderFilter>>| {
-        let changes = changes.as_ref().ok_or_else(missing)?;
-        header_changes(
-            field,
-            changes.set.iter().chain(&changes.add),
-            &changes.remove,
-        )
-    };
-    let target = |hostname: &Option<String>, path: &Option<PathModifier>| {
-        let paths: Vec<_> = path
-            .iter()
-            .flat_map(|path| {
-                path.replace_full_path
-                    .iter()
-                    .chain(&path.replace_prefix_match)
-            })
-            .collect();
-        if path.is_some() && paths.is_empty() {
-            return Err("path.type: not supported".to_owned());
-        }
-        hostname
-            .iter()
-            .try_for_each(|hostname| text("hostname", hostname))?;
-        paths.into_iter().try_for_each(|path| text("path", path))
-    };
+/// Checks a filter's own values.
+pub fn filter(filter: &Filter, position: Position) -> Checked {
+    let missing = || FieldError::new("", format!("the settings of {} are missing", filter.r#type));
     match &*filter.r#type {
-        "RequestHeaderModifier" => {
-            headers("requestHeaderModifier", &filter.request_header_modifier)
+        "RequestHeaderModifier" => headers(
+            "requestHeaderModifier",
+            filter
+                .request_header_modifier
+                .as_deref()
+                .ok_or_else(missing)?,
+        ),
+        "ResponseHeaderModifier" => headers(
+            "responseHeaderModifier",
+            filter
+                .response_header_modifier
+                .as_deref()
+                .ok_or_else(missing)?,
+        ),
+        "URLRewrite" => {
+            let rewrite = filter.url_rewrite.as_deref().ok_or_else(missing)?;
+            require(
+                position == Position::Rule || rewrite.path.is_none(),
+                "urlRewrite.path",
+                "not supported on a backend",
+            )?;
+            destination(rewrite.hostname.as_deref(), rewrite.path.as_ref())
+                .map_err(|error| error.within("urlRewrite"))
         }
-        "ResponseHeaderModifier" => {
-            headers("responseHeaderModifier", &filter.response_header_modifier)
-        }
-        "URLRewrite" => match filter.url_rewrite.as_deref().ok_or_else(missing)? {
-            rewrite if on_backend && rewrite.path.is_some() => {
-                Err("urlRewrite.path: not supported on a backend".into())
-            }
-            rewrite => target(&rewrite.hostname, &rewrite.path),
-        },
-        other if on_backend => Err(format!("{other} is not supported on a backend")),
-        "RequestRedirect" => match filter.request_redirect.as_deref().ok_or_else(missing)? {
-            redirect
-                if !matches!(
-                    redirect.status_code,
-                    None | Some(301 | 302 | 303 | 307 | 308)
-                ) =>
-            {
-                Err("requestRedirect.statusCode: not supported".into())
-            }
-            redirect if !matches!(redirect.scheme.as_deref(), None | Some("http" | "https")) => {
-                Err("requestRedirect.scheme: not supported".into())
-            }
-            redirect => target(&redirect.hostname, &redirect.path),
-        },
-        "RequestMirror" => filter.request_mirror.as_ref().map(drop).ok_or_else(missing),
-        "CORS" => {
-            let cors = filter.cors.as_deref().ok_or_else(missing)?;
-            [
-                &cors.allow_origins,
-                &cors.allow_methods,
-                &cors.allow_headers,
-                &cors.expose_headers,
-            ]
-            .into_iter()
-            .flatten()
-            .try_for_each(|value| text("cors", value))
-        }
-        other => Err(format!("{other} is not supported")),
+        other if position == Position::Backend => Err(FieldError::new(
+            "",
+            format!("{other} is not supported on a backend"),
+        )),
+        "RequestRedirect" => redirect(filter.request_redirect.as_deref().ok_or_else(missing)?)
+            .map_err(|error| error.within("requestRedirect")),
+        "RequestMirror" if filter.request_mirror.is_none() => Err(missing()),
+        "RequestMirror" => Ok(()),
+        other if features::has_route_filter(other) => Ok(()),
+        other => Err(FieldError::new("", format!("{other} is not supported"))),
     }
 }
 
-pub fn client_traffic(policy: &ClientTraffic) -> Checked {
-    let (http, tcp) = (&policy.timeout.http, &policy.timeout.tcp);
-    for (field, value) in [
-        (
-            "http.requestReceivedTimeout",
-            &http.request_received_timeout,
+fn headers(field: &str, edits: &HeaderFilter) -> Checked {
+    check_header_edits(field, edits.set.iter().chain(&edits.add), &edits.remove)
+}
+
+fn redirect(redirect: &Redirect) -> Checked {
+    require(
+        matches!(
+            redirect.status_code,
+            None | Some(301 | 302 | 303 | 307 | 308)
         ),
-        (
-            "http.requestHeadersReceivedTimeout",
-            &http.request_headers_received_timeout,
-        ),
-        ("http.idleTimeout", &http.idle_timeout),
-        ("http.streamIdleTimeout", &http.stream_idle_timeout),
-        ("tcp.idleTimeout", &tcp.idle_timeout),
-        ("tcp.tlsHandshakeTimeout", &tcp.tls_handshake_timeout),
-        (
-            "tcp.connectionInspectionTimeout",
-            &tcp.connection_inspection_timeout,
-        ),
-    ] {
-        duration_in(&format!("spec.timeout.{field}"), value.as_deref())?;
-    }
-    if policy.connection.buffer_limit.iter().any(|limit| {
-        quantity(limit).is_none_or(|bytes| !(1.0..=f64::from(u32::MAX)).contains(&bytes))
-    }) {
-        return Err("spec.connection.bufferLimit: must be between 1 byte and 4Gi".into());
-    }
-    let detection = &policy.client_ip_detection;
-    if detection
-        .x_forwarded_for
+        "statusCode",
+        "not supported",
+    )?;
+    require(
+        matches!(redirect.scheme.as_deref(), None | Some("http" | "https")),
+        "scheme",
+        "not supported",
+    )?;
+    destination(redirect.hostname.as_deref(), redirect.path.as_ref())
+}
+
+fn destination(hostname: Option<&str>, path: Option<&PathModifier>) -> Checked {
+    check_text("hostname", hostname.unwrap_or_default())?;
+    let Some(path) = path else { return Ok(()) };
+    require(
+        path.replace_full_path.is_some() || path.replace_prefix_match.is_some(),
+        "path.type",
+        "not supported",
+    )?;
+    for replacement in path
+        .replace_full_path
         .iter()
-        .flat_map(|header| &header.trusted_cidrs)
-        .any(|range| range.parse::<ipnet::IpNet>().is_err())
+        .chain(&path.replace_prefix_match)
     {
-        return Err("spec.clientIPDetection.xForwardedFor.trustedCIDRs: not a CIDR".into());
+        check_text("path", replacement)?;
     }
-    detection.custom_header.iter().try_for_each(|header| {
-        header_name("spec.clientIPDetection.customHeader.name", &header.name)
-    })?;
-    let early = &policy.headers.early_request_headers;
-    let field = "spec.headers.earlyRequestHeaders";
-    for pattern in &early.remove_on_match {
-        match pattern.r#type {
-            _ if pattern.value.is_empty() => {
-                return Err(format!("{field}.removeOnMatch: needs a value"));
-            }
-            MatchType::RegularExpression => re2::check(&pattern.value)
-                .map_err(|error| format!("{field}.removeOnMatch: {error}"))?,
-            _ => {}
-        }
-    }
-    header_changes(
-        field,
-        early
-            .set
-            .iter()
-            .chain(&early.add)
-            .chain(&early.add_if_absent),
-        &early.remove,
-    )
+    Ok(())
 }

@@ -9,6 +9,7 @@ use std::{
 use crate::{
     api::{Kind, ObjectKey},
     model::ProxyId,
+    policy::{Lookup, PolicyKey},
 };
 
 /// Units run in this order, so that each finds the results of the earlier kinds in place.
@@ -16,19 +17,28 @@ use crate::{
 pub enum Unit {
     Class(ObjectKey),
     Gateway(ObjectKey),
+    Policy(Arc<CompileKey>),
     Frame(ProxyId),
     Route(Kind, ObjectKey),
     Endpoints(ProxyId, Arc<str>),
 }
 
+/// A policy alone, or merged into a parent's.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CompileKey {
+    pub own: PolicyKey,
+    pub parent: Option<PolicyKey>,
+}
+
 /// Something that can be read.
-#[derive(Hash)]
+#[derive(Clone, Copy, Hash)]
 pub enum Input<'a> {
     Object(Kind, &'a ObjectKey),
     SlicesOf(&'a ObjectKey),
     SetsOf(&'a ObjectKey),
     GrantsIn(&'a str),
-    PoliciesIn(&'a str),
+    Policies(&'a Lookup),
+    Compiled(&'a CompileKey),
     Record(&'a ProxyId),
     /// The records that list the Gateway with this UID.
     RostersWith(&'a str),
@@ -36,8 +46,8 @@ pub enum Input<'a> {
     Parent(Kind, &'a ObjectKey),
 }
 
-/// An [`Input`]'s hash. A collision only reruns a unit for nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// An [`Input`]'s hash, which never leaves the process. A collision only reruns a unit for nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Token(u64);
 
 impl Input<'_> {
@@ -48,41 +58,61 @@ impl Input<'_> {
     }
 }
 
+/// Units are numbered so that an edge is 16 bytes.
+type UnitNumber = u64;
+
+struct Reads {
+    unit: UnitNumber,
+    tokens: Box<[Token]>,
+}
+
 #[derive(Default)]
 pub struct Dependencies {
-    /// Units are numbered so that an edge is 16 bytes.
-    edges: BTreeSet<(Token, u64)>,
-    units: BTreeMap<u64, Arc<Unit>>,
-    reads: HashMap<Arc<Unit>, (u64, Box<[Token]>)>,
-    next: u64,
+    edges: BTreeSet<(Token, UnitNumber)>,
+    units: BTreeMap<UnitNumber, Arc<Unit>>,
+    reads: HashMap<Arc<Unit>, Reads>,
+    last_number: UnitNumber,
 }
 
 impl Dependencies {
-    pub fn set(&mut self, unit: &Unit, tokens: BTreeSet<Token>) {
-        if let Some((number, old)) = self.reads.remove(unit) {
-            self.units.remove(&number);
-            for token in old {
-                self.edges.remove(&(token, number));
+    /// Replaces a unit's reads. Returns those that it no longer has.
+    pub fn set(&mut self, unit: &Unit, tokens: &BTreeSet<Token>) -> Vec<Token> {
+        let mut dropped = Vec::new();
+        if let Some(old) = self.reads.remove(unit) {
+            self.units.remove(&old.unit);
+            for token in old.tokens {
+                self.edges.remove(&(token, old.unit));
+                if !tokens.contains(&token) {
+                    dropped.push(token);
+                }
             }
         }
         if !tokens.is_empty() {
-            self.next += 1;
+            self.last_number += 1;
+            let number = self.last_number;
             let unit = Arc::new(unit.clone());
             self.edges
-                .extend(tokens.iter().map(|token| (*token, self.next)));
-            self.units.insert(self.next, unit.clone());
-            self.reads
-                .insert(unit, (self.next, tokens.into_iter().collect()));
+                .extend(tokens.iter().map(|token| (*token, number)));
+            self.units.insert(number, unit.clone());
+            self.reads.insert(
+                unit,
+                Reads {
+                    unit: number,
+                    tokens: tokens.iter().copied().collect(),
+                },
+            );
         }
+        dropped
     }
 
     pub fn readers(&self, token: Token) -> impl Iterator<Item = &Unit> {
-        self.edges
-            .range((token, 0)..=(token, u64::MAX))
-            .filter_map(|(_, number)| self.units.get(number).map(Arc::as_ref))
+        let edges = self
+            .edges
+            .range((token, UnitNumber::MIN)..=(token, UnitNumber::MAX));
+        edges.filter_map(|(_, number)| self.units.get(number).map(Arc::as_ref))
     }
 
-    pub fn units(&self) -> impl Iterator<Item = &Unit> {
-        self.units.values().map(Arc::as_ref)
+    pub fn is_read(&self, token: Token) -> bool {
+        self.readers(token).next().is_some()
     }
 }

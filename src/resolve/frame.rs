@@ -2,29 +2,32 @@
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
-use clap::ValueEnum;
-
 use super::{
+    annotations,
     dependencies::Input,
     listeners,
     ownership::{Accepted, Member},
-    reader::Reader,
+    policies::note_not_enforced,
+    reader::{ByDefault, Reader},
     tls,
 };
 use crate::{
     api::{
-        Kind, Meta,
-        gateway::{Gateway, ListenerSet},
+        Kind, Meta, ObjectKey,
+        gateway::{self, Gateway, ListenerSet},
     },
-    flags::{Installation, Naming, Placement, Recreate, SelectorMode},
+    features,
+    flags::{Installation, Naming, Placement},
     model::{
-        Blueprint, Condition, Frame, Listener, Parent, Problem, ProxyId, Settings, keys,
-        ports::{
-            Bound, {self},
-        },
+        Blueprint, Certificate, Condition, Frame, Listener, Parent, Problem, ProxyId, Settings,
+        ports::{self, Bound, Protocol, Socket},
         reason,
     },
+    policy::Lookup,
 };
+
+/// The limit of a DNS label, which a Service's name is.
+const MAX_SERVICE_NAME: usize = 63;
 
 /// `members` is not empty, and is sorted by seniority.
 pub fn resolve(
@@ -35,7 +38,7 @@ pub fn resolve(
     earlier_ports: &[Bound],
 ) -> Frame {
     reader.note(Input::Record(id));
-    let mut blueprint = blueprint(reader.installation, id, &members[0].gateway);
+    let blueprint = blueprint(reader.installation, id, &members[0].gateway);
     let accepted = record
         .filter(|record| record.owner == blueprint.owner)
         .and_then(|record| record.settings.clone());
@@ -43,110 +46,96 @@ pub fn resolve(
         .iter()
         .filter(|member| member.proxy == *id)
         .find_map(|member| member.candidate.clone().ok().flatten());
-    let settings = accepted.or(candidate.clone());
-
-    let (mut parents, mut listeners) = (Vec::new(), Vec::new());
+    let mut frame = Frame {
+        blueprint,
+        settings: accepted.or_else(|| candidate.clone()),
+        candidate,
+        parents: Vec::new(),
+        listeners: Vec::new(),
+        filter_row: features::filter_row(),
+    };
     for member in members {
-        let gateway = &member.gateway;
-        let mut parent = gateway_parent(reader, member, settings.as_deref(), &mut listeners);
-        // In a fleet, a later Gateway must not be able to pause or recreate everyone's proxy.
-        if parents.is_empty()
-            && let Err(problem) = read_annotations(&gateway.meta, &mut blueprint)
-        {
-            parent
-                .conditions
-                .retain(|condition| condition.r#type != Condition::ACCEPTED);
-            parent
-                .conditions
-                .push(Condition::new(Condition::ACCEPTED, false, problem));
-        }
-        blueprint
-            .labels
-            .extend(gateway.spec.infrastructure.labels.clone());
-        blueprint
-            .annotations
-            .extend(gateway.spec.infrastructure.annotations.clone());
-        // Two Services cannot have one address, so it moves last.
-        if member.proxies().next() == Some(id) {
-            blueprint.addresses.extend(&parent.addresses);
-        }
-        parents.push(parent);
-
-        reader.note(Input::SetsOf(&gateway.meta.key));
-        let mut sets: Vec<_> = reader.store.sets.members(&gateway.meta.key).collect();
+        add_gateway(reader, &mut frame, member);
+        reader.note(Input::SetsOf(&member.gateway.meta.key));
+        let mut sets: Vec<_> = reader
+            .store
+            .sets
+            .members(&member.gateway.meta.key)
+            .collect();
         sets.sort_by_key(|set| set.meta.seniority());
-        parents.extend(
-            sets.into_iter()
-                .map(|set| set_parent(reader, gateway, set, &mut listeners)),
-        );
+        for set in sets {
+            add_listener_set(reader, &mut frame, &member.gateway, set);
+        }
     }
-    // A port is named after the first protocol in this order, whichever listener came first.
-    let mut ports = BTreeMap::new();
-    for (listener, protocol) in listeners
-        .iter()
-        .filter(|listener| listener.holds_port() || listener.parent.0 == Kind::Gateway)
-        .filter_map(|listener| Some((listener, listener.protocol?)))
-    {
-        let named = ports.entry(listener.socket()).or_insert(protocol);
-        *named = protocol.min(*named);
+    frame.parents.shrink_to_fit();
+    frame.listeners.shrink_to_fit();
+    set_ports(&mut frame, earlier_ports);
+    if record.is_none() && !deserves_objects(&frame) {
+        frame.candidate = None;
+        frame.settings = None;
     }
-    blueprint.ports = ports.into_iter().collect();
+    frame
+}
+
+/// A Gateway that was never accepted gets no objects, unless all that it lacks is certificates.
+fn deserves_objects(frame: &Frame) -> bool {
+    let is_sound = |gateway: &Parent| {
+        gateway
+            .refusal
+            .as_ref()
+            .is_none_or(|problem| problem.reason == reason::LISTENERS_NOT_VALID)
+    };
+    !frame.blueprint.ports.is_empty() && frame.gateways().any(is_sound)
+}
+
+fn set_ports(frame: &mut Frame, earlier_ports: &[Bound]) {
+    let mut named: BTreeMap<Socket, Protocol> = BTreeMap::new();
+    for listener in &frame.listeners {
+        let (parent_kind, _) = listener.parent;
+        if let Some(protocol) = listener.protocol
+            && (listener.holds_port() || parent_kind == Kind::Gateway)
+        {
+            // A port is named after the least of its protocols, whichever listener came first.
+            let least = named.entry(listener.socket()).or_insert(protocol);
+            *least = protocol.min(*least);
+        }
+    }
+    let blueprint = &mut frame.blueprint;
+    blueprint.ports = named.clone().into_iter().collect();
     // Only where it matters, or the record of each new port would change the frame once more.
-    if let Some(settings) = &settings
-        && ports::reassign(
-            blueprint.ports.iter().map(|(socket, _)| *socket),
-            settings,
-            earlier_ports,
-        ) != blueprint.container_ports(settings)
+    if let Some(settings) = &frame.settings
+        && ports::reassign(named.into_keys(), settings, earlier_ports)
+            != blueprint.container_ports(settings)
     {
         blueprint.earlier_ports = earlier_ports.to_vec();
-    }
-    parents.shrink_to_fit();
-    listeners.shrink_to_fit();
-    // A Gateway that was never accepted gets no objects, unless all that it lacks is certificates.
-    let is_sound = |parent: &Parent| {
-        parent.kind == Kind::Gateway
-            && parent
-                .refusal
-                .as_ref()
-                .is_none_or(|problem| problem.reason == reason::LISTENERS_NOT_VALID)
-    };
-    let wanted = record.is_some() || (!blueprint.ports.is_empty() && parents.iter().any(is_sound));
-    Frame {
-        blueprint,
-        candidate: candidate.filter(|_| wanted),
-        settings: settings.filter(|_| wanted),
-        parents,
-        listeners,
     }
 }
 
 fn blueprint(installation: &Installation, id: &ProxyId, gateway: &Gateway) -> Blueprint {
     let key = &gateway.meta.key;
-    let gateway_owns =
-        matches!(id, ProxyId::Gateway(_)) && installation.proxy_namespace == Placement::Gateway;
-    let names_a_service = key.name.len() <= 63
-        && key.name.starts_with(|c: char| c.is_ascii_lowercase())
-        && !key.name.contains('.');
+    let is_own_proxy = matches!(id, ProxyId::Gateway(_));
+    let gateway_owns = is_own_proxy && installation.proxy_namespace == Placement::Gateway;
+    let (owner, class) = match id {
+        ProxyId::Gateway(_) => (
+            gateway.meta.uid.to_string(),
+            gateway.spec.gateway_class_name.clone(),
+        ),
+        ProxyId::Fleet(class) => (format!("GatewayClass/{class}"), class.to_string()),
+    };
+    let bears_gateways_name = gateway_owns
+        && installation.proxy_names == Naming::Gateway
+        && can_name_a_service(&key.name);
     Blueprint {
         id: id.clone(),
-        owner: if let ProxyId::Fleet(class) = id {
-            format!("GatewayClass/{class}")
-        } else {
-            gateway.meta.uid.to_string()
-        },
-        class: if let ProxyId::Fleet(class) = id {
-            class.to_string()
-        } else {
-            gateway.spec.gateway_class_name.clone()
-        },
+        owner,
+        class,
         steward: key.clone(),
         namespace: if gateway_owns {
             key.namespace.to_string()
         } else {
             installation.namespace.clone()
         },
-        name: if gateway_owns && installation.proxy_names == Naming::Gateway && names_a_service {
+        name: if bears_gateways_name {
             key.name.to_string()
         } else {
             id.hashed_name()
@@ -163,158 +152,183 @@ fn blueprint(installation: &Installation, id: &ProxyId, gateway: &Gateway) -> Bl
         selector: installation.selector,
         recreate: None,
         paused: false,
-        ending: gateway.meta.deleting && matches!(id, ProxyId::Gateway(_)),
+        ending: gateway.meta.deleting && is_own_proxy,
     }
 }
 
-/// A value that we cannot read may have been meant to hold us back, so it does.
-fn read_annotations(meta: &Meta, blueprint: &mut Blueprint) -> Result<(), Problem> {
-    let mut result = Ok(());
-    let mut refuse = |key: &str, allowed: &str| {
-        result = Err(Problem::new(
-            reason::INVALID_PARAMETERS,
-            format!(
-                "metadata.annotations[{key}]: must be {allowed}; nothing is recreated meanwhile"
-            ),
-        ));
-        Some(Recreate::Never)
-    };
-    let mut recreate = meta.annotations.get(keys::RECREATE).and_then(|value| {
-        Recreate::from_str(value, false)
-            .ok()
-            .or_else(|| refuse(keys::RECREATE, "Always, Workloads or Never"))
-    });
-    match meta
-        .annotations
-        .get(keys::SELECTOR)
-        .map(|value| SelectorMode::from_str(value, false))
+fn can_name_a_service(name: &str) -> bool {
+    name.len() <= MAX_SERVICE_NAME
+        && name.starts_with(|c: char| c.is_ascii_lowercase())
+        && !name.contains('.')
+}
+
+fn add_gateway(reader: &mut Reader, frame: &mut Frame, member: &Member) {
+    let gateway = &member.gateway;
+    let class = ObjectKey::global(&gateway.spec.gateway_class_name);
+    for policy in reader.policies(&Lookup::Naming(Kind::GatewayClass, class)) {
+        note_not_enforced(reader, &gateway.meta, policy);
+    }
+    let own = add_listeners(
+        reader,
+        frame,
+        gateway,
+        (Kind::Gateway, &gateway.meta),
+        &gateway.spec.listeners,
+    );
+    let mut parent = gateway_parent(reader, member, own);
+    let blueprint = &mut frame.blueprint;
+    // In a fleet, a later Gateway must not be able to pause or recreate everyone's proxy.
+    if gateway.meta.key == *blueprint.primary_gateway()
+        && let Err(problem) = annotations::apply(&gateway.meta, blueprint)
     {
-        Some(Ok(selector)) => blueprint.selector = selector,
-        Some(Err(_)) => recreate = refuse(keys::SELECTOR, "PodLabels or Identity"),
-        None => {}
+        parent
+            .conditions
+            .retain(|condition| condition.r#type != Condition::ACCEPTED);
+        parent
+            .conditions
+            .push(Condition::new(Condition::ACCEPTED, false, problem));
     }
-    for (key, switch) in [
-        (keys::PAUSED, &mut blueprint.paused),
-        (keys::KEEP_ADDRESS, &mut blueprint.keep_address),
-    ] {
-        match meta.annotations.get(key).map(|value| value.parse()) {
-            Some(Ok(value)) => *switch = value,
-            Some(Err(_)) => recreate = refuse(key, "\"true\" or \"false\""),
-            None => {}
-        }
+    blueprint
+        .labels
+        .extend(gateway.spec.infrastructure.labels.clone());
+    blueprint
+        .annotations
+        .extend(gateway.spec.infrastructure.annotations.clone());
+    // Two Services cannot have one address, so it moves last.
+    if member.proxies().next() == Some(&blueprint.id) {
+        blueprint.addresses.extend(&parent.addresses);
     }
-    blueprint.recreate = blueprint.recreate.into_iter().chain(recreate).min();
-    result
+    frame.parents.push(parent);
 }
 
-fn addresses(gateway: &Gateway) -> (Vec<IpAddr>, Option<Problem>) {
-    let (mut addresses, mut problem) = (Vec::new(), None);
-    for (index, address) in gateway.spec.addresses.iter().enumerate() {
-        match (
-            address.r#type.as_deref().unwrap_or("IPAddress"),
-            address.value.parse(),
-        ) {
-            ("IPAddress", Ok(ip)) => addresses.push(ip),
-            ("IPAddress", Err(_)) if address.value.is_empty() => {}
-            _ => {
-                problem = Some(Problem::new(
-                    reason::UNSUPPORTED_ADDRESS,
-                    format!("spec.addresses[{index}]: only IP addresses are supported"),
-                ))
-            }
-        }
-    }
-    (addresses, problem)
+fn add_listener_set(reader: &mut Reader, frame: &mut Frame, gateway: &Gateway, set: &ListenerSet) {
+    let key = &gateway.meta.key;
+    let rule = gateway.spec.allowed_listeners.as_ref();
+    let is_allowed = rule.is_some_and(|rule| {
+        reader.admits(
+            &rule.namespaces,
+            ByDefault::None,
+            &key.namespace,
+            &set.meta.key.namespace,
+        )
+    });
+    let Acceptance { refusal, condition } = if is_allowed {
+        let own = add_listeners(
+            reader,
+            frame,
+            gateway,
+            (Kind::ListenerSet, &set.meta),
+            &set.spec.listeners,
+        );
+        acceptance(None, own, Listener::is_serving)
+    } else {
+        let message = format!("Gateway {key}: spec.allowedListeners does not admit this namespace");
+        acceptance(
+            Some(Problem::new(reason::NOT_ALLOWED, message)),
+            &[],
+            Listener::is_serving,
+        )
+    };
+    frame.parents.push(Parent {
+        kind: Kind::ListenerSet,
+        meta: set.meta.clone(),
+        gateway: key.clone(),
+        refusal,
+        conditions: vec![condition],
+        addresses: Vec::new(),
+        client_certificate: Ok(None),
+    });
 }
 
-/// Accepted, given how the parent's own listeners fared.
+/// Returns those that it added.
+fn add_listeners<'a>(
+    reader: &mut Reader,
+    frame: &'a mut Frame,
+    gateway: &Gateway,
+    parent: (Kind, &Meta),
+    specs: &[gateway::Listener],
+) -> &'a [Listener] {
+    let first = frame.listeners.len();
+    for spec in specs {
+        let mut listener = listeners::resolve(reader, gateway, parent, spec, &frame.listeners);
+        if let Some(settings) = &frame.settings
+            && takes_envoys_port(listener.socket(), settings)
+        {
+            let problem = Problem::new(
+                reason::PORT_UNAVAILABLE,
+                format!("Envoy itself uses {}", spec.port),
+            );
+            listener.refusal.get_or_insert(problem.at("port"));
+        }
+        frame.listeners.push(listener);
+    }
+    &frame.listeners[first..]
+}
+
+/// A port is normally moved out of the way of Envoy's own, but not if the user asked for it unchanged.
+fn takes_envoys_port(socket: Socket, settings: &Settings) -> bool {
+    settings.kubernetes().use_listener_port_as_container_port
+        && !socket.udp
+        && settings.reserved_ports().contains(&socket.port)
+}
+
+struct Acceptance {
+    refusal: Option<Problem>,
+    condition: Condition,
+}
+
+/// A parent is accepted unless it has a `refusal` of its own, or none of its listeners is valid.
 fn acceptance(
     refusal: Option<Problem>,
     listeners: &[Listener],
-    valid: fn(&Listener) -> bool,
-) -> (Option<Problem>, Condition) {
+    is_valid: fn(&Listener) -> bool,
+) -> Acceptance {
     let invalid: Vec<_> = listeners
         .iter()
-        .filter(|listener| !valid(listener))
+        .filter(|listener| !is_valid(listener))
         .map(|listener| listener.spec.name.as_str())
         .collect();
-    let not_valid = || {
-        Problem::new(
-            reason::LISTENERS_NOT_VALID,
-            format!("not valid: {}", invalid.join(", ")),
-        )
+    let not_valid = Problem::new(
+        reason::LISTENERS_NOT_VALID,
+        format!("not valid: {}", invalid.join(", ")),
+    );
+    let refusal = match refusal {
+        Some(problem) => Some(problem),
+        None if invalid.len() == listeners.len() => Some(not_valid),
+        None if invalid.is_empty() => None,
+        None => {
+            return Acceptance {
+                refusal: None,
+                condition: Condition::new(Condition::ACCEPTED, true, not_valid),
+            };
+        }
     };
-    let refusal = refusal.or_else(|| (invalid.len() == listeners.len()).then(not_valid));
-    let condition = match &refusal {
-        None if !invalid.is_empty() => Condition::new(Condition::ACCEPTED, true, not_valid()),
-        refusal => Condition::unless(Condition::ACCEPTED, refusal.clone()),
-    };
-    (refusal, condition)
+    Acceptance {
+        condition: Condition::unless(Condition::ACCEPTED, refusal.clone()),
+        refusal,
+    }
 }
 
-fn gateway_parent(
-    reader: &mut Reader,
-    member: &Member,
-    settings: Option<&Settings>,
-    all: &mut Vec<Listener>,
-) -> Parent {
+/// `own` are the Gateway's listeners.
+fn gateway_parent(reader: &mut Reader, member: &Member, own: &[Listener]) -> Parent {
     let gateway = &member.gateway;
     let key = &gateway.meta.key;
-    let first = all.len();
-    for policy in reader
-        .store
-        .far_policies
-        .values()
-        .filter(|policy| policy.spec.patches_class(&gateway.spec.gateway_class_name))
-    {
-        reader.lose(
-            key,
-            format!("{} {} is not enforced", policy.spec.kind, policy.meta.key),
-        );
-    }
-    for spec in &gateway.spec.listeners {
-        let mut listener =
-            listeners::resolve(reader, gateway, (Kind::Gateway, &gateway.meta), spec, all);
-        check_port(&mut listener, settings);
-        all.push(listener);
-    }
-    let own = &all[first..];
-    let (addresses, unsupported) = addresses(gateway);
-    let (refusal, accepted) = acceptance(
-        member.candidate.clone().err().or(unsupported),
-        own,
-        |listener| listener.refusal.is_none(),
-    );
+    let (addresses, unsupported_address) = addresses(gateway);
+    let refusal = member.candidate.clone().err().or(unsupported_address);
+    let Acceptance { refusal, condition } =
+        acceptance(refusal, own, |listener| listener.refusal.is_none());
 
-    let reference = gateway
-        .spec
-        .tls
-        .as_ref()
-        .and_then(|tls| tls.backend.client_certificate_ref.as_ref());
-    let client_certificate = reference
-        .map(|reference| {
-            tls::certificate(
-                reader,
-                (Kind::Gateway, &key.namespace),
-                reference,
-                reason::INVALID_CLIENT_CERTIFICATE_REF,
-            )
-        })
-        .transpose()
-        .map_err(|problem| problem.at("spec.tls.backend.clientCertificateRef"));
-    let unresolved = own.iter().find(|listener| listener.unresolved.is_some());
-    let unresolved = unresolved.map(|listener| {
-        Problem::new(
+    let client_certificate = client_certificate(reader, gateway);
+    let unresolved = client_certificate.clone().err().or_else(|| {
+        let listener = own.iter().find(|listener| listener.unresolved.is_some())?;
+        Some(Problem::new(
             reason::LISTENERS_NOT_RESOLVED,
             format!("see listener {}", listener.spec.name),
-        )
+        ))
     });
     let mut conditions = vec![
-        accepted,
-        Condition::unless(
-            Condition::RESOLVED_REFS,
-            client_certificate.clone().err().or(unresolved),
-        ),
+        condition,
+        Condition::unless(Condition::RESOLVED_REFS, unresolved),
     ];
     if own
         .iter()
@@ -336,10 +350,12 @@ fn gateway_parent(
             .iter()
             .map(|field| format!("EnvoyProxy {source}: {field}"))
             .collect();
-        conditions.extend(Condition::ignoring(&ignored));
-        ignored
-            .into_iter()
-            .for_each(|field| reader.lose(key, field));
+        if let Some(warning) = Condition::ignoring(&ignored) {
+            conditions.push(warning);
+        }
+        for field in ignored {
+            reader.note_unsupported(key, field);
+        }
     }
     Parent {
         kind: Kind::Gateway,
@@ -352,57 +368,48 @@ fn gateway_parent(
     }
 }
 
-/// A port is normally moved out of the way of Envoy's own, but not if the user asked for it unchanged.
-fn check_port(listener: &mut Listener, settings: Option<&Settings>) {
-    let socket = listener.socket();
-    if settings.is_some_and(|settings| {
-        settings.kubernetes().use_listener_port_as_container_port
-            && !socket.udp
-            && settings.reserved_ports().contains(&socket.port)
-    }) {
-        listener.refusal.get_or_insert(Problem::new(
-            reason::PORT_UNAVAILABLE,
-            format!("port: Envoy itself uses {}", socket.port),
-        ));
+/// The IP addresses, and the problem with any entry that is not one.
+fn addresses(gateway: &Gateway) -> (Vec<IpAddr>, Option<Problem>) {
+    let (mut addresses, mut problem) = (Vec::new(), None);
+    for (index, address) in gateway.spec.addresses.iter().enumerate() {
+        match (
+            address.r#type.as_deref().unwrap_or("IPAddress"),
+            address.value.parse(),
+        ) {
+            ("IPAddress", Ok(ip)) => addresses.push(ip),
+            ("IPAddress", Err(_)) if address.value.is_empty() => {}
+            _ => {
+                let unsupported = Problem::new(
+                    reason::UNSUPPORTED_ADDRESS,
+                    "only IP addresses are supported",
+                );
+                problem = Some(unsupported.at(&format!("spec.addresses[{index}]")));
+            }
+        }
     }
+    (addresses, problem)
 }
 
-fn set_parent(
+fn client_certificate(
     reader: &mut Reader,
-    gateway: &Arc<Gateway>,
-    set: &ListenerSet,
-    all: &mut Vec<Listener>,
-) -> Parent {
-    let key = &gateway.meta.key;
-    let rule = gateway.spec.allowed_listeners.as_ref();
-    let allowed = rule.is_some_and(|rule| {
-        reader.admits(
-            &rule.namespaces,
-            "None",
-            &key.namespace,
-            &set.meta.key.namespace,
-        )
-    });
-    let first = all.len();
-    for spec in set.spec.listeners.iter().filter(|_| allowed) {
-        let listener =
-            listeners::resolve(reader, gateway, (Kind::ListenerSet, &set.meta), spec, all);
-        all.push(listener);
-    }
-    let refusal = (!allowed).then(|| {
-        Problem::new(
-            reason::NOT_ALLOWED,
-            format!("Gateway {key}: spec.allowedListeners does not admit this namespace"),
-        )
-    });
-    let (refusal, accepted) = acceptance(refusal, &all[first..], Listener::is_serving);
-    Parent {
-        kind: Kind::ListenerSet,
-        meta: set.meta.clone(),
-        gateway: key.clone(),
-        refusal,
-        conditions: vec![accepted],
-        addresses: Vec::new(),
-        client_certificate: Ok(None),
-    }
+    gateway: &Gateway,
+) -> Result<Option<Arc<Certificate>>, Problem> {
+    let Some(reference) = gateway
+        .spec
+        .tls
+        .as_ref()
+        .and_then(|tls| tls.backend.client_certificate_ref.as_ref())
+    else {
+        return Ok(None);
+    };
+    let from = (Kind::Gateway, &*gateway.meta.key.namespace);
+    let certificate = tls::certificate(
+        reader,
+        from,
+        reference,
+        reason::INVALID_CLIENT_CERTIFICATE_REF,
+    );
+    certificate
+        .map(Some)
+        .map_err(|problem| problem.at("spec.tls.backend.clientCertificateRef"))
 }

@@ -1,15 +1,20 @@
 //! One listener: its route kinds, its certificates, and whether an earlier one is in its way.
 
 use super::{
-    policies::{Applicable, Target},
+    policies::{Applicable, Protection},
     reader::Reader,
-    tls::{
-        CaReasons, {self},
-    },
+    tls::{self, CaReasons},
 };
 use crate::{
-    api::{GATEWAY_GROUP, Kind, Meta, gateway, policy::ClientTraffic},
-    model::{ClientCa, Listener, Problem, ports::Protocol, reason},
+    api::{GATEWAY_GROUP, Kind, Meta, gateway},
+    features,
+    model::{ClientCa, Effects, Listener, Problem, ports::Protocol, reason},
+    policy::Target,
+};
+
+const CA_REASONS: CaReasons = CaReasons {
+    kind: reason::INVALID_CA_CERTIFICATE_KIND,
+    content: reason::INVALID_CA_CERTIFICATE_REF,
 };
 
 fn route_kinds(protocol: Option<Protocol>) -> &'static [Kind] {
@@ -31,26 +36,6 @@ pub fn resolve(
     earlier: &[Listener],
 ) -> Listener {
     let protocol = Protocol::parse(&spec.protocol);
-    let section = Some(spec.name.as_str());
-    let chain = [
-        Target {
-            kind,
-            meta: parent,
-            section,
-        },
-        Target {
-            kind: Kind::Gateway,
-            meta: &gateway.meta,
-            section: None,
-        },
-    ];
-    let policies = Applicable::to(
-        reader,
-        &chain[..if kind == Kind::Gateway { 1 } else { 2 }],
-        &gateway.meta,
-    );
-    // Settles their status, which must not wait for a first route.
-    policies.backend_traffic(reader);
     let prefix = if kind == Kind::Gateway { "" } else { "set/" };
     let mut listener = Listener {
         id: format!("{prefix}{}/{}", parent.key, spec.name).into(),
@@ -61,19 +46,32 @@ pub fn resolve(
         kinds: route_kinds(protocol).to_vec(),
         refusal: None,
         unresolved: None,
-        locked: policies.lock(reader),
+        locked: None,
         certificates: Vec::new(),
         client_ca: None,
         client: None,
+        effects: features::listener_defaults(),
     };
-    let senior = earlier
+    let rivals: Vec<_> = earlier
         .iter()
-        .find(|other| other.holds_port() && other.socket() == listener.socket());
-    listener.client = policies.client_traffic(reader, |policy| {
-        senior
-            .filter(|senior| !suits_port(policy, senior))
-            .map(|senior| &*senior.id)
-    });
+        .filter(|other| other.holds_port() && other.socket() == listener.socket())
+        .collect();
+
+    let mut chain = vec![Target {
+        kind,
+        meta: parent,
+        section: Some(&spec.name),
+    }];
+    if kind != Kind::Gateway {
+        chain.push(Target {
+            kind: Kind::Gateway,
+            meta: &gateway.meta,
+            section: None,
+        });
+    }
+    let policies = Applicable::to(reader, &chain, &gateway.meta);
+    apply_policies(reader, &policies, rivals.first().copied(), &mut listener);
+
     if listener.terminates_tls() {
         resolve_certificates(reader, &mut listener);
     }
@@ -81,39 +79,57 @@ pub fn resolve(
         resolve_client_ca(reader, gateway, &mut listener);
     }
     restrict_kinds(&mut listener);
-    let unsupported = protocol.is_none().then(|| {
-        Problem::new(
-            reason::UNSUPPORTED_PROTOCOL,
-            format!("protocol: {} is not supported", spec.protocol),
-        )
-    });
-    listener.refusal = unsupported
-        .or_else(|| conflict(&listener, earlier))
-        .or_else(|| sibling_conflict(&listener, &gateway.spec.listeners))
-        .or(listener.refusal.take());
+    let refusal = match protocol {
+        Some(protocol) => conflict(&listener, protocol, &rivals)
+            .or_else(|| sibling_conflict(&listener, protocol, &gateway.spec.listeners)),
+        None => Some(
+            Problem::new(
+                reason::UNSUPPORTED_PROTOCOL,
+                format!("{} is not supported", spec.protocol),
+            )
+            .at("protocol"),
+        ),
+    };
+    if refusal.is_some() {
+        listener.refusal = refusal;
+    }
     listener
 }
 
+/// `senior` is the first listener on the same port, if that is another.
+fn apply_policies(
+    reader: &mut Reader,
+    policies: &Applicable,
+    senior: Option<&Listener>,
+    listener: &mut Listener,
+) {
+    // This sets their status, which must not wait for a first route.
+    policies.backend_traffic(reader);
+    if let Protection::Locked(problem) = policies.protection(reader, listener.speaks_http()) {
+        listener.locked = Some(problem);
+    }
+    let client = policies.client_traffic(reader, |effects| match senior {
+        Some(senior) if !suits_port(effects, senior) => Some(&*senior.id),
+        _ => None,
+    });
+    listener.effects = client.effects;
+    listener.client = client.as_written;
+}
+
 /// What applies before the hostname is known is set by the port's first listener. For plain HTTP that is everything.
-fn suits_port(policy: &ClientTraffic, senior: &Listener) -> bool {
-    let theirs = senior.client.clone().unwrap_or_default();
-    let port_wide = |policy: &ClientTraffic| {
-        (
-            policy.enable_proxy_protocol,
-            policy.proxy_protocol.clone(),
-            policy.connection.clone(),
-            policy.timeout.tcp.connection_inspection_timeout.clone(),
-        )
-    };
+fn suits_port(effects: &Effects, senior: &Listener) -> bool {
     if senior.protocol == Some(Protocol::Http) {
-        *policy == *theirs
+        effects.listener == senior.effects.listener
     } else {
-        port_wide(policy) == port_wide(&theirs)
+        effects.listener.port == senior.effects.listener.port
     }
 }
 
 fn restrict_kinds(listener: &mut Listener) {
     let asked = &listener.spec.allowed_routes.kinds;
+    if asked.is_empty() {
+        return;
+    }
     let is = |asked: &gateway::GroupKind, kind: &Kind| {
         asked.kind == kind.name()
             && asked
@@ -126,16 +142,16 @@ fn restrict_kinds(listener: &mut Listener) {
         .find(|asked| !listener.kinds.iter().any(|kind| is(asked, kind)))
     {
         let message = format!(
-            "allowedRoutes.kinds: {} cannot attach to a {} listener",
+            "{} cannot attach to a {} listener",
             other.kind, listener.spec.protocol
         );
-        listener
-            .unresolved
-            .get_or_insert(Problem::new(reason::INVALID_ROUTE_KINDS, message));
+        listener.unresolved.get_or_insert(
+            Problem::new(reason::INVALID_ROUTE_KINDS, message).at("allowedRoutes.kinds"),
+        );
     }
     listener
         .kinds
-        .retain(|kind| asked.is_empty() || asked.iter().any(|asked| is(asked, kind)));
+        .retain(|kind| asked.iter().any(|asked| is(asked, kind)));
 }
 
 fn resolve_certificates(reader: &mut Reader, listener: &mut Listener) {
@@ -144,27 +160,32 @@ fn resolve_certificates(reader: &mut Reader, listener: &mut Listener) {
         .tls
         .as_ref()
         .map_or(&[][..], |tls| &tls.certificate_refs);
-    let from = (listener.parent.0, &*listener.parent.1.namespace);
+    let (kind, parent) = &listener.parent;
     if references.is_empty() {
-        listener.unresolved = Some(Problem::new(
-            reason::INVALID_CERTIFICATE_REF,
-            "tls.certificateRefs: required",
-        ));
+        listener.unresolved = Some(
+            Problem::new(reason::INVALID_CERTIFICATE_REF, "required").at("tls.certificateRefs"),
+        );
     }
     for (index, reference) in references.iter().enumerate() {
-        match tls::certificate(reader, from, reference, reason::INVALID_CERTIFICATE_REF) {
+        match tls::certificate(
+            reader,
+            (*kind, &parent.namespace),
+            reference,
+            reason::INVALID_CERTIFICATE_REF,
+        ) {
             Ok(certificate) if listener.certificates.contains(&certificate) => {}
             Ok(certificate) => listener.certificates.push(certificate),
-            Err(problem) => drop(
+            Err(problem) => {
                 listener
                     .unresolved
-                    .get_or_insert(problem.at(&format!("tls.certificateRefs[{index}]"))),
-            ),
+                    .get_or_insert(problem.at(&format!("tls.certificateRefs[{index}]")));
+            }
         }
     }
 }
 
 fn resolve_client_ca(reader: &mut Reader, gateway: &gateway::Gateway, listener: &mut Listener) {
+    const FIELD: &str = "spec.tls.frontend";
     let Some(validation) = gateway
         .spec
         .tls
@@ -173,37 +194,36 @@ fn resolve_client_ca(reader: &mut Reader, gateway: &gateway::Gateway, listener: 
     else {
         return;
     };
-    let reasons = CaReasons {
-        kind: reason::INVALID_CA_CERTIFICATE_KIND,
-        content: reason::INVALID_CA_CERTIFICATE_REF,
-    };
-    let (pem, problem) = tls::authorities(
-        reader,
-        (Kind::Gateway, &gateway.meta.key.namespace),
-        &validation.ca_certificate_refs,
-        &reasons,
-    );
-    listener.unresolved = listener
-        .unresolved
-        .take()
-        .or(problem.map(|problem| problem.at("spec.tls.frontend")));
-    if pem.is_empty() {
-        listener.refusal = Some(Problem::new(
-            reason::NO_VALID_CA_CERTIFICATE,
-            "spec.tls.frontend: no caCertificateRefs entry is valid",
-        ));
+    let from = (Kind::Gateway, &*gateway.meta.key.namespace);
+    let bundle = tls::ca_bundle(reader, from, &validation.ca_certificate_refs, &CA_REASONS);
+    if let Some(problem) = bundle.unresolved {
+        listener.unresolved.get_or_insert(problem.at(FIELD));
+    }
+    if bundle.pem.is_empty() {
+        listener.refusal = Some(
+            Problem::new(
+                reason::NO_VALID_CA_CERTIFICATE,
+                "no caCertificateRefs entry is valid",
+            )
+            .at(FIELD),
+        );
     }
     listener.client_ca = Some(ClientCa {
-        pem,
+        pem: bundle.pem,
         optional: validation.is_optional(),
     });
 }
 
 /// Within a Gateway neither of two conflicting listeners may win. In a ListenerSet the first does.
-fn sibling_conflict(listener: &Listener, siblings: &[gateway::Listener]) -> Option<Problem> {
-    let protocol = listener
-        .protocol
-        .filter(|protocol| *protocol != Protocol::Udp && listener.parent.0 == Kind::Gateway)?;
+fn sibling_conflict(
+    listener: &Listener,
+    protocol: Protocol,
+    siblings: &[gateway::Listener],
+) -> Option<Problem> {
+    let (parent_kind, _) = listener.parent;
+    if protocol == Protocol::Udp || parent_kind != Kind::Gateway {
+        return None;
+    }
     let clashes = |other: Protocol| other != Protocol::Udp && !other.shares_port_with(protocol);
     let rival = siblings.iter().find(|other| {
         other.port == listener.spec.port && Protocol::parse(&other.protocol).is_some_and(clashes)
@@ -217,29 +237,25 @@ fn sibling_conflict(listener: &Listener, siblings: &[gateway::Listener]) -> Opti
     ))
 }
 
-fn conflict(listener: &Listener, earlier: &[Listener]) -> Option<Problem> {
-    let protocol = listener.protocol?;
-    let mut rivals = earlier
-        .iter()
-        .filter(|other| other.holds_port() && other.socket() == listener.socket());
-    rivals.find_map(|other| {
-        let clash = |reason, what| {
-            Some(Problem::new(
-                reason,
-                format!(
-                    "listener {} already has port {} with {what}",
-                    other.id, other.spec.port
-                ),
-            ))
+fn conflict(listener: &Listener, protocol: Protocol, rivals: &[&Listener]) -> Option<Problem> {
+    for rival in rivals {
+        let (reason, what) = if rival
+            .protocol
+            .is_some_and(|theirs| !theirs.shares_port_with(protocol))
+        {
+            (reason::PROTOCOL_CONFLICT, "another protocol")
+        } else if rival.host() == listener.host() {
+            (reason::HOSTNAME_CONFLICT, "this hostname")
+        } else {
+            continue;
         };
-        match other.protocol {
-            Some(theirs) if !theirs.shares_port_with(protocol) => {
-                clash(reason::PROTOCOL_CONFLICT, "another protocol")
-            }
-            _ if other.host() == listener.host() => {
-                clash(reason::HOSTNAME_CONFLICT, "this hostname")
-            }
-            _ => None,
-        }
-    })
+        return Some(Problem::new(
+            reason,
+            format!(
+                "listener {} already has port {} with {what}",
+                rival.id, rival.spec.port
+            ),
+        ));
+    }
+    None
 }

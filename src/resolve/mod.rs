@@ -1,26 +1,33 @@
 //! Objects to model: ownership, parameters, attachment and references.
 //!
-//! Work is split into units: a class, a Gateway, a proxy's frame, a route, a cluster's endpoints.
+//! Work is split into units: a class, a Gateway, a policy, a proxy's frame, a route, a cluster's endpoints.
 //! Each is a pure function of what it reads through a [`reader::Reader`], which notes those reads.
 //! A change reruns exactly the units that read the changed thing.
 
+mod annotations;
 mod attach;
+mod backend_tls;
 mod backends;
 mod checks;
+mod cluster_name;
+mod compilation;
 mod dependencies;
 mod engine;
 mod frame;
+mod ledger;
 mod listeners;
 mod ownership;
 mod parameters;
 mod policies;
 mod reader;
+mod rule_body;
 mod rules;
+mod sources;
 mod store;
 mod tls;
 
 pub use attach::ResolvedRoute;
 pub use engine::{Engine, Outcome};
+pub use ledger::Verdict;
 pub use ownership::{Accepted, Member, Ownership};
-pub use reader::Verdict;
 pub use store::Fetched;

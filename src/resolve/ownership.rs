@@ -10,7 +10,10 @@ use super::{
     reader::Reader,
 };
 use crate::{
-    api::{Kind, ObjectKey, gateway::Gateway},
+    api::{
+        Kind, ObjectKey,
+        gateway::{Gateway, GatewayClass},
+    },
     model::{Problem, ProxyId, Roster, Settings},
 };
 
@@ -34,6 +37,7 @@ pub enum Ownership {
     Unknown,
 }
 
+/// A Gateway of ours, and the proxy that it is a member of.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     pub proxy: ProxyId,
@@ -53,6 +57,15 @@ impl Member {
     }
 }
 
+impl Ownership {
+    pub(super) fn proxies(&self) -> Vec<&ProxyId> {
+        match self {
+            Self::Ours(member) => member.proxies().collect(),
+            Self::Theirs | Self::Gone | Self::Unknown => Vec::new(),
+        }
+    }
+}
+
 pub fn decide(
     reader: &mut Reader,
     key: &ObjectKey,
@@ -64,10 +77,10 @@ pub fn decide(
         return Ownership::Unknown;
     }
     let Some(gateway) = store.gateways.get(key) else {
-        return if store
+        let exists = store
             .undecodable
-            .contains_key(&(Kind::Gateway, key.clone()))
-        {
+            .contains_key(&(Kind::Gateway, key.clone()));
+        return if exists {
             Ownership::Unknown
         } else {
             Ownership::Gone
@@ -81,70 +94,143 @@ pub fn decide(
         return Ownership::Theirs;
     }
 
-    let (own, fleet) = (
-        ProxyId::Gateway(key.clone()),
-        ProxyId::Fleet(class_key.name),
-    );
-    let uid = &gateway.meta.uid;
-    reader.note(Input::RostersWith(uid));
-    // Any fleet may list it, since its class's name may have changed.
-    let naming = |list: fn(&Roster) -> &[Box<str>]| -> Vec<_> {
-        let candidates = records
-            .get_key_value(&own)
-            .into_iter()
-            .chain(records.range(ProxyId::Fleet("".into())..));
-        candidates
-            .filter(|(_, record)| list(&record.gateways).binary_search(uid).is_ok())
-            .map(|(id, _)| id.clone())
-            .collect()
-    };
-    let holders = naming(|roster| &roster.held);
-    // A mistake does not call a move off: clients may be using the new address already.
-    let so_far = naming(|roster| &roster.joining)
-        .into_iter()
-        .chain(holders.clone())
-        .next();
-    // For when the class cannot say where it belongs.
-    let recorded = |reader: &mut Reader| {
-        reader.note(Input::Record(&own));
-        reader.note(Input::Record(&fleet));
-        let has_own = records
-            .get(&own)
-            .is_some_and(|record| *record.owner == **uid);
-        let may_join =
-            records.contains_key(&fleet) && gateway.spec.infrastructure.parameters_ref.is_none();
-        so_far
-            .clone()
-            .or(has_own.then(|| own.clone()))
-            .or(may_join.then(|| fleet.clone()))
-    };
-    let member = |proxy, candidate, source| {
-        let leaving = holders
-            .first()
-            .filter(|_| !holders.contains(&proxy))
-            .cloned();
-        Ownership::Ours(Member {
-            proxy,
-            leaving,
-            gateway: gateway.clone(),
-            candidate,
-            source,
-        })
-    };
-    let Some(class) = class else {
-        return recorded(reader).map_or(Ownership::Unknown, |proxy| member(proxy, Ok(None), None));
-    };
+    let history = History::of(reader, gateway, records);
+    match class {
+        Some(class) => Ownership::Ours(place(reader, &history, class, interner)),
+        None => match history.last_known_proxy(reader) {
+            Some(proxy) => Ownership::Ours(history.member(proxy, Ok(None), None)),
+            None => Ownership::Unknown,
+        },
+    }
+}
+
+/// Valid parameters say which proxy a Gateway belongs to. With invalid ones it stays where it is.
+fn place(
+    reader: &mut Reader,
+    history: &History,
+    class: &GatewayClass,
+    interner: &mut Interner,
+) -> Member {
     let base = match parameters::of_class(reader, class, interner) {
         Ok(base) => base,
-        Err(problem) => return member(recorded(reader).unwrap_or(own), Err(problem), None),
+        Err(problem) => {
+            let proxy = history
+                .last_known_proxy(reader)
+                .unwrap_or_else(|| history.own_proxy());
+            return history.member(proxy, Err(problem), None);
+        }
     };
-    let merges = base.settings.spec.merge_gateways;
-    match parameters::of_gateway(reader, gateway, base, interner) {
-        Ok(layer) => member(
-            if merges { fleet } else { own },
-            Ok(Some(layer.settings)),
-            layer.source,
-        ),
-        Err(problem) => member(so_far.unwrap_or(own), Err(problem), None),
+    let wanted = if base.settings.spec.merge_gateways {
+        history.class_fleet()
+    } else {
+        history.own_proxy()
+    };
+    match parameters::of_gateway(reader, history.gateway, base, interner) {
+        Ok(layer) => history.member(wanted, Ok(Some(layer.settings)), layer.source),
+        Err(problem) => {
+            let proxy = history
+                .listed_proxy()
+                .unwrap_or_else(|| history.own_proxy());
+            history.member(proxy, Err(problem), None)
+        }
+    }
+}
+
+/// What the proxies' records say about one Gateway.
+struct History<'a> {
+    gateway: &'a Arc<Gateway>,
+    records: &'a BTreeMap<ProxyId, Accepted>,
+    /// The proxies that serve it.
+    holding: Vec<&'a ProxyId>,
+    /// The proxies that it is on its way into.
+    joining: Vec<&'a ProxyId>,
+}
+
+impl<'a> History<'a> {
+    fn of(
+        reader: &mut Reader,
+        gateway: &'a Arc<Gateway>,
+        records: &'a BTreeMap<ProxyId, Accepted>,
+    ) -> Self {
+        let uid = &gateway.meta.uid;
+        reader.note(Input::RostersWith(uid));
+        let mut history = Self {
+            gateway,
+            records,
+            holding: Vec::new(),
+            joining: Vec::new(),
+        };
+        let own = records.get_key_value(&history.own_proxy());
+        // Any fleet may list it, since its class's name may have changed.
+        let fleets = records.range(ProxyId::Fleet("".into())..);
+        for (id, record) in own.into_iter().chain(fleets) {
+            if record.gateways.held.binary_search(uid).is_ok() {
+                history.holding.push(id);
+            }
+            if record.gateways.joining.binary_search(uid).is_ok() {
+                history.joining.push(id);
+            }
+        }
+        history
+    }
+
+    fn own_proxy(&self) -> ProxyId {
+        ProxyId::Gateway(self.gateway.meta.key.clone())
+    }
+
+    fn class_fleet(&self) -> ProxyId {
+        ProxyId::Fleet(self.gateway.spec.gateway_class_name.as_str().into())
+    }
+
+    /// The one that it is joining comes first. A mistake does not call a move off, because clients may
+    /// be using the new address already.
+    fn listed_proxy(&self) -> Option<ProxyId> {
+        self.joining
+            .iter()
+            .chain(&self.holding)
+            .next()
+            .map(|id| (*id).clone())
+    }
+
+    /// For when the class cannot say where it belongs.
+    fn last_known_proxy(&self, reader: &mut Reader) -> Option<ProxyId> {
+        let (own, fleet) = (self.own_proxy(), self.class_fleet());
+        reader.note(Input::Record(&own));
+        reader.note(Input::Record(&fleet));
+        if let Some(listed) = self.listed_proxy() {
+            Some(listed)
+        } else if self
+            .records
+            .get(&own)
+            .is_some_and(|record| *record.owner == *self.gateway.meta.uid)
+        {
+            Some(own)
+        } else if self.records.contains_key(&fleet)
+            && self.gateway.spec.infrastructure.parameters_ref.is_none()
+        {
+            Some(fleet)
+        } else {
+            None
+        }
+    }
+
+    fn member(
+        &self,
+        proxy: ProxyId,
+        candidate: Result<Option<Arc<Settings>>, Problem>,
+        source: Option<ObjectKey>,
+    ) -> Member {
+        let leaving = if self.holding.contains(&&proxy) {
+            None
+        } else {
+            self.holding.first().map(|id| (*id).clone())
+        };
+        Member {
+            proxy,
+            leaving,
+            gateway: self.gateway.clone(),
+            candidate,
+            source,
+        }
     }
 }

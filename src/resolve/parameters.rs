@@ -14,7 +14,7 @@ use crate::{
         gateway::{Gateway, GatewayClass},
     },
     flags::{Installation, Placement},
-    json::map_at,
+    json::{self, map_at},
     merge,
     model::{Condition, Problem, Settings, reason},
 };
@@ -53,6 +53,13 @@ impl Interner {
     }
 }
 
+/// An EnvoyProxy, with its defaults filled in.
+struct Source {
+    key: ObjectKey,
+    spec: Value,
+}
+
+/// Checked parameters, which a Gateway's own can be laid over.
 pub struct Layer {
     spec: Value,
     pub settings: Arc<Settings>,
@@ -64,29 +71,26 @@ pub fn of_class(
     class: &GatewayClass,
     interner: &mut Interner,
 ) -> Result<Layer, Problem> {
-    let invalid = |error| {
+    let key = &class.meta.key;
+    let layer = if let Some(reference) = &class.spec.parameters_ref {
+        read(reader, reference, "default")
+            .and_then(|source| check(reader, source, (Kind::GatewayClass, key), interner))
+    } else {
+        let spec = json!({});
+        interner
+            .settings(reader.installation, &spec)
+            .map(|settings| Layer {
+                spec,
+                settings,
+                source: None,
+            })
+    };
+    layer.map_err(|error| {
         Problem::new(
             reason::INVALID_PARAMETERS,
-            format!(
-                "GatewayClass {}: spec.parametersRef: {error}",
-                class.meta.key
-            ),
+            format!("GatewayClass {key}: spec.parametersRef: {error}"),
         )
-    };
-    let (spec, source) = match &class.spec.parameters_ref {
-        Some(reference) => read(reader, reference, "default")
-            .map(|(spec, key)| (spec, Some(key)))
-            .map_err(invalid)?,
-        None => (json!({}), None),
-    };
-    layer(
-        reader,
-        spec,
-        source,
-        (Kind::GatewayClass, &class.meta.key),
-        interner,
-    )
-    .map_err(invalid)
+    })
 }
 
 pub fn of_gateway(
@@ -98,11 +102,9 @@ pub fn of_gateway(
     let Some(reference) = &gateway.spec.infrastructure.parameters_ref else {
         return Ok(base);
     };
+    let key = &gateway.meta.key;
     let invalid = |error: String| {
-        Problem::new(
-            reason::INVALID_PARAMETERS,
-            format!("spec.infrastructure.parametersRef: {error}"),
-        )
+        Problem::new(reason::INVALID_PARAMETERS, error).at("spec.infrastructure.parametersRef")
     };
     if base.settings.spec.merge_gateways {
         return Err(invalid(
@@ -118,39 +120,35 @@ pub fn of_gateway(
         namespace: None,
         ..reference.clone()
     };
-    let (own, key) = read(reader, &local, &gateway.meta.key.namespace).map_err(invalid)?;
-    let mut spec = base.spec;
-    match own["mergeType"].as_str() {
-        Some("StrategicMerge") => merge::strategic(&mut spec, &own)
-            .map_err(|error| invalid(format!("EnvoyProxy {key}: spec.{error}")))?,
-        Some("JSONMerge") => json_patch::merge(&mut spec, &own),
-        _ => spec = own.clone(),
+    let mut source = read(reader, &local, &key.namespace).map_err(invalid)?;
+    source.spec = merged(base.spec, &source).map_err(invalid)?;
+    check(reader, source, (Kind::Gateway, key), interner).map_err(invalid)
+}
+
+/// A Gateway's EnvoyProxy over its class's.
+fn merged(mut spec: Value, own: &Source) -> Result<Value, String> {
+    match own.spec["mergeType"].as_str() {
+        Some("StrategicMerge") => merge::strategic(&mut spec, &own.spec)
+            .map_err(|error| format!("EnvoyProxy {}: spec.{error}", own.key))?,
+        Some("JSONMerge") => json_patch::merge(&mut spec, &own.spec),
+        _ => spec.clone_from(&own.spec),
     }
     // A merge would consume the nulls and directives that the Gateway's patches hold for later.
-    for (field, section) in own["provider"]["kubernetes"]
+    for (field, section) in own.spec["provider"]["kubernetes"]
         .as_object()
         .into_iter()
         .flatten()
     {
-        let inherited = spec["provider"]["kubernetes"][field]["patch"]["value"].clone();
         if let Some(patch) = section["patch"].get("value") {
-            crate::json::set(
-                &mut spec,
-                &["provider", "kubernetes", field, "patch", "value"],
-                overlay(inherited, patch),
-            );
+            let path = ["provider", "kubernetes", field, "patch", "value"];
+            let inherited = json::get(&spec, &path).clone();
+            json::set(&mut spec, &path, overlay(inherited, patch));
         }
     }
-    layer(
-        reader,
-        spec,
-        Some(key),
-        (Kind::Gateway, &gateway.meta.key),
-        interner,
-    )
-    .map_err(invalid)
+    Ok(spec)
 }
 
+/// Like a JSON merge, but it keeps `top`'s nulls.
 fn overlay(mut base: Value, top: &Value) -> Value {
     let Some(fields) = top.as_object() else {
         return top.clone();
@@ -163,49 +161,37 @@ fn overlay(mut base: Value, top: &Value) -> Value {
     base
 }
 
-fn layer(
+/// Checks a spec, and sets the EnvoyProxy's status for `user`.
+fn check(
     reader: &mut Reader,
-    spec: Value,
-    source: Option<ObjectKey>,
+    Source { key, spec }: Source,
     user: (Kind, &ObjectKey),
     interner: &mut Interner,
 ) -> Result<Layer, String> {
     let result = interner.settings(reader.installation, &spec);
-    let Some(key) = &source else {
-        return result.map(|settings| Layer {
-            spec,
-            settings,
-            source,
-        });
+    let (refusal, mut ignored) = match &result {
+        Ok(settings) => (None, settings.ignored.clone()),
+        Err(error) => (
+            Some(Problem::new(reason::INVALID_PARAMETERS, error)),
+            Vec::new(),
+        ),
     };
-    let accepted = Condition::unless(
-        Condition::ACCEPTED,
-        result
-            .as_ref()
-            .err()
-            .map(|error| Problem::new(reason::INVALID_PARAMETERS, error)),
-    );
-    let mut ignored = result
-        .as_ref()
-        .map(|settings| settings.ignored.clone())
-        .unwrap_or_default();
-    if user.0 == Kind::Gateway && spec["mergeGateways"] == true {
+    if matches!(user, (Kind::Gateway, _)) && spec["mergeGateways"] == true {
         ignored.push("spec.mergeGateways (only a class's EnvoyProxy can set it)".into());
     }
-    let warning = Condition::ignoring(&ignored).map(|warning| Condition {
-        r#type: "Warning",
-        ..warning
-    });
-    reader.judge(
-        (Kind::EnvoyProxy, key),
-        user,
-        [accepted].into_iter().chain(warning).collect(),
-    );
+    let mut conditions = vec![Condition::unless(Condition::ACCEPTED, refusal)];
+    if let Some(warning) = Condition::ignoring(&ignored) {
+        conditions.push(Condition {
+            r#type: Condition::PARAMETERS_WARNING,
+            ..warning
+        });
+    }
+    reader.set_status((Kind::EnvoyProxy, &key), user, conditions);
     let settings = result.map_err(|error| format!("EnvoyProxy {key}: {error}"))?;
     Ok(Layer {
         spec,
         settings,
-        source,
+        source: Some(key),
     })
 }
 
@@ -213,7 +199,7 @@ fn read(
     reader: &mut Reader,
     reference: &Reference,
     default_namespace: &str,
-) -> Result<(Value, ObjectKey), String> {
+) -> Result<Source, String> {
     if reference.kind_or(Kind::EnvoyProxy) != Some(Kind::EnvoyProxy) {
         return Err(format!(
             "must be an EnvoyProxy of group {}",
@@ -222,14 +208,11 @@ fn read(
     }
     let key = reference.key(default_namespace);
     reader.note(Input::Object(Kind::EnvoyProxy, &key));
-    let mut spec = reader
-        .store
-        .parameters
-        .get(&key)
-        .ok_or_else(|| reader.absent(Kind::EnvoyProxy, &key))?
-        .clone();
+    let Some(mut spec) = reader.store.parameters.get(&key).cloned() else {
+        return Err(reader.absent(Kind::EnvoyProxy, &key));
+    };
     fill_defaults(&mut spec, &key.namespace);
-    Ok((spec, key))
+    Ok(Source { key, spec })
 }
 
 /// The defaults that Envoy Gateway's CRD stores. They count as the user's values in a merge, so
@@ -257,7 +240,7 @@ fn fill_defaults(spec: &mut Value, namespace: &str) {
 
 /// After a merge nothing says any more which namespace a reference was written in.
 fn localise_collectors(value: &mut Value, namespace: &str) {
-    for reference in crate::json::items_mut(value, "/backendRefs") {
+    for reference in json::items_mut(value, "/backendRefs") {
         map_at(reference, &[])
             .entry("namespace")
             .or_insert(namespace.into());

@@ -1,46 +1,43 @@
-//! Envoy Gateway's policies: which apply to a target, which wins, and which must close it.
+//! The policies on a rule or a listener: which is in force, and which close it.
 
 use std::sync::Arc;
 
-use super::{checks, reader::Reader};
-use crate::{
-    api::{
-        Kind, Meta,
-        policy::{BackendTraffic, Body, ClientTraffic, Policy},
-        units::duration_in,
-    },
-    model::{Condition, Problem, Traffic, Upstream, keys, reason},
+use super::{
+    dependencies::Input,
+    reader::{ByDefault, Reader},
 };
-
-const RETRY_TRIGGERS: &[&str] = &[
-    "5xx",
-    "gateway-error",
-    "reset",
-    "reset-before-request",
-    "connect-failure",
-    "retriable-4xx",
-    "refused-stream",
-    "retriable-status-codes",
-    "cancelled",
-    "deadline-exceeded",
-    "internal",
-    "resource-exhausted",
-    "unavailable",
-];
-
-/// An object, and the listener or rule in it.
-#[derive(Clone, Copy)]
-pub struct Target<'a> {
-    pub kind: Kind,
-    pub meta: &'a Meta,
-    pub section: Option<&'a str>,
-}
+use crate::{
+    api::{Kind, Meta, parse, policy::ClientTraffic},
+    features,
+    model::{Effects, Problem, keys},
+    policy::{self, Compiled, Policy, Rank, Restriction, Target, status},
+};
 
 /// The policies on a chain of targets that runs from the most specific to the Gateway.
 pub struct Applicable<'a> {
     gateway: &'a Meta,
-    /// With a rank: the lower, the more specific. Sorted by rank, then by age.
-    policies: Vec<(usize, &'a Arc<Policy>)>,
+    /// By rank, then by age.
+    candidates: Vec<Candidate<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    policy: &'a Policy,
+    compiled: &'a Compiled,
+    rank: Rank,
+    is_on_route: bool,
+}
+
+/// What the restricting policies make of a target.
+pub enum Protection {
+    /// With the effects of the one in force of each kind, if there is any.
+    Served(Vec<Arc<Effects>>),
+    Locked(Problem),
+}
+
+pub struct ClientPolicy {
+    pub effects: Arc<Effects>,
+    pub as_written: Option<Arc<ClientTraffic>>,
 }
 
 impl<'a> Applicable<'a> {
@@ -49,262 +46,278 @@ impl<'a> Applicable<'a> {
         chain: &[Target],
         gateway: &'a Meta,
     ) -> Self {
-        let mut policies = Vec::new();
-        for (depth, target) in chain.iter().enumerate() {
-            let key = &target.meta.key;
-            let far = reader
-                .store
-                .far_policies
-                .values()
-                .filter(|policy| policy.meta.key.namespace != key.namespace);
-            for policy in reader.policies_in(&key.namespace).into_iter().chain(far) {
-                let home = &policy.meta.key.namespace;
-                let named = |section: Option<&str>| {
-                    let mut targets = policy.spec.targets.iter();
-                    *home == key.namespace
-                        && targets.any(|named| {
-                            named.kind.as_deref() == Some(target.kind.name())
-                                && *named.name == *key.name
-                                && named.section_name.as_deref() == section
-                        })
-                };
-                let mut selects = || {
-                    policy.spec.selectors.iter().any(|selector| {
-                        selector.kind == target.kind.name()
-                            && selector.labels.matches(&target.meta.labels)
-                            && reader.admits(&selector.namespaces, "Same", home, &key.namespace)
-                            && reader
-                                .permit((policy.spec.kind, home), (target.kind, key))
-                                .is_ok()
-                    })
-                };
-                if target.section.is_some() && named(target.section) {
-                    policies.push((2 * depth, policy));
-                } else if named(None) || selects() {
-                    policies.push((2 * depth + 1, policy));
-                }
+        for lookup in chain.iter().flat_map(Target::lookups) {
+            reader.note(Input::Policies(&lookup));
+        }
+        let attached =
+            policy::attached(&reader.store.policies, chain, |policy, selector, target| {
+                let (home, key) = (policy.namespace(), &target.meta.key);
+                reader.admits(&selector.namespaces, ByDefault::Same, home, &key.namespace)
+                    && reader
+                        .permit((policy.key.kind, home), (target.kind, key))
+                        .is_ok()
+            });
+        let mut candidates = Vec::new();
+        for attached in attached {
+            let policy = attached.policy;
+            if policy.key.kind == Kind::EnvoyPatchPolicy {
+                note_not_enforced(reader, gateway, policy);
+            } else if let Some(compiled) = reader.compiled(policy, None) {
+                candidates.push(Candidate {
+                    policy,
+                    compiled,
+                    rank: attached.rank,
+                    is_on_route: attached.is_on_route,
+                });
             }
         }
-        policies.sort_by_key(|(rank, policy)| (*rank, policy.meta.seniority()));
-        Self { gateway, policies }
-    }
-
-    /// Names the policies that restrict access in ways that we cannot, unless the Gateway waives them.
-    pub fn lock(&self, reader: &mut Reader) -> Option<Problem> {
-        let waivers = self
-            .gateway
-            .annotations
-            .get(keys::WAIVE)
-            .map_or("", String::as_str);
-        let mut names = Vec::new();
-        for (_, policy) in &self.policies {
-            let name = format!("{}/{}", policy.spec.kind, policy.meta.key);
-            if policy.spec.restricts || policy.spec.kind == Kind::EnvoyPatchPolicy {
-                reader.lose(
-                    &self.gateway.key,
-                    format!("{} {} is not enforced", policy.spec.kind, policy.meta.key),
-                );
-            }
-            if policy.spec.restricts
-                && !waivers.split([',', ' ', '\n']).any(|waiver| waiver == name)
-                && !names.contains(&name)
-            {
-                names.push(name);
-            }
+        Self {
+            gateway,
+            candidates,
         }
-        let message = || {
-            format!(
-                "traffic is refused because Gatewright cannot enforce {}; the Gateway's {} annotation can waive a policy",
-                names.join(", "),
-                keys::WAIVE
-            )
-        };
-        (!names.is_empty()).then(|| Problem::new(reason::UNSUPPORTED_POLICY, message()))
-    }
-
-    /// The policy in force at each rank, as `parse` reads it. It also settles each policy's status.
-    fn winners<T>(
-        &self,
-        reader: &mut Reader,
-        kind: Kind,
-        parse: impl Fn(&'a Body) -> Result<T, Problem>,
-    ) -> Vec<(usize, T)> {
-        let mut winners: Vec<(usize, T)> = Vec::new();
-        for (rank, policy) in self
-            .policies
-            .iter()
-            .filter(|(_, policy)| policy.spec.kind == kind)
-        {
-            let key = &policy.meta.key;
-            let problem = match policy.spec.body.as_ref().map_err(invalid).and_then(&parse) {
-                Ok(_) if winners.last().is_some_and(|(taken, _)| taken == rank) => {
-                    Some(Problem::new(
-                        reason::CONFLICTED,
-                        format!("an older {kind} has the same target"),
-                    ))
-                }
-                Ok(parsed) => {
-                    winners.push((*rank, parsed));
-                    None
-                }
-                Err(problem) => {
-                    reader.lose(
-                        &self.gateway.key,
-                        format!("{kind} {key}: {}", problem.message),
-                    );
-                    Some(problem)
-                }
-            };
-            for field in &policy.spec.ignored {
-                reader.lose(&self.gateway.key, format!("{kind} {key}: {field}"));
-            }
-            let conditions = [Condition::unless(Condition::ACCEPTED, problem)]
-                .into_iter()
-                .chain(Condition::ignoring(&policy.spec.ignored));
-            reader.judge(
-                (kind, key),
-                (Kind::Gateway, &self.gateway.key),
-                conditions.collect(),
-            );
-        }
-        winners
     }
 
     /// `obstacle` names a listener on the same port whose settings a policy would contradict.
     pub fn client_traffic<'b>(
         &self,
         reader: &mut Reader,
-        obstacle: impl Fn(&ClientTraffic) -> Option<&'b str>,
-    ) -> Option<Arc<ClientTraffic>> {
-        let parse = |body: &'a Body| match body {
-            Body::Client(policy) => match obstacle(policy) {
-                Some(other) => Err(Problem::new(
-                    reason::CONFLICTED,
-                    format!(
-                        "it would change the settings of a port that belongs to listener {other}"
-                    ),
-                )),
-                None => checks::client_traffic(policy)
-                    .map(|()| policy)
-                    .map_err(invalid),
-            },
-            _ => Err(invalid("spec: not a ClientTrafficPolicy")),
+        obstacle: impl Fn(&Effects) -> Option<&'b str>,
+    ) -> ClientPolicy {
+        let objection = |effects: &Effects| obstacle(effects).map(status::conflicted_on_port);
+        let winners = self.winners(reader, Kind::ClientTrafficPolicy, objection);
+        let Some(Candidate {
+            policy,
+            compiled:
+                Compiled {
+                    effects: Ok(effects),
+                    ..
+                },
+            ..
+        }) = winners.first()
+        else {
+            return ClientPolicy {
+                effects: features::listener_defaults(),
+                as_written: None,
+            };
         };
-        self.winners(reader, Kind::ClientTrafficPolicy, parse)
-            .first()
-            .map(|(_, policy)| Arc::new(ClientTraffic::clone(policy)))
+        reader.note(Input::Object(policy.key.kind, &policy.key.object));
+        ClientPolicy {
+            effects: effects.clone(),
+            as_written: parse(&policy.body(), "spec").ok(),
+        }
     }
 
     /// The most specific policy replaces the others, unless a route's asks to be merged into its parent's.
-    pub fn backend_traffic(&self, reader: &mut Reader) -> (Traffic, Upstream) {
-        let parse = |body: &'a Body| match body {
-            Body::Backend(policy) => overlay(Default::default(), policy)
-                .map(|_| &**policy)
-                .map_err(invalid),
-            _ => Err(invalid("spec: not a BackendTrafficPolicy")),
-        };
-        let winners = self.winners(reader, Kind::BackendTrafficPolicy, parse);
-        let Some((rank, nearest)) = winners.first() else {
-            return Default::default();
-        };
-        let merges = *rank < 2
-            && nearest
-                .merge_type
-                .as_deref()
-                .is_some_and(|merge| merge != "Replace");
-        let parent = winners
-            .iter()
-            .find(|(rank, _)| merges && *rank >= 2)
-            .map(|(_, policy)| policy);
-        parent
-            .into_iter()
-            .chain([nearest])
-            .try_fold(Default::default(), |base, policy| overlay(base, policy))
-            .unwrap_or_default()
+    pub fn backend_traffic(&self, reader: &mut Reader) -> Option<Arc<Effects>> {
+        let winners = self.winners(reader, Kind::BackendTrafficPolicy, |_| None);
+        let nearest = winners.first()?;
+        let parent = merge_parent(nearest, &winners).map(|parent| parent.policy);
+        reader
+            .compiled(nearest.policy, parent)?
+            .effects
+            .clone()
+            .ok()
     }
-}
 
-fn invalid(error: impl Into<String>) -> Problem {
-    Problem::new(reason::INVALID, error)
-}
+    /// The oldest valid policy of each rank, for a kind that skips invalid ones. It also sets each policy's status.
+    fn winners(
+        &self,
+        reader: &mut Reader,
+        kind: Kind,
+        objection: impl Fn(&Effects) -> Option<Problem>,
+    ) -> Vec<Candidate<'a>> {
+        let mut winners: Vec<Candidate> = Vec::new();
+        for candidate in self.of_kind(kind) {
+            let key = &candidate.policy.key.object;
+            let mut refusal = match &candidate.compiled.effects {
+                Ok(effects) => objection(effects),
+                Err(problem) => Some(problem.clone()),
+            };
+            if let Some(problem) = &refusal {
+                reader.note_unsupported(
+                    &self.gateway.key,
+                    format!("{kind} {key}: {}", problem.message),
+                );
+            } else if winners
+                .last()
+                .is_some_and(|winner| winner.rank == candidate.rank)
+            {
+                refusal = Some(status::conflicted(kind));
+            } else {
+                winners.push(candidate);
+            }
+            for field in &candidate.compiled.unknown {
+                reader.note_unsupported(&self.gateway.key, format!("{kind} {key}: {field}"));
+            }
+            self.set_status(reader, candidate.policy, candidate.compiled, refusal);
+        }
+        winners
+    }
 
-fn overlay(
-    (mut traffic, mut upstream): (Traffic, Upstream),
-    policy: &BackendTraffic,
-) -> Result<(Traffic, Upstream), String> {
-    let http = &policy.timeout.http;
-    let mut durations = vec![
-        (
-            "timeout.http.requestTimeout",
-            &http.request_timeout,
-            &mut traffic.request_timeout,
-        ),
-        (
-            "timeout.http.streamIdleTimeout",
-            &http.stream_idle_timeout,
-            &mut traffic.idle_timeout,
-        ),
-        (
-            "timeout.http.maxStreamDuration",
-            &http.max_stream_duration,
-            &mut traffic.max_duration,
-        ),
-        (
-            "timeout.http.connectionIdleTimeout",
-            &http.connection_idle_timeout,
-            &mut upstream.idle_timeout,
-        ),
-        (
-            "timeout.http.maxConnectionDuration",
-            &http.max_connection_duration,
-            &mut upstream.max_connection_duration,
-        ),
-        (
-            "timeout.tcp.connectTimeout",
-            &policy.timeout.tcp.connect_timeout,
-            &mut upstream.connect_timeout,
-        ),
-    ];
-    if let Some(retry) = &policy.retry {
-        durations.push((
-            "retry.perRetry.timeout",
-            &retry.per_retry.timeout,
-            &mut traffic.attempt_timeout,
-        ));
-        durations.push((
-            "retry.perRetry.backOff.baseInterval",
-            &retry.per_retry.back_off.base_interval,
-            &mut traffic.backoff,
-        ));
-        durations.push((
-            "retry.perRetry.backOff.maxInterval",
-            &retry.per_retry.back_off.max_interval,
-            &mut traffic.max_backoff,
-        ));
-        if let Some(unknown) = retry
-            .retry_on
-            .triggers
-            .iter()
-            .find(|trigger| !RETRY_TRIGGERS.contains(&trigger.as_str()))
+    /// Features protect with HTTP filters, so a target that does not speak HTTP can only be closed.
+    pub fn protection(&self, reader: &mut Reader, speaks_http: bool) -> Protection {
+        let (mut effects, mut names) = (Vec::new(), Vec::new());
+        for kind in Kind::POLICIES {
+            let restricting = self.restricting(reader, kind);
+            match self.enforce(reader, &restricting, speaks_http) {
+                Ok(enforced) => effects.extend(enforced),
+                Err(denying) => {
+                    for policy in denying {
+                        note_not_enforced(reader, self.gateway, policy);
+                        if !names.contains(&waiver_name(policy)) {
+                            names.push(waiver_name(policy));
+                        }
+                    }
+                }
+            }
+        }
+        if names.is_empty() {
+            Protection::Served(effects)
+        } else {
+            Protection::Locked(status::locked(&names))
+        }
+    }
+
+    /// The policies of a kind that limit who is served, without those that the Gateway waives.
+    fn restricting(&self, reader: &mut Reader, kind: Kind) -> Vec<Candidate<'a>> {
+        let waivers = self
+            .gateway
+            .annotations
+            .get(keys::WAIVE)
+            .map_or("", String::as_str);
+        let mut restricting = Vec::new();
+        for candidate in self
+            .of_kind(kind)
+            .filter(|candidate| candidate.compiled.restriction != Restriction::None)
         {
-            return Err(format!(
-                "spec.retry.retryOn.triggers: {unknown:?} is not known"
-            ));
+            let name = waiver_name(candidate.policy);
+            if waivers.split([',', ' ', '\n']).any(|waiver| waiver == name) {
+                note_not_enforced(reader, self.gateway, candidate.policy);
+                self.set_restricting_status(
+                    reader,
+                    candidate.policy,
+                    candidate.compiled,
+                    Some(status::waived()),
+                );
+            } else {
+                restricting.push(candidate);
+            }
         }
-        traffic.retries = retry.num_retries.or(traffic.retries).or(Some(2));
-        if !retry.retry_on.triggers.is_empty() {
-            traffic.retry_on.clone_from(&retry.retry_on.triggers);
+        restricting
+    }
+
+    /// The effects of the most specific of `restricting`, which are of one kind; or the policies that close the target.
+    fn enforce(
+        &self,
+        reader: &mut Reader,
+        restricting: &[Candidate<'a>],
+        speaks_http: bool,
+    ) -> Result<Option<Arc<Effects>>, Vec<&'a Policy>> {
+        let Some(nearest) = restricting.first() else {
+            return Ok(None);
+        };
+        let parent = merge_parent(nearest, restricting);
+        let Some(merged) = reader.compiled(nearest.policy, parent.map(|parent| parent.policy))
+        else {
+            return Ok(None);
+        };
+        let decides =
+            |rank: Rank| rank == nearest.rank || parent.is_some_and(|parent| parent.rank == rank);
+
+        let mut has_conflict = false;
+        for peers in restricting.chunk_by(|one, next| one.rank == next.rank) {
+            let (oldest, younger) = (&peers[0], &peers[1..]);
+            let compiled = if oldest.rank == nearest.rank {
+                merged
+            } else {
+                oldest.compiled
+            };
+            let refusal = match &compiled.effects {
+                Err(problem) => Some(problem.clone()),
+                Ok(_) if !speaks_http => Some(status::only_for_http()),
+                Ok(_) => None,
+            };
+            self.set_restricting_status(reader, oldest.policy, compiled, refusal);
+            for candidate in younger {
+                let conflict = status::conflicted(candidate.policy.key.kind);
+                self.set_restricting_status(
+                    reader,
+                    candidate.policy,
+                    candidate.compiled,
+                    Some(conflict),
+                );
+                // Left out, the younger policy would leave the target more open than its author meant.
+                has_conflict |= decides(candidate.rank);
+            }
         }
-        if !retry.retry_on.http_status_codes.is_empty() {
-            traffic
-                .retry_codes
-                .clone_from(&retry.retry_on.http_status_codes);
-        } else if traffic.retry_codes.is_empty() {
-            traffic.retry_codes = vec![503];
+        if merged.restriction == Restriction::Enforced && speaks_http && !has_conflict {
+            return Ok(merged.effects.clone().ok());
+        }
+        // The wider ones too, if they would close it next, so that one waiver can name them all.
+        let closes = |candidate: &&Candidate| {
+            decides(candidate.rank)
+                || candidate.compiled.restriction == Restriction::Denies
+                || !speaks_http
+        };
+        Err(restricting
+            .iter()
+            .filter(closes)
+            .map(|candidate| candidate.policy)
+            .collect())
+    }
+
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = Candidate<'a>> {
+        self.candidates
+            .iter()
+            .copied()
+            .filter(move |candidate| candidate.policy.key.kind == kind)
+    }
+
+    /// Other kinds get theirs from [`Self::winners`].
+    fn set_restricting_status(
+        &self,
+        reader: &mut Reader,
+        policy: &Policy,
+        compiled: &Compiled,
+        refusal: Option<Problem>,
+    ) {
+        if features::is_restricting_kind(policy.key.kind) {
+            self.set_status(reader, policy, compiled, refusal);
         }
     }
-    for (field, text, slot) in durations {
-        *slot = duration_in(&format!("spec.{field}"), text.as_deref())?.or(*slot);
+
+    fn set_status(
+        &self,
+        reader: &mut Reader,
+        policy: &Policy,
+        compiled: &Compiled,
+        refusal: Option<Problem>,
+    ) {
+        let subject = (policy.key.kind, &policy.key.object);
+        reader.set_status(
+            subject,
+            (Kind::Gateway, &self.gateway.key),
+            status::conditions(compiled, refusal),
+        );
     }
-    Ok((traffic, upstream))
+}
+
+/// The policy that `nearest` is to be merged into, if it asks for that: the closest that is not the route's.
+fn merge_parent<'a>(nearest: &Candidate, all: &[Candidate<'a>]) -> Option<Candidate<'a>> {
+    if nearest.is_on_route && nearest.compiled.asks_to_merge {
+        all.iter().copied().find(|candidate| !candidate.is_on_route)
+    } else {
+        None
+    }
+}
+
+fn waiver_name(policy: &Policy) -> String {
+    format!("{}/{}", policy.key.kind, policy.key.object)
+}
+
+pub fn note_not_enforced(reader: &mut Reader, gateway: &Meta, policy: &Policy) {
+    reader.note_unsupported(
+        &gateway.key,
+        format!("{} {} is not enforced", policy.key.kind, policy.key.object),
+    );
 }

@@ -3,31 +3,27 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    dependencies::{Input, Token},
+    compilation::Compilations,
+    dependencies::{CompileKey, Input, Token},
+    ledger::{Subject, Unsupported, Verdict},
     store::{Fetched, Store},
 };
 use crate::{
     api::{
         Kind, ObjectKey,
+        backend::Material,
         gateway::{GrantEntry, Namespaces},
-        policy::Policy,
     },
     flags::Installation,
     model::{Condition, Problem, reason},
+    policy::{Compiled, Lookup, Policy},
 };
-
-/// What a policy's or an EnvoyProxy's status should say about one of its users.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
-    pub subject: (Kind, ObjectKey),
-    pub ancestor: (Kind, ObjectKey),
-    pub conditions: Vec<Condition>,
-}
 
 pub struct Reader<'a> {
     pub installation: &'a Installation,
     /// Reading it directly needs a matching [`Reader::note`].
     pub store: &'a Store,
+    compilations: &'a Compilations,
     pub notes: Notes,
 }
 
@@ -35,26 +31,56 @@ pub struct Reader<'a> {
 pub struct Notes {
     pub reads: BTreeSet<Token>,
     pub verdicts: Vec<Verdict>,
-    /// By Gateway: what Envoy Gateway does and we do not.
-    pub losses: BTreeSet<(ObjectKey, String)>,
-    /// Secrets and ConfigMaps that have not been read yet. The unit's result is void until they are.
-    pub awaited: Vec<(Kind, ObjectKey)>,
+    pub unsupported: BTreeSet<Unsupported>,
+    /// Secrets and ConfigMaps that have not been read yet.
+    pub awaited_materials: Vec<Subject>,
+    /// Policies that have not been compiled yet.
+    pub awaited_policies: Vec<CompileKey>,
+}
+
+impl Notes {
+    /// If not, the unit's result is thrown away, and it runs again when the rest has come.
+    pub fn had_all_inputs(&self) -> bool {
+        self.awaited_materials.is_empty() && self.awaited_policies.is_empty()
+    }
+}
+
+/// Which namespaces a rule admits if it does not say.
+#[derive(Clone, Copy)]
+pub enum ByDefault {
+    Same,
+    None,
 }
 
 impl<'a> Reader<'a> {
+    pub fn new(
+        installation: &'a Installation,
+        store: &'a Store,
+        compilations: &'a Compilations,
+    ) -> Self {
+        Self {
+            installation,
+            store,
+            compilations,
+            notes: Notes::default(),
+        }
+    }
+
     pub fn note(&mut self, input: Input) {
         self.notes.reads.insert(input.token());
     }
 
-    pub fn judge(
+    /// Says what `subject`'s status should have for `ancestor`.
+    pub fn set_status(
         &mut self,
         subject: (Kind, &ObjectKey),
         ancestor: (Kind, &ObjectKey),
         conditions: Vec<Condition>,
     ) {
+        let owned = |(kind, key): (Kind, &ObjectKey)| (kind, key.clone());
         let verdict = Verdict {
-            subject: (subject.0, subject.1.clone()),
-            ancestor: (ancestor.0, ancestor.1.clone()),
+            subject: owned(subject),
+            ancestor: owned(ancestor),
             conditions,
         };
         if !self.notes.verdicts.contains(&verdict) {
@@ -62,8 +88,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn lose(&mut self, gateway: &ObjectKey, what: String) {
-        self.notes.losses.insert((gateway.clone(), what));
+    /// Notes something that Envoy Gateway does for this Gateway and we do not. It holds a takeover back.
+    pub fn note_unsupported(&mut self, gateway: &ObjectKey, what: String) {
+        self.notes.unsupported.insert(Unsupported {
+            gateway: gateway.clone(),
+            what,
+        });
     }
 
     /// Words for an object that is not in the store.
@@ -75,11 +105,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn material(
-        &mut self,
-        kind: Kind,
-        key: &ObjectKey,
-    ) -> Result<&'a crate::api::backend::Material, String> {
+    pub fn material(&mut self, kind: Kind, key: &ObjectKey) -> Result<&'a Material, String> {
         if !self.installation.watches(&key.namespace) || !key.has_valid_name() {
             return Err(self.absent(kind, key));
         }
@@ -96,8 +122,8 @@ impl<'a> Reader<'a> {
                 Err(format!("{kind} {key} cannot be read: {error}"))
             }
             None => {
-                self.notes.awaited.push((kind, key.clone()));
-                Err(String::new())
+                self.notes.awaited_materials.push((kind, key.clone()));
+                Err(format!("{kind} {key} has not been read yet"))
             }
         }
     }
@@ -115,70 +141,66 @@ impl<'a> Reader<'a> {
         let is = |entry: &GrantEntry, kind: Kind| {
             entry.group == kind.group() && entry.kind == kind.name()
         };
-        let mut grants = self
+        let is_referrer =
+            |entry: &GrantEntry| is(entry, from) && entry.namespace.as_deref() == Some(namespace);
+        let is_referent = |entry: &GrantEntry| {
+            is(entry, kind) && entry.name.as_deref().is_none_or(|name| *name == *to.name)
+        };
+        if self
             .store
-            .grants
-            .range(ObjectKey::new(&to.namespace, "")..)
-            .take_while(|(key, _)| key.namespace == to.namespace);
-        let granted = grants.any(|(_, grant)| {
-            grant
-                .from
-                .iter()
-                .any(|entry| is(entry, from) && entry.namespace.as_deref() == Some(namespace))
-                && grant.to.iter().any(|entry| {
-                    is(entry, kind) && entry.name.as_deref().is_none_or(|name| *name == *to.name)
-                })
-        });
-        match (granted, self.installation.watches(&to.namespace)) {
-            (true, _) => Ok(()),
-            (false, true) => Err(Problem::new(
-                reason::REF_NOT_PERMITTED,
-                format!("no ReferenceGrant lets a {from} in {namespace} use {kind} {to}"),
-            )),
-            (false, false) => Err(Problem::new(
-                reason::REF_NOT_PERMITTED,
-                self.absent(kind, to),
-            )),
+            .grants_in(&to.namespace)
+            .any(|grant| grant.from.iter().any(is_referrer) && grant.to.iter().any(is_referent))
+        {
+            return Ok(());
         }
+        let message = if self.installation.watches(&to.namespace) {
+            format!("no ReferenceGrant lets a {from} in {namespace} use {kind} {to}")
+        } else {
+            self.absent(kind, to)
+        };
+        Err(Problem::new(reason::REF_NOT_PERMITTED, message))
     }
 
     /// Whether `rule`, written in the namespace `home`, admits `namespace`.
     pub fn admits(
         &mut self,
         rule: &Namespaces,
-        default: &str,
+        default: ByDefault,
         home: &str,
         namespace: &str,
     ) -> bool {
-        match rule.from.as_deref().unwrap_or(default) {
-            "All" => true,
-            "Same" => home == namespace,
-            "Selector" => {
+        match (rule.from.as_deref(), default) {
+            (Some("All"), _) => true,
+            (Some("Same"), _) | (None, ByDefault::Same) => home == namespace,
+            (Some("Selector"), _) => {
                 let key = ObjectKey::global(namespace);
                 self.note(Input::Object(Kind::Namespace, &key));
-                rule.selector
-                    .as_ref()
-                    .zip(self.store.namespaces.get(&key))
-                    .is_some_and(|(selector, labels)| selector.matches(labels))
+                match (&rule.selector, self.store.namespaces.get(&key)) {
+                    (Some(selector), Some(labels)) => selector.matches(labels),
+                    _ => false,
+                }
             }
             _ => false,
         }
     }
 
-    pub fn policies_in(&mut self, namespace: &Arc<str>) -> Vec<&'a Arc<Policy>> {
-        self.note(Input::PoliciesIn(namespace));
-        let from = (
-            ObjectKey {
-                namespace: namespace.clone(),
-                name: "".into(),
-            },
-            Kind::ALL[0],
-        );
-        self.store
-            .policies
-            .range(from..)
-            .take_while(|((key, _), _)| key.namespace == *namespace)
-            .map(|(_, policy)| policy)
-            .collect()
+    /// This reads only where they attach. Their bodies need [`Self::compiled`], or a note of each.
+    pub fn policies(&mut self, lookup: &Lookup) -> &'a [Arc<Policy>] {
+        self.note(Input::Policies(lookup));
+        self.store.policies.find(lookup)
+    }
+
+    /// `None` until it has been compiled.
+    pub fn compiled(&mut self, own: &Policy, parent: Option<&Policy>) -> Option<&'a Compiled> {
+        let key = CompileKey {
+            own: own.key.clone(),
+            parent: parent.map(|parent| parent.key.clone()),
+        };
+        self.note(Input::Compiled(&key));
+        let compiled = self.compilations.get(&key);
+        if compiled.is_none() {
+            self.notes.awaited_policies.push(key);
+        }
+        compiled
     }
 }

@@ -1,22 +1,27 @@
 //! A route's rules on one listener.
 
+use std::sync::Arc;
+
 use super::{
-    backends::{
-        Referrer, {self},
-    },
-    checks,
-    policies::{Applicable, Target},
+    backends::{self, BackendError, Referrer},
+    checks::{self, Position},
+    cluster_name,
+    policies::{Applicable, Protection},
     reader::Reader,
+    rule_body::{InvalidMatch, ReadRule},
 };
 use crate::{
     api::{
-        Kind,
-        route::{
-            Filter, Route, {self},
-        },
-        units::duration_in,
+        Kind, Meta, Reference,
+        route::{self, Filter, Fraction, Mirror},
     },
-    model::{Action, Listener, Parent, Problem, Rule, Traffic, Upstream, reason},
+    features,
+    field_error::FieldError,
+    model::{
+        Cluster, Effects, Listener, Parent, Problem, Rule, RuleAction, Traffic, Upstream,
+        WeightedService, reason,
+    },
+    policy::Target,
 };
 
 /// The first problem of each sort, over all of a parent's listeners.
@@ -29,254 +34,333 @@ pub struct Findings {
     pub any_rule_valid: bool,
 }
 
-/// Where a route is served. A route that no listener takes is resolved without one, for its status.
+/// A route where it is served. One that no listener takes is resolved without a listener, for its status.
 pub struct Place<'a> {
+    pub kind: Kind,
+    pub route: &'a Meta,
     pub gateway: &'a Parent,
     pub parent: &'a Parent,
     pub listener: Option<&'a Listener>,
 }
 
-pub fn resolve(
-    reader: &mut Reader,
-    kind: Kind,
-    route: &Route,
-    place: &Place,
-    findings: &mut Findings,
-) -> Box<[Rule]> {
-    let may_use_tls = kind != Kind::UDPRoute
-        && place
-            .listener
-            .is_some_and(|listener| kind != Kind::TLSRoute || listener.terminates_tls());
-    let from = Referrer {
-        kind,
-        namespace: &route.meta.key.namespace,
-        gateway: place.gateway,
-        may_use_tls,
-    };
-    let mut rules = Vec::new();
-    for (index, rule) in route.spec.rules.iter().enumerate() {
-        let at = format!("spec.rules[{index}]");
-        let invalid =
-            |error: String| Problem::new(reason::UNSUPPORTED_VALUE, format!("{at}.{error}"));
-        if rule.session_persistence.is_some()
-            && !findings
-                .ignored
-                .contains(&format!("{at}.sessionPersistence"))
-        {
-            findings.ignored.push(format!("{at}.sessionPersistence"));
-            reader.lose(
-                &place.gateway.gateway,
-                format!("{kind} {}: {at}.sessionPersistence", route.meta.key),
-            );
-        }
-
-        let mut chain = vec![Target {
-            kind,
-            meta: &route.meta,
-            section: rule.name.as_deref(),
-        }];
-        chain.push(Target {
-            kind: place.parent.kind,
-            meta: &place.parent.meta,
-            section: place.listener.map(|listener| listener.spec.name.as_str()),
-        });
-        if place.parent.kind != Kind::Gateway {
+impl<'a> Place<'a> {
+    /// What a policy can target to reach the rule, the most specific first.
+    fn targets(&self, rule: &'a route::Rule) -> Vec<Target<'a>> {
+        let Some(listener) = self.listener else {
+            return Vec::new();
+        };
+        let mut chain = vec![
+            Target {
+                kind: self.kind,
+                meta: self.route,
+                section: rule.name.as_deref(),
+            },
+            Target {
+                kind: self.parent.kind,
+                meta: &self.parent.meta,
+                section: Some(&listener.spec.name),
+            },
+        ];
+        if self.parent.kind != Kind::Gateway {
             chain.push(Target {
                 kind: Kind::Gateway,
-                meta: &place.gateway.meta,
+                meta: &self.gateway.meta,
                 section: None,
             });
         }
-        let policies = Applicable::to(
-            reader,
-            if place.listener.is_some() {
-                &chain
-            } else {
-                &[]
-            },
-            &place.gateway.meta,
-        );
-        let locked = policies.lock(reader);
-        let lost = |error: &str| format!("{kind} {}: {at}.{error}", route.meta.key);
-        let matchable = rule
-            .matches
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, matcher)| {
-                checks::matcher(matcher).map_err(|error| format!("matches[{index}].{error}"))
-            });
-        if let Err(error) = matchable {
-            reader.lose(&place.gateway.gateway, lost(&error));
-            findings.invalid.get_or_insert(Problem::new(
-                reason::UNSUPPORTED_VALUE,
-                format!("Dropped Rule: {at}.{error}"),
-            ));
-            // Dropped, a protected rule's requests would fall to whichever route comes next.
-            rules.extend(locked.is_some().then(|| Rule {
-                index,
-                widened: Some(rule.matches.iter().map(checks::widened).collect()),
-                action: None,
-            }));
-            findings.locked = findings.locked.take().or(locked);
-            continue;
-        }
-        let (traffic, upstream) = policies.backend_traffic(reader);
-
-        let mut unresolved = None;
-        let action = action(reader, &from, rule, traffic, &upstream, &mut unresolved);
-        findings.any_rule_valid |= action.is_ok();
-        findings.unresolved = findings
-            .unresolved
-            .take()
-            .or(unresolved.map(|problem: Problem| problem.at(&at)));
-        let action = action.unwrap_or_else(|error| {
-            reader.lose(&place.gateway.gateway, lost(&error));
-            findings.invalid.get_or_insert(invalid(error));
-            None
-        });
-        rules.push(Rule {
-            index,
-            widened: None,
-            action: action.filter(|_| locked.is_none()),
-        });
-        findings.locked = findings.locked.take().or(locked);
+        chain
     }
-    rules.into()
+
+    fn referrer(&self) -> Referrer<'a> {
+        let may_use_tls = match (self.kind, self.listener) {
+            (Kind::UDPRoute, _) | (_, None) => false,
+            (Kind::TLSRoute, Some(listener)) => listener.terminates_tls(),
+            _ => true,
+        };
+        Referrer {
+            kind: self.kind,
+            namespace: &self.route.key.namespace,
+            gateway: Some(self.gateway),
+            may_use_tls,
+        }
+    }
 }
 
-/// `Err` for a value that we cannot serve, `Ok(None)` for a filter whose reference does not resolve.
-/// Either way the rule fails: skipping a filter could skip a safeguard.
-fn action(
+pub fn resolve(
     reader: &mut Reader,
-    from: &Referrer,
-    rule: &route::Rule,
-    traffic: Traffic,
-    upstream: &Upstream,
-    unresolved: &mut Option<Problem>,
-) -> Result<Option<Action>, String> {
-    let mut backends = Vec::new();
-    let mut members = Vec::new();
-    for (index, backend) in rule.backend_refs.iter().enumerate() {
-        let cluster =
-            backends::cluster(reader, from, &backend.target, upstream).unwrap_or_else(|problem| {
-                unresolved.get_or_insert(problem.at(&format!("backendRefs[{index}]")));
-                None
-            });
-        members.push((
-            cluster
-                .as_ref()
-                .and_then(|cluster| cluster.members[0].0.clone()),
-            backend.weight.unwrap_or(1),
-        ));
-        backends.push(cluster);
+    place: &Place,
+    rules: &[ReadRule],
+    findings: &mut Findings,
+) -> Box<[Rule]> {
+    let resolve_one = |rule: &ReadRule| {
+        RuleResolver {
+            reader,
+            place,
+            findings,
+            rule,
+            at: format!("spec.rules[{}]", rule.index),
+        }
+        .resolve()
+    };
+    rules.iter().filter_map(resolve_one).collect()
+}
+
+/// Why a rule answers 500. It never just skips a filter, which could be a safeguard.
+enum RuleFailure {
+    /// A value that we cannot serve.
+    Invalid(FieldError),
+    /// A filter's reference does not resolve.
+    Unresolved,
+}
+
+impl From<FieldError> for RuleFailure {
+    fn from(error: FieldError) -> Self {
+        Self::Invalid(error)
     }
-    if from.kind == Kind::UDPRoute {
-        members.retain(|(_, weight)| *weight > 0);
-        let usable = members.iter().any(|(member, _)| member.is_some());
-        backends = vec![usable.then(|| {
-            backends::named(
-                members.into(),
-                Upstream {
-                    udp: true,
-                    ..Upstream::default()
-                },
-            )
-        })];
+}
+
+/// A cluster, and its share of requests per million.
+type MirrorTarget = (Arc<Cluster>, u32);
+
+struct RuleResolver<'a, 'store> {
+    reader: &'a mut Reader<'store>,
+    place: &'a Place<'a>,
+    findings: &'a mut Findings,
+    rule: &'a ReadRule<'a>,
+    /// The rule's path in its route.
+    at: String,
+}
+
+impl RuleResolver<'_, '_> {
+    /// `None` if the rule is dropped.
+    fn resolve(mut self) -> Option<Rule> {
+        let ReadRule {
+            index,
+            spec,
+            body,
+            invalid_match,
+        } = self.rule;
+        if spec.session_persistence.is_some() {
+            self.ignore("sessionPersistence");
+        }
+        let policies = Applicable::to(
+            self.reader,
+            &self.place.targets(spec),
+            &self.place.gateway.meta,
+        );
+        let speaks_http = matches!(self.place.kind, Kind::HTTPRoute | Kind::GRPCRoute);
+        let protection = policies.protection(self.reader, speaks_http);
+        if let Protection::Locked(problem) = &protection {
+            self.findings.locked.get_or_insert_with(|| problem.clone());
+        }
+        let mut rule = Rule {
+            index: *index,
+            widened: None,
+            body: body.clone(),
+            action: None,
+        };
+
+        if let Some(InvalidMatch { error, widened }) = invalid_match {
+            let error = self.note_invalid(error.clone());
+            self.findings.invalid.get_or_insert(Problem::new(
+                reason::UNSUPPORTED_VALUE,
+                format!("Dropped Rule: {error}"),
+            ));
+            if matches!(&protection, Protection::Served(effects) if effects.is_empty()) {
+                return None;
+            }
+            // Dropped, a protected rule's requests would fall to whichever route comes next.
+            rule.widened = Some(widened.clone());
+            return Some(rule);
+        }
+
+        let backend_policy = policies.backend_traffic(self.reader);
+        match self.action(backend_policy) {
+            Ok(action) => {
+                self.findings.any_rule_valid = true;
+                if let Protection::Served(protecting) = protection {
+                    let effects = action.effects.into_iter().chain(protecting).collect();
+                    rule.action = Some(RuleAction { effects, ..action });
+                }
+            }
+            Err(RuleFailure::Unresolved) => self.findings.any_rule_valid = true,
+            Err(RuleFailure::Invalid(error)) => {
+                let error = self.note_invalid(error);
+                self.findings
+                    .invalid
+                    .get_or_insert(Problem::in_field(reason::UNSUPPORTED_VALUE, error));
+            }
+        }
+        Some(rule)
     }
 
-    let own = rule
-        .filters
-        .iter()
-        .enumerate()
-        .map(|(index, filter)| (format!("filters[{index}]"), filter, false));
-    let on_backends = rule
-        .backend_refs
-        .iter()
-        .enumerate()
-        .flat_map(|(backend, reference)| {
-            reference
-                .filters
-                .iter()
-                .enumerate()
-                .map(move |(index, filter)| {
-                    (
-                        format!("backendRefs[{backend}].filters[{index}]"),
-                        filter,
-                        true,
-                    )
-                })
-        });
-    let (mut mirrors, mut complete) = (Vec::new(), true);
-    for (at, filter, on_backend) in own.chain(on_backends) {
-        if let Some(problem) = extension(reader, from, filter) {
-            unresolved.get_or_insert(problem.at(&at));
-            complete = false;
-            continue;
+    fn action(&mut self, backend_policy: Option<Arc<Effects>>) -> Result<RuleAction, RuleFailure> {
+        let upstream = backend_policy
+            .as_ref()
+            .map(|effects| effects.upstream.clone())
+            .unwrap_or_default();
+        let backends = self.backends(&upstream);
+        let mirrors = self.filters(&upstream)?;
+        let effects = features::rule_effects(self.rule.spec, backend_policy)?;
+        let traffic = effects
+            .as_ref()
+            .map(|effects| &effects.route.traffic)
+            .filter(|traffic| **traffic != Traffic::default());
+        Ok(RuleAction {
+            backends,
+            mirrors: mirrors.ok_or(RuleFailure::Unresolved)?.into(),
+            traffic: traffic.cloned().map(Box::new),
+            effects: effects.into_iter().collect(),
+        })
+    }
+
+    fn backends(&mut self, upstream: &Upstream) -> Box<[Option<Arc<Cluster>>]> {
+        let mut clusters = Vec::new();
+        for (index, backend) in self.rule.spec.backend_refs.iter().enumerate() {
+            clusters.push(self.cluster(
+                &backend.target,
+                upstream,
+                &format!("backendRefs[{index}]"),
+            ));
         }
-        checks::filter(filter, on_backend).map_err(|error| format!("{at}: {error}"))?;
-        let Some(mirror) = &filter.request_mirror else {
-            continue;
-        };
-        let share = mirror.fraction.map_or(
-            mirror.percent.unwrap_or(100).min(100) * 10_000,
-            route::Fraction::per_million,
-        );
-        match backends::cluster(reader, from, &mirror.backend_ref, upstream) {
-            Ok(Some(cluster)) => mirrors.push((cluster, share)),
-            failed => {
-                *unresolved = unresolved
-                    .take()
-                    .or(failed.err().map(|problem| problem.at(&at)));
-                complete = false;
+        if self.place.kind == Kind::UDPRoute {
+            Box::new([self.udp_cluster(&clusters)])
+        } else {
+            clusters.into()
+        }
+    }
+
+    /// Envoy cannot split UDP between clusters, so one has all of the rule's backends.
+    fn udp_cluster(&self, clusters: &[Option<Arc<Cluster>>]) -> Option<Arc<Cluster>> {
+        let mut members: Vec<WeightedService> = Vec::new();
+        for (cluster, share) in clusters.iter().zip(&self.rule.body.shares) {
+            if share.weight > 0 {
+                let service = cluster
+                    .iter()
+                    .flat_map(|cluster| &cluster.members)
+                    .find_map(|(service, _)| service.clone());
+                members.push((service, share.weight));
+            }
+        }
+        if members.iter().all(|(service, _)| service.is_none()) {
+            return None;
+        }
+        Some(cluster_name::named(
+            members.into(),
+            Upstream {
+                udp: true,
+                ..Upstream::default()
+            },
+        ))
+    }
+
+    fn cluster(
+        &mut self,
+        reference: &Reference,
+        upstream: &Upstream,
+        field: &str,
+    ) -> Option<Arc<Cluster>> {
+        match backends::cluster(self.reader, &self.place.referrer(), reference, upstream) {
+            Ok(cluster) => Some(cluster),
+            Err(BackendError::BrokenTls) => None,
+            Err(BackendError::Unresolved(problem)) => {
+                self.note_unresolved(problem, field);
+                None
             }
         }
     }
-    let traffic = own_traffic(rule, traffic)?;
-    let traffic = (traffic != Traffic::default()).then(|| Box::new(traffic));
-    Ok(complete.then(|| Action {
-        backends: backends.into(),
-        mirrors: mirrors.into(),
-        traffic,
-    }))
+
+    /// Checks every filter. Returns the mirrors, or `None` if any filter's reference does not resolve.
+    fn filters(&mut self, upstream: &Upstream) -> Result<Option<Vec<MirrorTarget>>, FieldError> {
+        let (mut mirrors, mut all_resolve) = (Vec::new(), true);
+        for (field, filter, position) in all_filters(self.rule.spec) {
+            if let Some(reference) = &filter.extension_ref {
+                self.refuse_extension(reference, &field);
+                all_resolve = false;
+                continue;
+            }
+            checks::filter(filter, position).map_err(|error| error.within(&field))?;
+            if let Some(mirror) = &filter.request_mirror {
+                match self.cluster(&mirror.backend_ref, upstream, &field) {
+                    Some(cluster) => mirrors.push((cluster, mirrored_share(mirror))),
+                    None => all_resolve = false,
+                }
+            }
+        }
+        Ok(all_resolve.then_some(mirrors))
+    }
+
+    fn refuse_extension(&mut self, reference: &Reference, field: &str) {
+        let kind = reference.kind.as_deref().unwrap_or("extension");
+        let what = format!("{kind} {}", reference.key(&self.place.route.key.namespace));
+        self.reader.note_unsupported(
+            &self.place.gateway.gateway,
+            format!("{what} is not a supported filter"),
+        );
+        self.note_unresolved(
+            Problem::new(
+                reason::INVALID_KIND,
+                format!("{what}: extension filters are not supported"),
+            ),
+            field,
+        );
+    }
+
+    fn ignore(&mut self, field: &str) {
+        let path = format!("{}.{field}", self.at);
+        if !self.findings.ignored.contains(&path) {
+            self.note_unsupported(&path);
+            self.findings.ignored.push(path);
+        }
+    }
+
+    fn note_unresolved(&mut self, problem: Problem, field: &str) {
+        self.findings
+            .unresolved
+            .get_or_insert_with(|| problem.at(field).at(&self.at));
+    }
+
+    /// Returns the error with its path in the route.
+    fn note_invalid(&mut self, error: FieldError) -> FieldError {
+        let error = error.within(&self.at);
+        self.note_unsupported(&error.to_string());
+        error
+    }
+
+    fn note_unsupported(&mut self, what: &str) {
+        let Place {
+            kind,
+            route,
+            gateway,
+            ..
+        } = self.place;
+        self.reader
+            .note_unsupported(&gateway.gateway, format!("{kind} {}: {what}", route.key));
+    }
 }
 
-fn extension(reader: &mut Reader, from: &Referrer, filter: &Filter) -> Option<Problem> {
-    let reference = filter.extension_ref.as_ref()?;
-    let what = format!(
-        "{} {}",
-        reference.kind.as_deref().unwrap_or("extension"),
-        reference.key(from.namespace)
-    );
-    reader.lose(
-        &from.gateway.gateway,
-        format!("{what} is not a supported filter"),
-    );
-    Some(Problem::new(
-        reason::INVALID_KIND,
-        format!("{what}: extension filters are not supported"),
-    ))
+/// Each with its path in the rule.
+fn all_filters(rule: &route::Rule) -> Vec<(String, &Filter, Position)> {
+    let mut all = Vec::new();
+    for (index, filter) in rule.filters.iter().enumerate() {
+        all.push((format!("filters[{index}]"), filter, Position::Rule));
+    }
+    for (backend, reference) in rule.backend_refs.iter().enumerate() {
+        for (index, filter) in reference.filters.iter().enumerate() {
+            all.push((
+                format!("backendRefs[{backend}].filters[{index}]"),
+                filter,
+                Position::Backend,
+            ));
+        }
+    }
+    all
 }
 
-/// The rule's own timeouts and retry, over those of policy.
-fn own_traffic(rule: &route::Rule, mut traffic: Traffic) -> Result<Traffic, String> {
-    if let Some(retry) = &rule.retry {
-        traffic.retries = Some(retry.attempts.unwrap_or(2));
-        traffic.retry_on.clear();
-        traffic.retry_codes.clone_from(&retry.codes);
-        traffic.backoff =
-            duration_in("retry.backoff", retry.backoff.as_deref())?.or(traffic.backoff);
-    }
-    if let Some(timeouts) = &rule.timeouts {
-        let request = duration_in("timeouts.request", timeouts.request.as_deref())?;
-        let attempt = duration_in(
-            "timeouts.backendRequest",
-            timeouts.backend_request.as_deref(),
-        )?;
-        traffic.attempt_timeout = attempt.or(traffic.attempt_timeout);
-        // Envoy's default of 15 s for the whole request would cut a longer attempt short.
-        let room = attempt
-            .map(|attempt| attempt.saturating_mul(traffic.retries.unwrap_or(0).min(1000) + 1));
-        traffic.request_timeout = request.or(room).or(traffic.request_timeout);
-    }
-    Ok(traffic)
+fn mirrored_share(mirror: &Mirror) -> u32 {
+    let percent = Fraction {
+        numerator: mirror.percent.unwrap_or(100),
+        denominator: None,
+    };
+    mirror.fraction.unwrap_or(percent).per_million()
 }

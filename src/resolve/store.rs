@@ -14,12 +14,13 @@ use crate::{
     api::{
         Kind, Labels, Meta, Object, ObjectKey,
         backend::{EndpointSlice, Material, Service},
-        decode,
         gateway::{Gateway, GatewayClass, GrantSpec, ListenerSet},
-        policy::{Policy, PolicySpec},
+        parse,
         route::{Route, RouteSpec},
     },
+    field_error::FieldError,
     json,
+    policy::{Index, Policy, PolicyKey},
 };
 
 /// The outcome of reading a referenced Secret or ConfigMap.
@@ -38,9 +39,7 @@ pub struct Store {
     pub routes: HashMap<(Kind, ObjectKey), Arc<Route>>,
     pub parameters: HashMap<ObjectKey, Value>,
     pub grants: BTreeMap<ObjectKey, GrantSpec>,
-    pub policies: BTreeMap<(ObjectKey, Kind), Arc<Policy>>,
-    /// The policies that can have targets outside their own namespace.
-    pub far_policies: BTreeMap<(ObjectKey, Kind), Arc<Policy>>,
+    pub policies: Index,
     pub namespaces: HashMap<ObjectKey, Labels>,
     pub services: HashMap<ObjectKey, Service>,
     pub slices: Grouped<EndpointSlice>,
@@ -80,23 +79,11 @@ impl<T: PartialEq> Grouped<T> {
 
     /// Returns the groups that changed.
     fn put(&mut self, key: &ObjectKey, new: Option<(ObjectKey, T)>) -> Vec<ObjectKey> {
-        let old = self.group_of.remove(key).and_then(|group| {
-            let members = self.groups.get_mut(&group)?;
-            let index = members.iter().position(|(member, _)| member == key)?;
-            let (_, member) = members.swap_remove(index);
-            if members.is_empty() {
-                self.groups.remove(&group);
-            }
-            Some((group, member))
-        });
-        let changed = if old == new {
-            Vec::new()
-        } else {
-            old.iter()
-                .chain(&new)
-                .map(|(group, _)| group.clone())
-                .collect()
-        };
+        let old = self.remove(key);
+        let mut changed = Vec::new();
+        if old != new {
+            changed.extend(old.iter().chain(&new).map(|(group, _)| group.clone()));
+        }
         if let Some((group, member)) = new {
             self.group_of.insert(key.clone(), group.clone());
             self.groups
@@ -106,25 +93,30 @@ impl<T: PartialEq> Grouped<T> {
         }
         changed
     }
+
+    /// Returns the object with its group.
+    fn remove(&mut self, key: &ObjectKey) -> Option<(ObjectKey, T)> {
+        let group = self.group_of.remove(key)?;
+        let members = self.groups.get_mut(&group)?;
+        let index = members.iter().position(|(member, _)| member == key)?;
+        let (_, member) = members.swap_remove(index);
+        if members.is_empty() {
+            self.groups.remove(&group);
+        }
+        Some((group, member))
+    }
 }
 
+/// Returns whether the map changed. An equal value is not stored, so that the old one stays shared.
 fn put<K: Eq + Hash, V: PartialEq>(map: &mut HashMap<K, V>, key: K, new: Option<V>) -> bool {
-    let changed = map.get(&key) != new.as_ref();
-    match new {
-        Some(value) if changed => map.insert(key, value),
-        Some(_) => None,
-        None => map.remove(&key),
-    };
-    changed
-}
-
-fn put_sorted<K: Ord, V: PartialEq>(map: &mut BTreeMap<K, V>, key: K, new: Option<V>) -> bool {
-    let changed = map.get(&key) != new.as_ref();
+    if map.get(&key) == new.as_ref() {
+        return false;
+    }
     match new {
         Some(value) => map.insert(key, value),
         None => map.remove(&key),
     };
-    changed
+    true
 }
 
 fn meta(key: &ObjectKey, object: &Value) -> Meta {
@@ -138,21 +130,21 @@ fn meta(key: &ObjectKey, object: &Value) -> Meta {
 fn typed<S: DeserializeOwned>(
     key: &ObjectKey,
     object: Option<&Value>,
-) -> Result<Option<Object<S>>, String> {
-    object
-        .map(|object| {
-            Ok(Object {
-                meta: meta(key, object),
-                spec: decode(&object["spec"], "spec")?,
-            })
-        })
-        .transpose()
+) -> Result<Option<Object<S>>, FieldError> {
+    let Some(object) = object else {
+        return Ok(None);
+    };
+    Ok(Some(Object {
+        meta: meta(key, object),
+        spec: parse(&object["spec"], "spec")?,
+    }))
 }
 
+/// A route that does not decode keeps its parents, so that its status can say why.
 fn route(key: &ObjectKey, object: &Value) -> Arc<Route> {
-    let spec = decode(&object["spec"], "spec").unwrap_or_else(|error| RouteSpec {
-        parent_refs: decode(&object["spec"]["parentRefs"], "").unwrap_or_default(),
-        undecodable: Some(error.into()),
+    let spec = parse(&object["spec"], "spec").unwrap_or_else(|error| RouteSpec {
+        parent_refs: parse(&object["spec"]["parentRefs"], "").unwrap_or_default(),
+        undecodable: Some(error.to_string().into()),
         ..RouteSpec::default()
     });
     Arc::new(Route {
@@ -162,11 +154,19 @@ fn route(key: &ObjectKey, object: &Value) -> Arc<Route> {
 }
 
 impl Store {
+    pub fn grants_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a GrantSpec> {
+        let from_first = self.grants.range(ObjectKey::new(namespace, "")..);
+        from_first
+            .take_while(move |(key, _)| *key.namespace == *namespace)
+            .map(|(_, grant)| grant)
+    }
+
     /// Stores or removes an object, and returns what that changed.
     pub fn put(&mut self, kind: Kind, key: &ObjectKey, object: Option<&Value>) -> Vec<Token> {
-        let result = self.try_put(kind, key, object);
-        let error = result.as_ref().err().cloned();
-        let mut changed = result.unwrap_or_default();
+        let (mut changed, error) = match self.try_put(kind, key, object) {
+            Ok(changed) => (changed, None),
+            Err(error) => (Vec::new(), Some(error.to_string())),
+        };
         if put(&mut self.undecodable, (kind, key.clone()), error) {
             changed.push(Input::Object(kind, key).token());
         }
@@ -178,9 +178,8 @@ impl Store {
         kind: Kind,
         key: &ObjectKey,
         object: Option<&Value>,
-    ) -> Result<Vec<Token>, String> {
+    ) -> Result<Vec<Token>, FieldError> {
         let own = key.clone();
-        let mut input = Input::Object(kind, key);
         let changed = match kind {
             Kind::GatewayClass => put(&mut self.classes, own, typed(key, object)?),
             Kind::Gateway => put(&mut self.gateways, own, typed(key, object)?.map(Arc::new)),
@@ -197,74 +196,100 @@ impl Store {
             Kind::Service => put(
                 &mut self.services,
                 own,
-                object
-                    .map(|object| decode(&object["spec"], "spec"))
-                    .transpose()?,
+                typed(key, object)?.map(|service| service.spec),
             ),
-            Kind::ListenerSet => {
-                let set = typed(key, object)?
-                    .map(|set: ListenerSet| (set.spec.parent_ref.key(&key.namespace), set));
-                return Ok(self
-                    .sets
-                    .put(key, set)
-                    .iter()
-                    .map(|gateway| Input::SetsOf(gateway).token())
-                    .collect());
-            }
-            Kind::EndpointSlice => {
-                let slice = object.map(|slice| {
-                    let name =
-                        json::text(slice, &["metadata", "labels", "kubernetes.io/service-name"])
-                            .into();
-                    (
-                        ObjectKey {
-                            namespace: key.namespace.clone(),
-                            name,
-                        },
-                        EndpointSlice::of(slice),
-                    )
-                });
-                return Ok(self
-                    .slices
-                    .put(key, slice)
-                    .iter()
-                    .map(|service| Input::SlicesOf(service).token())
-                    .collect());
-            }
-            Kind::ReferenceGrant => {
-                input = Input::GrantsIn(&key.namespace);
-                put_sorted(
-                    &mut self.grants,
-                    own,
-                    typed(key, object)?.map(|grant| grant.spec),
-                )
-            }
             _ if Kind::ROUTES.contains(&kind) => put(
                 &mut self.routes,
                 (kind, own),
                 object.map(|object| route(key, object)),
             ),
-            _ if Kind::POLICIES.contains(&kind) => {
-                input = Input::PoliciesIn(&key.namespace);
-                let policy = object
-                    .map(|object| {
-                        PolicySpec::of(kind, &object["spec"]).map(|spec| {
-                            Arc::new(Policy {
-                                meta: meta(key, object),
-                                spec,
-                            })
-                        })
-                    })
-                    .transpose()?;
-                put_sorted(
-                    &mut self.far_policies,
-                    (own.clone(), kind),
-                    policy.clone().filter(|policy| policy.spec.reaches_far()),
-                );
-                put_sorted(&mut self.policies, (own, kind), policy)
-            }
+            Kind::ListenerSet => return self.put_listener_set(key, object),
+            Kind::EndpointSlice => return Ok(self.put_slice(key, object)),
+            Kind::ReferenceGrant => return self.put_grant(key, object),
+            _ if Kind::POLICIES.contains(&kind) => return self.put_policy(kind, key, object),
             _ => false,
         };
-        Ok(changed.then(|| input.token()).into_iter().collect())
+        Ok(if changed {
+            vec![Input::Object(kind, key).token()]
+        } else {
+            Vec::new()
+        })
+    }
+
+    fn put_listener_set(
+        &mut self,
+        key: &ObjectKey,
+        object: Option<&Value>,
+    ) -> Result<Vec<Token>, FieldError> {
+        let set = typed(key, object)?
+            .map(|set: ListenerSet| (set.spec.parent_ref.key(&key.namespace), set));
+        Ok(self
+            .sets
+            .put(key, set)
+            .iter()
+            .map(|gateway| Input::SetsOf(gateway).token())
+            .collect())
+    }
+
+    fn put_slice(&mut self, key: &ObjectKey, object: Option<&Value>) -> Vec<Token> {
+        let slice = object.map(|slice| {
+            let name =
+                json::text(slice, &["metadata", "labels", "kubernetes.io/service-name"]).into();
+            (
+                ObjectKey {
+                    namespace: key.namespace.clone(),
+                    name,
+                },
+                EndpointSlice::of(slice),
+            )
+        });
+        self.slices
+            .put(key, slice)
+            .iter()
+            .map(|service| Input::SlicesOf(service).token())
+            .collect()
+    }
+
+    fn put_grant(
+        &mut self,
+        key: &ObjectKey,
+        object: Option<&Value>,
+    ) -> Result<Vec<Token>, FieldError> {
+        let new = typed(key, object)?.map(|grant| grant.spec);
+        if self.grants.get(key) == new.as_ref() {
+            return Ok(Vec::new());
+        }
+        match new {
+            Some(grant) => self.grants.insert(key.clone(), grant),
+            None => self.grants.remove(key),
+        };
+        Ok(vec![Input::GrantsIn(&key.namespace).token()])
+    }
+
+    fn put_policy(
+        &mut self,
+        kind: Kind,
+        key: &ObjectKey,
+        object: Option<&Value>,
+    ) -> Result<Vec<Token>, FieldError> {
+        let policy = object
+            .map(|object| Policy::new(kind, meta(key, object), &object["spec"]))
+            .transpose()?;
+        let change = self.policies.put(
+            &PolicyKey {
+                kind,
+                object: key.clone(),
+            },
+            policy,
+        );
+        let mut changed: Vec<_> = change
+            .lookups
+            .iter()
+            .map(|lookup| Input::Policies(lookup).token())
+            .collect();
+        if change.is_new_version {
+            changed.push(Input::Object(kind, key).token());
+        }
+        Ok(changed)
     }
 }

@@ -15,6 +15,14 @@ use crate::{
     model::{Certificate, Problem},
 };
 
+/// The least that Envoy takes.
+const MIN_RSA_BITS: usize = 2048;
+const MIN_EC_BITS: usize = 256;
+
+/// The most that ring can load.
+const RING_MAX_RSA_BITS: usize = 4096;
+const RING_MAX_EC_BITS: usize = 384;
+
 /// Resolves a reference to a certificate and its key. `invalid` is the reason to give for a bad one.
 pub fn certificate(
     reader: &mut Reader,
@@ -22,7 +30,8 @@ pub fn certificate(
     reference: &Reference,
     invalid: &'static str,
 ) -> Result<Arc<Certificate>, Problem> {
-    let key = reference.key(from.1);
+    let (_, namespace) = from;
+    let key = reference.key(namespace);
     if reference.kind_or(Kind::Secret) != Some(Kind::Secret) {
         return Err(Problem::new(invalid, format!("{key} must be a Secret")));
     }
@@ -46,49 +55,65 @@ pub fn certificate(
 
 /// The reasons that a CA reference can fail with.
 pub struct CaReasons {
+    /// It names neither a ConfigMap nor a Secret.
     pub kind: &'static str,
+    /// The object is missing, or holds no certificates.
     pub content: &'static str,
 }
 
-/// The valid bundles among `references`, joined, and the first problem.
-pub fn authorities(
+pub struct CaBundle {
+    /// The valid entries, joined.
+    pub pem: String,
+    /// The first entry that is not valid.
+    pub unresolved: Option<Problem>,
+}
+
+pub fn ca_bundle(
     reader: &mut Reader,
     from: (Kind, &str),
     references: &[Reference],
     reasons: &CaReasons,
-) -> (String, Option<Problem>) {
-    let mut read = |reference: &Reference| {
-        let key = reference.key(from.1);
-        let Some(kind @ (Kind::ConfigMap | Kind::Secret)) = reference.kind_or(Kind::ConfigMap)
-        else {
-            return Err(Problem::new(
-                reasons.kind,
-                format!("{key} must be a ConfigMap or a Secret"),
-            ));
-        };
-        reader.permit(from, (kind, &key))?;
-        let material = reader
-            .material(kind, &key)
-            .map_err(|error| Problem::new(reasons.content, error))?;
-        let bundle = material
-            .ca
-            .as_deref()
-            .filter(|pem| parse_chain(pem).is_some());
-        bundle.ok_or_else(|| {
-            Problem::new(
-                reasons.content,
-                format!("{kind} {key}: ca.crt is missing or is not PEM certificates"),
-            )
-        })
+) -> CaBundle {
+    let mut bundle = CaBundle {
+        pem: String::new(),
+        unresolved: None,
     };
-    let (mut bundle, mut problem) = (String::new(), None);
     for reference in references {
-        match read(reference) {
-            Ok(pem) => bundle.extend([pem.trim_end(), "\n"]),
-            Err(error) => problem = problem.or(Some(error)),
+        match ca_entry(reader, from, reference, reasons) {
+            Ok(pem) => bundle.pem.extend([pem.trim_end(), "\n"]),
+            Err(problem) => {
+                bundle.unresolved.get_or_insert(problem);
+            }
         }
     }
-    (bundle, problem)
+    bundle
+}
+
+fn ca_entry<'a>(
+    reader: &mut Reader<'a>,
+    from: (Kind, &str),
+    reference: &Reference,
+    reasons: &CaReasons,
+) -> Result<&'a str, Problem> {
+    let (_, namespace) = from;
+    let key = reference.key(namespace);
+    let Some(kind @ (Kind::ConfigMap | Kind::Secret)) = reference.kind_or(Kind::ConfigMap) else {
+        return Err(Problem::new(
+            reasons.kind,
+            format!("{key} must be a ConfigMap or a Secret"),
+        ));
+    };
+    reader.permit(from, (kind, &key))?;
+    let material = reader
+        .material(kind, &key)
+        .map_err(|error| Problem::new(reasons.content, error))?;
+    match material.ca.as_deref() {
+        Some(pem) if parse_chain(pem).is_some() => Ok(pem),
+        _ => Err(Problem::new(
+            reasons.content,
+            format!("{kind} {key}: ca.crt is missing or is not PEM certificates"),
+        )),
+    }
 }
 
 fn parse_chain(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
@@ -112,11 +137,11 @@ fn check_pair(chain: &str, key: &str) -> Result<(), &'static str> {
         return Err("tls.crt has neither a common name nor a subject alternative name");
     }
     let (public, beyond_ring) = match leaf.public_key().parsed() {
-        Ok(PublicKey::RSA(rsa)) if rsa.key_size() >= 2048 => {
-            (rsa.modulus.to_vec(), rsa.key_size() > 4096)
+        Ok(PublicKey::RSA(rsa)) if rsa.key_size() >= MIN_RSA_BITS => {
+            (rsa.modulus.to_vec(), rsa.key_size() > RING_MAX_RSA_BITS)
         }
-        Ok(PublicKey::EC(point)) if point.key_size() >= 256 => {
-            (point.data().to_vec(), point.key_size() > 384)
+        Ok(PublicKey::EC(point)) if point.key_size() >= MIN_EC_BITS => {
+            (point.data().to_vec(), point.key_size() > RING_MAX_EC_BITS)
         }
         _ => {
             return Err(

@@ -1,70 +1,66 @@
 //! Clusters and their endpoints.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use envoy_types::pb::{
     envoy::{
         config::{
             cluster::v3::{
-                cluster, {self as pb},
+                self as pb,
+                cluster::{
+                    self,
+                    common_lb_config::{LocalityConfigSpecifier, LocalityWeightedLbConfig},
+                },
             },
             core::v3 as core,
             endpoint::v3 as endpoint,
         },
-        extensions::upstreams::http::v3::{HttpProtocolOptions, http_protocol_options as options},
+        extensions::upstreams::http::v3::{
+            HttpProtocolOptions,
+            http_protocol_options::{
+                ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
+            },
+        },
     },
     google::protobuf::Any,
 };
 
-use super::{
-    proto::{address, ads, any, duration, number, socket_address},
-    tls,
+use super::tls;
+use crate::{
+    envoy::{CONNECT_TIMEOUT, ads, any, dns_cluster, duration, lb_endpoint, number},
+    model::{Cluster, Collector, Settings, Upstream, UsedCluster},
 };
-use crate::model::{Cluster, Collector, Settings, Upstream, UsedCluster};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const BUFFER_LIMIT: u32 = 32 * 1024;
+/// Envoy's default allows three retries at a time, for the whole cluster.
+const MAX_RETRIES: u32 = 1024;
+const DISCARD_PORT: u16 = 9;
 
 pub fn backend(backend: &Cluster, settings: &Settings) -> pb::Cluster {
     let plain = Upstream::default();
     let upstream = backend.upstream.as_deref().unwrap_or(&plain);
-    let metrics = &settings.spec.telemetry.metrics;
-    let weighted = cluster::CommonLbConfig {
-        locality_config_specifier: Some(
-            cluster::common_lb_config::LocalityConfigSpecifier::LocalityWeightedLbConfig(
-                Default::default(),
-            ),
-        ),
+    // Envoy rejects zero.
+    let connect_timeout = upstream
+        .connect_timeout
+        .filter(|timeout| !timeout.is_zero());
+    let thresholds = pb::circuit_breakers::Thresholds {
+        max_retries: number(MAX_RETRIES),
         ..Default::default()
     };
-    pb::Cluster {
+    let mut cluster = pb::Cluster {
         name: backend.name.to_string(),
         cluster_discovery_type: Some(cluster::ClusterDiscoveryType::Type(
             cluster::DiscoveryType::Eds.into(),
         )),
         eds_cluster_config: Some(cluster::EdsClusterConfig {
-            eds_config: ads(),
+            eds_config: Some(ads()),
             ..Default::default()
         }),
-        connect_timeout: Some(duration(
-            upstream
-                .connect_timeout
-                .filter(|timeout| !timeout.is_zero())
-                .unwrap_or(CONNECT_TIMEOUT),
-        )),
-        lb_policy: if upstream.udp {
-            cluster::LbPolicy::RoundRobin
-        } else {
-            cluster::LbPolicy::LeastRequest
-        }
-        .into(),
-        common_lb_config: upstream.udp.then_some(weighted),
-        per_connection_buffer_limit_bytes: number(32 * 1024),
-        // Envoy's default allows three retries at a time, for the whole cluster.
+        connect_timeout: Some(duration(connect_timeout.unwrap_or(CONNECT_TIMEOUT))),
+        lb_policy: cluster::LbPolicy::LeastRequest.into(),
+        per_connection_buffer_limit_bytes: number(BUFFER_LIMIT),
         circuit_breakers: Some(pb::CircuitBreakers {
-            thresholds: vec![pb::circuit_breakers::Thresholds {
-                max_retries: number(1024),
-                ..Default::default()
-            }],
+            thresholds: vec![thresholds],
             ..Default::default()
         }),
         transport_socket: upstream
@@ -72,15 +68,33 @@ pub fn backend(backend: &Cluster, settings: &Settings) -> pb::Cluster {
             .as_ref()
             .map(|settings| tls::upstream(settings, upstream.http2)),
         typed_extension_protocol_options: protocol_options(upstream),
-        track_cluster_stats: (metrics.enable_per_endpoint_stats
-            || metrics.enable_request_response_sizes_stats)
-            .then(|| pb::TrackClusterStats {
-                per_endpoint_stats: metrics.enable_per_endpoint_stats,
-                request_response_sizes: metrics.enable_request_response_sizes_stats,
-                ..Default::default()
-            }),
+        track_cluster_stats: tracked_stats(settings),
         ..Default::default()
+    };
+    if upstream.udp {
+        // Each member is a locality, which carries its weight.
+        let by_locality =
+            LocalityConfigSpecifier::LocalityWeightedLbConfig(LocalityWeightedLbConfig {});
+        cluster.common_lb_config = Some(cluster::CommonLbConfig {
+            locality_config_specifier: Some(by_locality),
+            ..Default::default()
+        });
+        cluster.set_lb_policy(cluster::LbPolicy::RoundRobin);
     }
+    if let Some(settings) = &upstream.settings {
+        settings.fields.merge_into(&mut cluster);
+    }
+    cluster
+}
+
+fn tracked_stats(settings: &Settings) -> Option<pb::TrackClusterStats> {
+    let metrics = &settings.spec.telemetry.metrics;
+    let tracked = pb::TrackClusterStats {
+        per_endpoint_stats: metrics.enable_per_endpoint_stats,
+        request_response_sizes: metrics.enable_request_response_sizes_stats,
+        ..Default::default()
+    };
+    (tracked != pb::TrackClusterStats::default()).then_some(tracked)
 }
 
 fn protocol_options(upstream: &Upstream) -> HashMap<String, Any> {
@@ -91,9 +105,9 @@ fn protocol_options(upstream: &Upstream) -> HashMap<String, Any> {
         return HashMap::new();
     }
     let protocol = if upstream.http2 {
-        options::explicit_http_config::ProtocolConfig::Http2ProtocolOptions(Default::default())
+        ProtocolConfig::Http2ProtocolOptions(core::Http2ProtocolOptions::default())
     } else {
-        options::explicit_http_config::ProtocolConfig::HttpProtocolOptions(Default::default())
+        ProtocolConfig::HttpProtocolOptions(core::Http1ProtocolOptions::default())
     };
     let options = HttpProtocolOptions {
         common_http_protocol_options: Some(core::HttpProtocolOptions {
@@ -101,8 +115,8 @@ fn protocol_options(upstream: &Upstream) -> HashMap<String, Any> {
             max_connection_duration: upstream.max_connection_duration.map(duration),
             ..Default::default()
         }),
-        upstream_protocol_options: Some(options::UpstreamProtocolOptions::ExplicitHttpConfig(
-            options::ExplicitHttpConfig {
+        upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(
+            ExplicitHttpConfig {
                 protocol_config: Some(protocol),
             },
         )),
@@ -110,81 +124,68 @@ fn protocol_options(upstream: &Upstream) -> HashMap<String, Any> {
     };
     HashMap::from([(
         "envoy.extensions.upstreams.http.v3.HttpProtocolOptions".to_owned(),
-        any(options),
+        any(&options),
     )])
 }
 
-fn lb_endpoint(host: &str, port: u16) -> endpoint::LbEndpoint {
-    let target = endpoint::Endpoint {
-        address: address(socket_address(host, port)),
-        ..Default::default()
-    };
-    endpoint::LbEndpoint {
-        host_identifier: Some(endpoint::lb_endpoint::HostIdentifier::Endpoint(target)),
-        ..Default::default()
-    }
-}
-
 pub fn endpoints(used: &UsedCluster) -> endpoint::ClusterLoadAssignment {
-    let members = used.cluster.members.iter().zip(&used.endpoints).enumerate();
-    let localities =
-        members.map(
-            |(index, ((member, weight), addresses))| endpoint::LocalityLbEndpoints {
-                locality: Some(core::Locality {
-                    sub_zone: index.to_string(),
-                    ..Default::default()
-                }),
-                load_balancing_weight: number(*weight),
-                lb_endpoints: match member {
-                    Some(_) => addresses
-                        .iter()
-                        .map(|address| lb_endpoint(&address.ip().to_string(), address.port()))
-                        .collect(),
-                    // An invalid backend's share of datagrams must be dropped: this is the discard port.
-                    None => vec![lb_endpoint("127.0.0.1", 9)],
-                },
+    let mut localities = Vec::new();
+    for (index, ((service, weight), addresses)) in
+        used.cluster.members.iter().zip(&used.endpoints).enumerate()
+    {
+        let lb_endpoints = match service {
+            Some(_) => addresses
+                .iter()
+                .map(|address| lb_endpoint(&address.ip().to_string(), address.port()))
+                .collect(),
+            // An invalid backend's share of datagrams must be dropped.
+            None => vec![lb_endpoint("127.0.0.1", DISCARD_PORT)],
+        };
+        localities.push(endpoint::LocalityLbEndpoints {
+            locality: Some(core::Locality {
+                sub_zone: index.to_string(),
                 ..Default::default()
-            },
-        );
+            }),
+            load_balancing_weight: number(*weight),
+            lb_endpoints,
+            ..Default::default()
+        });
+    }
     endpoint::ClusterLoadAssignment {
         cluster_name: used.cluster.name.to_string(),
-        endpoints: localities.collect(),
+        endpoints: localities,
         ..Default::default()
     }
 }
 
-pub fn collector_name(collector: &Collector, grpc: bool) -> String {
-    format!(
-        "collector:{}:{}:{}",
-        if grpc { "grpc" } else { "http" },
-        collector.host,
-        collector.port
-    )
+/// The cluster that telemetry is sent to.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct CollectorCluster {
+    pub collector: Collector,
+    pub speaks_grpc: bool,
 }
 
-pub fn collector(collector: &Collector, grpc: bool) -> pb::Cluster {
-    let name = collector_name(collector, grpc);
-    let hosts = endpoint::LocalityLbEndpoints {
-        lb_endpoints: vec![lb_endpoint(&collector.host, collector.port)],
-        ..Default::default()
-    };
-    pb::Cluster {
-        cluster_discovery_type: Some(cluster::ClusterDiscoveryType::Type(
-            cluster::DiscoveryType::StrictDns.into(),
-        )),
-        connect_timeout: Some(duration(CONNECT_TIMEOUT)),
-        // Routes wait for new clusters, and must not wait for a collector's DNS.
-        wait_for_warm_on_init: super::proto::flag(false),
-        load_assignment: Some(endpoint::ClusterLoadAssignment {
-            cluster_name: name.clone(),
-            endpoints: vec![hosts],
-            ..Default::default()
-        }),
-        typed_extension_protocol_options: protocol_options(&Upstream {
-            http2: grpc,
-            ..Upstream::default()
-        }),
-        name,
-        ..Default::default()
+impl CollectorCluster {
+    pub fn name(&self) -> String {
+        let protocol = if self.speaks_grpc { "grpc" } else { "http" };
+        format!(
+            "collector:{protocol}:{}:{}",
+            self.collector.host, self.collector.port
+        )
+    }
+
+    /// Its host, without the dot that ends a full DNS name.
+    pub fn authority(&self) -> String {
+        self.collector.host.trim_end_matches('.').to_owned()
+    }
+
+    pub fn build(&self) -> pb::Cluster {
+        pb::Cluster {
+            typed_extension_protocol_options: protocol_options(&Upstream {
+                http2: self.speaks_grpc,
+                ..Upstream::default()
+            }),
+            ..dns_cluster(&self.name(), &self.collector.host, self.collector.port)
+        }
     }
 }

@@ -2,127 +2,60 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    hash::{DefaultHasher, Hasher},
     sync::Arc,
 };
 
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
-use prost::Message;
 
-use super::{cluster, hosts, listener, telemetry::Telemetry, tls};
-use crate::model::{Changes, Listener, Proxy, Settings, covers, ports::Protocol};
-
-/// In the order of delivery.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Type {
-    Cluster,
-    Endpoints,
-    Secret,
-    Listener,
-    Routes,
-}
-
-impl Type {
-    pub const ALL: [Type; 5] = [
-        Type::Cluster,
-        Type::Endpoints,
-        Type::Secret,
-        Type::Listener,
-        Type::Routes,
-    ];
-
-    pub fn url(self) -> &'static str {
-        match self {
-            Type::Cluster => "type.googleapis.com/envoy.config.cluster.v3.Cluster",
-            Type::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
-            Type::Secret => "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
-            Type::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
-            Type::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
-        }
-    }
-}
-
-/// How far a pod has come in stopping. Each phase has listeners of its own.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub enum Phase {
-    #[default]
-    Serving,
-    /// Each connection ends after its next request, so that clients move to other pods.
-    Draining,
-    /// Health checks fail as well, so that load balancers move too.
-    Unhealthy,
-}
-
-impl Phase {
-    fn of(draining: bool) -> Self {
-        if draining {
-            Self::Draining
-        } else {
-            Self::Serving
-        }
-    }
-}
-
-/// Versions come from content, so every replica agrees on them and a reconnect pushes nothing.
-#[derive(Clone, Default, PartialEq)]
-struct Resource {
-    version: u64,
-    bytes: Box<[u8]>,
-}
-
-impl Resource {
-    fn of(message: &impl Message) -> Self {
-        let bytes = message.encode_to_vec();
-        let mut hasher = DefaultHasher::new();
-        hasher.write(&bytes);
-        Self {
-            version: hasher.finish(),
-            bytes: bytes.into(),
-        }
-    }
-}
+use super::{
+    cluster,
+    filter_row::SharedFilter,
+    hosts, listener,
+    resource::{ByType, Phase, Resource, Type, replace_part},
+    telemetry::Telemetry,
+    tls,
+};
+use crate::model::{Changes, Listener, Proxy, Settings, SharedKey, covers};
 
 type Resources = BTreeMap<Arc<str>, Resource>;
 
 #[derive(Default)]
 pub struct Config {
-    /// By type. A route table's entry holds only its header, and the sum of its parts' versions.
-    resources: [Resources; 5],
-    /// Counts changes by type, so that a stream can skip the types that have none.
-    revisions: [u64; 5],
+    /// A route table's entry holds only its header, and a filter's nothing. Their versions cover their parts.
+    resources: ByType<Resources>,
+    /// Counts changes, so that a stream can skip the types that have none.
+    revisions: ByType<u64>,
     draining_listeners: Resources,
     /// `None` if no listener has a health check.
     unhealthy_listeners: Option<Resources>,
-    /// Each virtual host as a route table of its own: concatenated, they are the whole table.
+    /// By table, each virtual host as a route table of its own: joined, they are the whole table.
     virtual_hosts: BTreeMap<Arc<str>, Resources>,
+    filters: BTreeMap<&'static str, SharedFilter>,
+}
+
+fn phase_of(draining: bool) -> Phase {
+    if draining {
+        Phase::Draining
+    } else {
+        Phase::Serving
+    }
 }
 
 impl Config {
     pub fn revision(&self, r#type: Type) -> u64 {
-        self.revisions[r#type as usize]
-    }
-
-    fn of_type(&self, r#type: Type, phase: Phase) -> &Resources {
-        match (r#type, phase) {
-            (Type::Listener, Phase::Draining) => &self.draining_listeners,
-            (Type::Listener, Phase::Unhealthy) => self
-                .unhealthy_listeners
-                .as_ref()
-                .unwrap_or(&self.draining_listeners),
-            _ => &self.resources[r#type as usize],
-        }
+        self.revisions[r#type]
     }
 
     pub fn versions(&self, r#type: Type, draining: bool) -> impl Iterator<Item = (&Arc<str>, u64)> {
-        self.versions_in(r#type, Phase::of(draining))
+        self.versions_in(r#type, phase_of(draining))
     }
 
     pub fn version(&self, r#type: Type, draining: bool, name: &str) -> Option<u64> {
-        self.version_in(r#type, Phase::of(draining), name)
+        self.version_in(r#type, phase_of(draining), name)
     }
 
     pub fn bytes(&self, r#type: Type, draining: bool, name: &str) -> Option<Vec<u8>> {
-        self.bytes_in(r#type, Phase::of(draining), name)
+        self.bytes_in(r#type, phase_of(draining), name)
     }
 
     pub(super) fn versions_in(
@@ -143,20 +76,31 @@ impl Config {
 
     pub(super) fn bytes_in(&self, r#type: Type, phase: Phase, name: &str) -> Option<Vec<u8>> {
         let head = self.of_type(r#type, phase).get(name)?;
-        let parts = self
-            .virtual_hosts
-            .get(name)
-            .filter(|_| r#type == Type::Routes)
-            .into_iter()
-            .flat_map(BTreeMap::values);
-        Some(
-            [head]
-                .into_iter()
-                .chain(parts)
-                .map(|part| &*part.bytes)
-                .collect::<Vec<_>>()
-                .concat(),
-        )
+        match r#type {
+            Type::Filter => self.filter(name).map(SharedFilter::encode),
+            Type::Routes => {
+                let parts = [head]
+                    .into_iter()
+                    .chain(self.virtual_hosts.get(name)?.values());
+                Some(parts.map(|part| &*part.bytes).collect::<Vec<_>>().concat())
+            }
+            _ => Some(head.bytes.to_vec()),
+        }
+    }
+
+    pub(super) fn filter(&self, name: &str) -> Option<&SharedFilter> {
+        self.filters.get(name)
+    }
+
+    fn of_type(&self, r#type: Type, phase: Phase) -> &Resources {
+        match (r#type, phase) {
+            (Type::Listener, Phase::Draining) => &self.draining_listeners,
+            (Type::Listener, Phase::Unhealthy) => self
+                .unhealthy_listeners
+                .as_ref()
+                .unwrap_or(&self.draining_listeners),
+            _ => &self.resources[r#type],
+        }
     }
 
     /// Translates what has changed. Returns whether any resource did.
@@ -167,83 +111,60 @@ impl Config {
         changes: &Changes,
         cluster_domain: &str,
     ) -> bool {
-        let before = self.revisions;
-        let listener = |id: &Arc<str>| {
-            proxy
-                .frame
-                .listeners
-                .iter()
-                .find(|listener| listener.id == *id && listener.is_serving())
-        };
-        let changed_hosts: Vec<_> = changes
-            .hosts
-            .iter()
-            .filter_map(|(id, host)| Some((listener(id)?, host)))
-            .collect();
-        if changes.frame
-            || changed_hosts
-                .iter()
-                .any(|(listener, _)| !has_table(listener))
-        {
-            let telemetry = Telemetry::new(&proxy.frame.blueprint.id, settings, cluster_domain);
+        let before: u64 = self.revisions.iter().sum();
+        let telemetry = || Telemetry::new(&proxy.frame.blueprint.id, settings, cluster_domain);
+        if changes.frame {
+            let telemetry = telemetry();
             self.set_listeners(proxy, settings, &telemetry);
-            if changes.frame {
-                self.set_everything_else(proxy, settings, &telemetry);
-                return self.revisions != before;
-            }
-        }
-        for name in &changes.clusters {
-            let used = proxy.clusters.get(name);
-            self.set(
-                Type::Cluster,
-                name,
-                used.map(|used| Resource::of(&cluster::backend(&used.cluster, settings))),
-            );
-            self.set(
-                Type::Endpoints,
-                name,
-                used.map(|used| Resource::of(&cluster::endpoints(used))),
-            );
-        }
-        let mut stale = BTreeMap::new();
-        for (listener, host) in changed_hosts
-            .into_iter()
-            .filter(|(listener, _)| has_table(listener))
-        {
-            let (_, hosts) = stale
-                .entry(&listener.id)
-                .or_insert((listener, BTreeSet::new()));
-            hosts.insert(host);
-            // The virtual hosts under a wildcard hold its routes too.
-            if host.starts_with('*') {
-                hosts.extend(
-                    proxy
-                        .hosts_of(&listener.id)
-                        .map(|(name, _)| name)
-                        .filter(|name| covers(host, name)),
+            self.set_all_but_routes(proxy, settings, &telemetry);
+            self.set_route_tables(proxy, settings);
+        } else {
+            for name in &changes.clusters {
+                let used = proxy.clusters.get(name);
+                self.set(
+                    Type::Cluster,
+                    name,
+                    used.map(|used| Resource::of(&cluster::backend(&used.cluster, settings))),
+                );
+                self.set(
+                    Type::Endpoints,
+                    name,
+                    used.map(|used| Resource::of(&cluster::endpoints(used))),
                 );
             }
+            for key in &changes.shared {
+                self.set_shared(proxy, key);
+            }
+            let (in_tables, in_listeners): (Vec<_>, Vec<_>) = changed_hosts(proxy, changes)
+                .into_iter()
+                .partition(|(listener, _)| listener.speaks_http());
+            for (listener, hosts) in in_tables {
+                self.set_hosts(proxy, settings, listener, hosts);
+            }
+            // TCP, TLS and UDP routes are part of their listeners.
+            if !in_listeners.is_empty() {
+                self.set_listeners(proxy, settings, &telemetry());
+            }
         }
-        for (listener, hosts) in stale.into_values() {
-            self.set_hosts(proxy, settings, listener, hosts.into_iter().cloned());
-        }
-        self.revisions != before
+        self.revisions.iter().sum::<u64>() != before
     }
 
     fn set(&mut self, r#type: Type, name: &Arc<str>, new: Option<Resource>) {
-        let resources = &mut self.resources[r#type as usize];
+        let resources = &mut self.resources[r#type];
         if resources.get(name) != new.as_ref() {
             match new {
                 Some(resource) => resources.insert(name.clone(), resource),
                 None => resources.remove(name),
             };
-            self.revisions[r#type as usize] += 1;
+            self.revisions[r#type] += 1;
         }
     }
 
     fn replace(&mut self, r#type: Type, new: Resources) {
-        self.revisions[r#type as usize] += u64::from(self.resources[r#type as usize] != new);
-        self.resources[r#type as usize] = new;
+        if self.resources[r#type] != new {
+            self.resources[r#type] = new;
+            self.revisions[r#type] += 1;
+        }
     }
 
     fn set_listeners(&mut self, proxy: &Proxy, settings: &Settings, telemetry: &Telemetry) {
@@ -261,12 +182,8 @@ impl Config {
         };
         self.replace(Type::Listener, build(Phase::Serving));
         self.draining_listeners = build(Phase::Draining);
-        let has_health_check = |listener: &Listener| {
-            listener
-                .client
-                .as_ref()
-                .is_some_and(|client| client.health_check.is_some())
-        };
+        let has_health_check =
+            |listener: &Listener| !listener.effects.listener.unhealthy_filters.is_empty();
         self.unhealthy_listeners = proxy
             .frame
             .listeners
@@ -275,83 +192,124 @@ impl Config {
             .then(|| build(Phase::Unhealthy));
     }
 
-    fn set_everything_else(&mut self, proxy: &Proxy, settings: &Settings, telemetry: &Telemetry) {
+    fn set_shared(&mut self, proxy: &Proxy, key: &SharedKey) {
+        let shared = proxy.shared.get(key);
+        match key {
+            SharedKey::Cluster(name) => {
+                self.set(Type::Cluster, name, shared.map(Resource::of_shared));
+            }
+            SharedKey::Secret(name) => {
+                self.set(Type::Secret, name, shared.map(Resource::of_shared));
+            }
+            SharedKey::FilterPart {
+                filter: name,
+                policy,
+            } => {
+                let Some(filter) = self.filters.get_mut(name) else {
+                    return;
+                };
+                filter.set_part(policy, shared);
+                let entry = filter_entry(filter);
+                self.set(Type::Filter, &Arc::from(*name), Some(entry));
+            }
+        }
+    }
+
+    /// Clusters, endpoints, secrets and filters.
+    fn set_all_but_routes(&mut self, proxy: &Proxy, settings: &Settings, telemetry: &Telemetry) {
         let frame = &proxy.frame;
-        let backends = proxy.clusters.iter().map(|(name, used)| {
-            (
+        let mut new = ByType::<Resources>::default();
+        for (name, used) in &proxy.clusters {
+            new[Type::Cluster].insert(
                 name.clone(),
                 Resource::of(&cluster::backend(&used.cluster, settings)),
-            )
-        });
-        let collectors = telemetry
-            .collectors
+            );
+            new[Type::Endpoints].insert(name.clone(), Resource::of(&cluster::endpoints(used)));
+        }
+        for cluster in &telemetry.clusters {
+            new[Type::Cluster].insert(cluster.name.as_str().into(), Resource::of(cluster));
+        }
+        let for_clients = frame
+            .listeners
             .iter()
-            .map(|(collector, grpc)| cluster::collector(collector, *grpc));
-        self.replace(
-            Type::Cluster,
-            backends
-                .chain(
-                    collectors
-                        .map(|cluster| (cluster.name.as_str().into(), Resource::of(&cluster))),
-                )
-                .collect(),
-        );
-        self.replace(
-            Type::Endpoints,
-            proxy
-                .clusters
-                .iter()
-                .map(|(name, used)| (name.clone(), Resource::of(&cluster::endpoints(used))))
-                .collect(),
-        );
-
-        let serving = || {
-            frame
-                .listeners
-                .iter()
-                .filter(|listener| listener.is_serving())
-        };
-        let presented = frame
+            .filter(|listener| listener.is_serving())
+            .flat_map(|listener| &listener.certificates);
+        let for_backends = frame
             .parents
             .iter()
             .filter_map(|parent| parent.client_certificate.as_ref().ok()?.as_ref());
-        let certificates = serving()
-            .flat_map(|listener| &listener.certificates)
-            .chain(presented);
-        self.replace(
-            Type::Secret,
-            certificates
-                .map(|certificate| {
-                    (
-                        certificate.name.clone(),
-                        Resource::of(&tls::secret(certificate)),
-                    )
-                })
-                .collect(),
-        );
-
-        let (old, revision) = (
-            std::mem::take(&mut self.resources[Type::Routes as usize]),
-            self.revision(Type::Routes),
-        );
-        self.virtual_hosts.clear();
-        for listener in serving().filter(|listener| has_table(listener)) {
-            let is_first_user = !self
-                .virtual_hosts
-                .contains_key(hosts::table_name(listener).as_str());
-            let boundaries = sharers(proxy, listener)
-                .into_iter()
-                .filter(|_| is_first_user)
-                .map(|sharer| sharer.host().into());
-            self.set_hosts(
-                proxy,
-                settings,
-                listener,
-                boundaries.chain(proxy.hosts_of(&listener.id).map(|(host, _)| host.clone())),
+        for certificate in for_clients.chain(for_backends) {
+            new[Type::Secret].insert(
+                certificate.name.clone(),
+                Resource::of(&tls::secret(certificate)),
             );
         }
-        self.revisions[Type::Routes as usize] =
-            revision + u64::from(self.resources[Type::Routes as usize] != old);
+
+        let shared_filters = frame.filter_row.iter().filter(|filter| filter.is_shared);
+        self.filters = shared_filters
+            .map(|filter| (filter.name, SharedFilter::new(filter)))
+            .collect();
+        for shared in proxy.shared.iter() {
+            match &shared.key {
+                SharedKey::Cluster(name) => {
+                    new[Type::Cluster].insert(name.clone(), Resource::of_shared(shared));
+                }
+                SharedKey::Secret(name) => {
+                    new[Type::Secret].insert(name.clone(), Resource::of_shared(shared));
+                }
+                SharedKey::FilterPart { filter, policy } => {
+                    if let Some(filter) = self.filters.get_mut(filter) {
+                        filter.set_part(policy, Some(shared));
+                    }
+                }
+            }
+        }
+        new[Type::Filter] = self
+            .filters
+            .iter()
+            .map(|(name, filter)| (Arc::from(*name), filter_entry(filter)))
+            .collect();
+
+        for r#type in [Type::Cluster, Type::Endpoints, Type::Secret, Type::Filter] {
+            self.replace(r#type, std::mem::take(&mut new[r#type]));
+        }
+    }
+
+    fn set_route_tables(&mut self, proxy: &Proxy, settings: &Settings) {
+        let old = std::mem::take(&mut self.resources[Type::Routes]);
+        let revision = self.revisions[Type::Routes];
+        self.virtual_hosts.clear();
+        for listener in proxy
+            .frame
+            .listeners
+            .iter()
+            .filter(|listener| listener.is_serving() && listener.speaks_http())
+        {
+            let mut hosts: BTreeSet<_> = proxy
+                .hosts_of(&listener.id)
+                .map(|(host, _)| host.clone())
+                .collect();
+            // A table starts with the hostname of each listener on its port.
+            if !self
+                .virtual_hosts
+                .contains_key(hosts::table_name(listener).as_str())
+            {
+                hosts.extend(
+                    proxy
+                        .frame
+                        .listeners_on(listener.socket())
+                        .iter()
+                        .map(|other| other.host().into()),
+                );
+            }
+            self.set_hosts(proxy, settings, listener, hosts);
+        }
+        // Building them again has counted as changes.
+        self.revisions[Type::Routes] = if self.resources[Type::Routes] == old {
+            revision
+        } else {
+            revision + 1
+        };
     }
 
     fn set_hosts(
@@ -359,28 +317,20 @@ impl Config {
         proxy: &Proxy,
         settings: &Settings,
         listener: &Listener,
-        names: impl Iterator<Item = Arc<str>>,
+        hosts: BTreeSet<Arc<str>>,
     ) {
         let name: Arc<str> = hosts::table_name(listener).into();
-        let mut table = self.resources[Type::Routes as usize]
+        let mut table = self.resources[Type::Routes]
             .get(&name)
             .cloned()
-            .unwrap_or_else(|| {
-                // Most specific last lets a backend's header changes override its rule's.
-                Resource::of(&RouteConfiguration {
-                    name: name.to_string(),
-                    ignore_port_in_host_matching: true,
-                    most_specific_header_mutations_wins: true,
-                    ..Default::default()
-                })
-            });
+            .unwrap_or_else(|| table_header(&name));
         let parts = self.virtual_hosts.entry(name.clone()).or_default();
-        let sharers = sharers(proxy, listener);
-        for host in names {
+        let on_port = proxy.frame.listeners_on(listener.socket());
+        for host in hosts {
             let new = hosts::build(
                 proxy,
                 listener,
-                &sharers,
+                &on_port,
                 &host,
                 settings.spec.preserve_route_order,
             );
@@ -390,29 +340,63 @@ impl Config {
                     ..Default::default()
                 })
             });
-            let version = |part: Option<&Resource>| part.map_or(0, |part| part.version);
-            table.version = table
-                .version
-                .wrapping_sub(version(parts.get(&host)))
-                .wrapping_add(version(new.as_ref()));
-            match new {
+            let new_version = new.as_ref().map(|part| part.version);
+            let old = match new {
                 Some(part) => parts.insert(host, part),
                 None => parts.remove(&host),
             };
+            table.version = replace_part(table.version, old.map(|part| part.version), new_version);
         }
         self.set(Type::Routes, &name, Some(table));
     }
 }
 
-fn has_table(listener: &Listener) -> bool {
-    matches!(listener.protocol, Some(Protocol::Http | Protocol::Https))
+fn filter_entry(filter: &SharedFilter) -> Resource {
+    Resource {
+        version: filter.version(),
+        ..Resource::default()
+    }
 }
 
-fn sharers<'a>(proxy: &'a Proxy, listener: &Listener) -> Vec<&'a Listener> {
-    proxy
-        .frame
-        .listeners
-        .iter()
-        .filter(|other| other.holds_port() && other.socket() == listener.socket())
+fn table_header(name: &str) -> Resource {
+    Resource::of(&RouteConfiguration {
+        name: name.into(),
+        ignore_port_in_host_matching: true,
+        // So that a backend's header changes override its rule's.
+        most_specific_header_mutations_wins: true,
+        ..Default::default()
+    })
+}
+
+/// The serving listeners whose routes have changed, each with the hostnames that are affected.
+fn changed_hosts<'a>(
+    proxy: &'a Proxy,
+    changes: &Changes,
+) -> Vec<(&'a Listener, BTreeSet<Arc<str>>)> {
+    let mut by_listener: BTreeMap<&Arc<str>, BTreeSet<Arc<str>>> = BTreeMap::new();
+    for (id, host) in &changes.hosts {
+        let hosts = by_listener.entry(id).or_default();
+        hosts.insert(host.clone());
+        // The virtual hosts under a wildcard hold its routes too.
+        if host.starts_with('*') {
+            hosts.extend(
+                proxy
+                    .hosts_of(id)
+                    .map(|(name, _)| name)
+                    .filter(|name| covers(host, name))
+                    .cloned(),
+            );
+        }
+    }
+    let serving = |id: &Arc<str>| {
+        proxy
+            .frame
+            .listeners
+            .iter()
+            .find(|listener| listener.id == *id && listener.is_serving())
+    };
+    by_listener
+        .into_iter()
+        .filter_map(|(id, hosts)| Some((serving(id)?, hosts)))
         .collect()
 }

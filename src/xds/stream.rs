@@ -1,12 +1,9 @@
 //! One proxy's delta ADS conversation, as a pure state machine.
 //!
-//! It makes before it breaks. Envoy acknowledges clusters only once they are warm, so listeners and
-//! routes wait for that; and a cluster is removed only after the routes that used it.
+//! It makes before it breaks: clusters, secrets, filter configurations, listeners, routes, and removal in
+//! reverse. Envoy acknowledges clusters only once they are warm, so what uses them waits for that.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use envoy_types::pb::{
     envoy::{
@@ -15,95 +12,45 @@ use envoy_types::pb::{
     },
     google::protobuf::Any,
 };
-use prost::Message;
 
 use super::{
-    config::{Config, Phase, Type},
+    config::Config,
+    filter_row::SharedFilter,
     hosts,
+    resource::{ByType, Phase, Type},
+    subscription::{ABSENT, Difference, Held, Subscription},
 };
-use crate::model::READY_TABLE;
+use crate::{envoy::encode, model::READY_TABLE};
 
-/// A client that does not answer is not sent more than this of a type.
+/// A client that does not answer is not sent more than this of endpoints or secrets. Other types go one at a time.
 const MAX_UNANSWERED: usize = 64;
-
-/// The version of a resource that is subscribed to but does not exist.
-const ABSENT: u64 = 0;
 
 #[derive(Default)]
 pub struct Stream {
-    subscriptions: [Subscription; 5],
+    subscriptions: ByType<Subscription>,
+    /// The shared filters as Envoy has them, which may be with parts that the configuration has dropped.
+    filters: BTreeMap<Arc<str>, SharedFilter>,
     nonce: u64,
     phase: Phase,
 }
 
-#[derive(Default)]
-struct Subscription {
-    open: bool,
-    greeted: bool,
-    /// What Envoy has asked for or holds, and the version that it was last sent.
-    known: BTreeMap<Arc<str>, Option<u64>>,
-    /// The revision that `known` was last brought level with.
-    level_with: Option<u64>,
-    /// Clusters that are no longer wanted, but that routes may still use.
-    retired: Vec<Arc<str>>,
-    unanswered: BTreeMap<u64, Vec<Arc<str>>>,
-    rejected: BTreeMap<Arc<str>, Arc<str>>,
-}
-
-fn is_wildcard(r#type: Type) -> bool {
-    matches!(r#type, Type::Cluster | Type::Listener)
+/// What Envoy has said to the clusters and listeners.
+pub(super) enum Reply<'a> {
+    Pending,
+    Accepted,
+    Rejected(&'a str),
 }
 
 impl Stream {
     /// Returns true if the request rejects a response.
     pub fn receive(&mut self, request: DeltaDiscoveryRequest) -> bool {
-        let Some(r#type) = Type::ALL
+        match Type::ALL
             .into_iter()
             .find(|r#type| r#type.url() == request.type_url)
-        else {
-            return false;
-        };
-        let subscription = &mut self.subscriptions[r#type as usize];
-        subscription.open = true;
-        // Envoy's message about a secret may quote it.
-        let error: Option<Arc<str>> = request.error_detail.map(|error| {
-            if r#type == Type::Secret {
-                "a certificate or its key".into()
-            } else {
-                error.message.into()
-            }
-        });
-        let answered = request
-            .response_nonce
-            .parse()
-            .ok()
-            .and_then(|nonce| subscription.unanswered.remove(&nonce));
-        let rejects = answered.is_some() && error.is_some();
-        for name in answered.into_iter().flatten() {
-            match &error {
-                Some(error) => subscription.rejected.insert(name, error.clone()),
-                None => subscription.rejected.remove(&name),
-            };
+        {
+            Some(r#type) => self.subscriptions[r#type].receive(r#type, request),
+            None => false,
         }
-        if !is_wildcard(r#type) {
-            for name in &request.resource_names_unsubscribe {
-                subscription.known.remove(name.as_str());
-                subscription.rejected.remove(name.as_str());
-            }
-            for name in request.resource_names_subscribe {
-                subscription.known.insert(name.into(), None);
-                subscription.level_with = None;
-            }
-        }
-        for (name, version) in request.initial_resource_versions {
-            if is_wildcard(r#type) || subscription.known.contains_key(name.as_str()) {
-                subscription.known.insert(
-                    name.into(),
-                    Some(u64::from_str_radix(&version, 16).unwrap_or(ABSENT)),
-                );
-            }
-        }
-        rejects
     }
 
     pub fn start_draining(&mut self) {
@@ -114,173 +61,231 @@ impl Stream {
     pub(super) fn enter(&mut self, phase: Phase) {
         if phase > self.phase {
             self.phase = phase;
-            self.subscriptions[Type::Listener as usize].level_with = None;
+            self.subscriptions[Type::Listener].synced_revision = None;
         }
     }
 
-    /// What Envoy has said to the current clusters and listeners, once it has answered to both.
-    pub(super) fn answer(&self, config: &Config) -> Option<Result<(), &Arc<str>>> {
+    pub(super) fn reply(&self, config: &Config) -> Reply<'_> {
         let types = [Type::Cluster, Type::Listener];
         if !types.iter().all(|r#type| self.is_settled(*r#type, config)) {
-            return None;
+            return Reply::Pending;
         }
-        Some(
-            types
-                .iter()
-                .find_map(|r#type| {
-                    self.subscriptions[*r#type as usize]
-                        .rejected
-                        .values()
-                        .next()
-                })
-                .map_or(Ok(()), Err),
-        )
+        match types
+            .iter()
+            .find_map(|r#type| self.subscriptions[*r#type].rejection())
+        {
+            Some(reason) => Reply::Rejected(reason),
+            None => Reply::Accepted,
+        }
     }
 
     /// Why Envoy refuses part of what it was last sent.
     pub fn rejection(&self) -> Option<&Arc<str>> {
-        self.subscriptions
-            .iter()
-            .find_map(|subscription| subscription.rejected.values().next())
+        self.subscriptions.iter().find_map(Subscription::rejection)
     }
 
     /// What can be sent now.
     pub fn responses(&mut self, config: &Config) -> Vec<DeltaDiscoveryResponse> {
         let mut responses = Vec::new();
         for r#type in Type::ALL {
-            let subscription = &self.subscriptions[r#type as usize];
-            let room = if matches!(r#type, Type::Endpoints | Type::Secret) {
-                MAX_UNANSWERED
-            } else {
-                1
-            };
-            let waits_for_clusters =
-                r#type >= Type::Listener && !self.is_settled(Type::Cluster, config);
-            if subscription.open
-                && !waits_for_clusters
-                && subscription.unanswered.len() < room
-                && subscription.level_with != Some(config.revision(r#type))
-            {
-                self.bring_level(r#type, config, &mut responses);
+            if self.is_due(r#type, config) {
+                responses.extend(self.sync(r#type, config));
             }
         }
-        if !self.subscriptions[Type::Cluster as usize]
-            .retired
-            .is_empty()
-            && self.routes_are_current(config)
-        {
-            let retired = std::mem::take(&mut self.subscriptions[Type::Cluster as usize].retired);
-            responses.push(self.respond(Type::Cluster, config, Vec::new(), retired));
+        // Filters first, since a retired part may use a retired cluster.
+        if self.may_remove(Type::Filter, config) {
+            responses.extend(self.trim_filters(config));
         }
-        let awaits_readiness = self.subscriptions[Type::Routes as usize]
-            .known
-            .get(READY_TABLE)
-            == Some(&None);
-        let is_answered = || {
-            self.subscriptions
-                .iter()
-                .all(|subscription| subscription.unanswered.is_empty())
-        };
-        if awaits_readiness
-            && is_answered()
-            && self.rejection().is_none()
-            && self.routes_are_current(config)
-        {
-            responses.push(self.respond(
-                Type::Routes,
-                config,
-                vec![READY_TABLE.into()],
-                Vec::new(),
-            ));
+        if self.may_remove(Type::Cluster, config) {
+            let retired = std::mem::take(&mut self.subscriptions[Type::Cluster].retired);
+            responses.push(self.respond(Type::Cluster, config, Vec::new(), &retired));
+        }
+        if self.may_become_ready(config) {
+            responses.push(self.respond(Type::Routes, config, vec![READY_TABLE.into()], &[]));
         }
         responses
     }
 
-    fn is_settled(&self, r#type: Type, config: &Config) -> bool {
-        let subscription = &self.subscriptions[r#type as usize];
-        subscription.unanswered.is_empty()
-            && subscription.level_with == Some(config.revision(r#type))
+    fn is_due(&self, r#type: Type, config: &Config) -> bool {
+        let subscription = &self.subscriptions[r#type];
+        if !subscription.is_open || subscription.synced_revision == Some(config.revision(r#type)) {
+            return false;
+        }
+        let is_answered = subscription.unanswered.is_empty();
+        match r#type {
+            Type::Cluster => is_answered,
+            Type::Endpoints | Type::Secret => subscription.unanswered.len() < MAX_UNANSWERED,
+            Type::Filter | Type::Listener => is_answered && self.is_settled(Type::Cluster, config),
+            Type::Routes => {
+                is_answered
+                    && self.is_settled(Type::Cluster, config)
+                    && self.filters_are_settled(config)
+            }
+        }
     }
 
+    /// Whether Envoy has been sent the current resources of a type, and has answered.
+    fn is_settled(&self, r#type: Type, config: &Config) -> bool {
+        let subscription = &self.subscriptions[r#type];
+        subscription.unanswered.is_empty()
+            && subscription.synced_revision == Some(config.revision(r#type))
+    }
+
+    /// A proxy with no HTTP listener never asks for a filter.
+    fn filters_are_settled(&self, config: &Config) -> bool {
+        !self.subscriptions[Type::Filter].is_open || self.is_settled(Type::Filter, config)
+    }
+
+    /// Whether Envoy runs the current listeners and routes, and so uses nothing that is retired.
     fn routes_are_current(&self, config: &Config) -> bool {
         let (listeners, routes) = (
-            &self.subscriptions[Type::Listener as usize],
-            &self.subscriptions[Type::Routes as usize],
+            &self.subscriptions[Type::Listener],
+            &self.subscriptions[Type::Routes],
         );
         self.is_settled(Type::Cluster, config)
+            && self.filters_are_settled(config)
             && self.is_settled(Type::Listener, config)
             && routes.unanswered.is_empty()
             && listeners.rejected.is_empty()
             && routes.rejected.is_empty()
             && config
                 .versions(Type::Routes, false)
-                .all(|(name, version)| routes.known.get(name) == Some(&Some(version)))
+                .all(|(name, version)| routes.held.get(name) == Some(&Held::Version(version)))
     }
 
-    fn bring_level(
+    fn may_remove(&self, r#type: Type, config: &Config) -> bool {
+        !self.subscriptions[r#type].retired.is_empty() && self.routes_are_current(config)
+    }
+
+    fn may_become_ready(&self, config: &Config) -> bool {
+        self.subscriptions[Type::Routes].held.get(READY_TABLE) == Some(&Held::Nothing)
+            && self
+                .subscriptions
+                .iter()
+                .all(|subscription| subscription.unanswered.is_empty())
+            && self.rejection().is_none()
+            && self.routes_are_current(config)
+    }
+
+    /// Sends what differs between Envoy and the configuration.
+    fn sync(&mut self, r#type: Type, config: &Config) -> Vec<DeltaDiscoveryResponse> {
+        let subscription = &mut self.subscriptions[r#type];
+        subscription.synced_revision = Some(config.revision(r#type));
+        let Difference {
+            mut changed,
+            surplus,
+        } = subscription.compare(r#type, config.versions_in(r#type, self.phase));
+        let mut gone = Vec::new();
+        for (name, held) in surplus {
+            // Envoy keeps what it has asked for until it unsubscribes, but waits for ever for a first answer.
+            let awaits_an_answer = held == Held::Nothing && *name != *READY_TABLE;
+            match r#type {
+                Type::Cluster | Type::Listener => gone.push(name),
+                Type::Secret | Type::Filter if awaits_an_answer => gone.push(name),
+                Type::Endpoints | Type::Routes if awaits_an_answer => {
+                    changed.insert(name);
+                }
+                _ => {}
+            }
+        }
+        let changed = changed.into_iter().collect();
+        match r#type {
+            Type::Cluster | Type::Endpoints | Type::Listener => self
+                .respond_together(r#type, config, changed, gone)
+                .into_iter()
+                .collect(),
+            Type::Secret | Type::Routes => self.respond_singly(r#type, config, changed, &gone),
+            Type::Filter => {
+                let changed = self.extend_filters(config);
+                self.respond_singly(r#type, config, changed, &gone)
+            }
+        }
+    }
+
+    fn respond_together(
         &mut self,
         r#type: Type,
         config: &Config,
-        responses: &mut Vec<DeltaDiscoveryResponse>,
-    ) {
-        let phase = self.phase;
-        let subscription = &mut self.subscriptions[r#type as usize];
-        subscription.level_with = Some(config.revision(r#type));
-        let (mut changed, mut gone) = (BTreeSet::new(), Vec::new());
-        // Both sides are sorted by name, so one pass compares them.
-        let mut known = subscription.known.iter().peekable();
-        let mut extra = Vec::new();
-        for (name, version) in config.versions_in(r#type, phase) {
-            extra.extend(std::iter::from_fn(|| {
-                known.next_if(|(known, _)| *known < name)
-            }));
-            match known.next_if(|(known, _)| *known == name) {
-                Some((_, sent)) if *sent == Some(version) => {}
-                None if !is_wildcard(r#type) => {}
-                _ => drop(changed.insert(name.clone())),
-            }
-        }
-        for (name, sent) in extra.into_iter().chain(known) {
-            match r#type {
-                Type::Cluster | Type::Listener => gone.push(name.clone()),
-                // Envoy keeps what it has until it unsubscribes, but waits for ever for a first answer.
-                _ if sent.is_some() || **name == *READY_TABLE => {}
-                Type::Secret => gone.push(name.clone()),
-                _ => drop(changed.insert(name.clone())),
-            }
-        }
-        // A rejection falls on all of a response. If one of those is no longer wanted, the rest may be innocent.
-        let mut retries_suspects = false;
+        mut changed: Vec<Arc<str>>,
+        mut gone: Vec<Arc<str>>,
+    ) -> Option<DeltaDiscoveryResponse> {
+        let subscription = &mut self.subscriptions[r#type];
+        let mut is_needed = r#type.is_wildcard() && !subscription.has_responded;
         if r#type == Type::Cluster {
+            // A rejection falls on all of a response. If one of those is no longer wanted, the rest may be innocent.
             for name in &gone {
-                retries_suspects |= subscription.rejected.remove(name).is_some();
+                is_needed |= subscription.rejected.remove(name).is_some();
             }
             subscription.retired = std::mem::take(&mut gone);
         }
-        let greets = is_wildcard(r#type) && !std::mem::replace(&mut subscription.greeted, true);
-        if changed.is_empty() && gone.is_empty() && !greets && !retries_suspects {
-            return;
+        if changed.is_empty() && gone.is_empty() && !is_needed {
+            return None;
         }
-        if matches!(r#type, Type::Routes | Type::Secret) {
-            // One each: Envoy stops reading a response at the first of these that it rejects.
-            responses.extend(
-                changed
-                    .into_iter()
-                    .map(|name| self.respond(r#type, config, vec![name], Vec::new())),
-            );
-            responses
-                .extend((!gone.is_empty()).then(|| self.respond(r#type, config, Vec::new(), gone)));
-        } else {
-            // Sending the suspects again makes an acknowledgement mean that all is well.
-            changed.extend(
-                subscription
-                    .rejected
-                    .keys()
-                    .filter(|name| config.version_in(r#type, phase, name).is_some())
-                    .cloned(),
-            );
-            responses.push(self.respond(r#type, config, changed.into_iter().collect(), gone));
+        // Sending the rejected ones again makes an acknowledgement mean that all is well.
+        let rejected = subscription
+            .rejected
+            .keys()
+            .filter(|name| config.version_in(r#type, self.phase, name).is_some());
+        changed.extend(rejected.cloned());
+        changed.sort();
+        changed.dedup();
+        Some(self.respond(r#type, config, changed, &gone))
+    }
+
+    /// For the types of which Envoy stops reading a response at the first resource that it rejects.
+    fn respond_singly(
+        &mut self,
+        r#type: Type,
+        config: &Config,
+        changed: Vec<Arc<str>>,
+        gone: &[Arc<str>],
+    ) -> Vec<DeltaDiscoveryResponse> {
+        let mut responses: Vec<_> = changed
+            .into_iter()
+            .map(|name| self.respond(r#type, config, vec![name], &[]))
+            .collect();
+        if !gone.is_empty() {
+            responses.push(self.respond(r#type, config, Vec::new(), gone));
         }
+        responses
+    }
+
+    /// Gives each filter its new parts, and keeps those that routes may still name. Returns the filters to send.
+    fn extend_filters(&mut self, config: &Config) -> Vec<Arc<str>> {
+        let subscription = &mut self.subscriptions[Type::Filter];
+        subscription.retired.clear();
+        let mut changed = Vec::new();
+        for (name, held) in &subscription.held {
+            let Some(wanted) = config.filter(name) else {
+                continue;
+            };
+            let mut filter = wanted.clone();
+            if let Some(earlier) = self.filters.get(name) {
+                filter.keep_parts_of(earlier);
+            }
+            if filter.version() != wanted.version() {
+                subscription.retired.push(name.clone());
+            }
+            if *held != Held::Version(filter.version()) {
+                changed.push(name.clone());
+            }
+            self.filters.insert(name.clone(), filter);
+        }
+        changed
+    }
+
+    /// Sends the filters that have retired parts without them.
+    fn trim_filters(&mut self, config: &Config) -> Vec<DeltaDiscoveryResponse> {
+        let mut retired = std::mem::take(&mut self.subscriptions[Type::Filter].retired);
+        for name in &retired {
+            match config.filter(name) {
+                Some(wanted) => self.filters.insert(name.clone(), wanted.clone()),
+                None => self.filters.remove(name),
+            };
+        }
+        // Envoy may have unsubscribed meanwhile.
+        retired.retain(|name| self.subscriptions[Type::Filter].held.contains_key(name));
+        self.respond_singly(Type::Filter, config, retired, &[])
     }
 
     fn respond(
@@ -288,28 +293,17 @@ impl Stream {
         r#type: Type,
         config: &Config,
         changed: Vec<Arc<str>>,
-        gone: Vec<Arc<str>>,
+        gone: &[Arc<str>],
     ) -> DeltaDiscoveryResponse {
         if r#type == Type::Cluster {
-            // A changed cluster warms up again, and waits for endpoints without asking for them.
-            let endpoints = &mut self.subscriptions[Type::Endpoints as usize];
-            for name in &changed {
-                if let Some(sent) = endpoints.known.get_mut(name) {
-                    (*sent, endpoints.level_with) = (None, None);
-                }
-            }
+            self.resend_endpoints(&changed);
         }
-        self.nonce += 1;
-        let subscription = &mut self.subscriptions[r#type as usize];
         let mut resources = Vec::new();
         for name in &changed {
-            let version = config
-                .version_in(r#type, self.phase, name)
-                .unwrap_or(ABSENT);
-            let value = config
-                .bytes_in(r#type, self.phase, name)
-                .unwrap_or_else(|| stand_in(r#type, name));
-            subscription.known.insert(name.clone(), Some(version));
+            let (version, value) = self.content(r#type, config, name);
+            self.subscriptions[r#type]
+                .held
+                .insert(name.clone(), Held::Version(version));
             let resource = Some(Any {
                 type_url: r#type.url().into(),
                 value,
@@ -321,15 +315,20 @@ impl Stream {
                 ..Default::default()
             });
         }
-        for name in &gone {
+        let subscription = &mut self.subscriptions[r#type];
+        for name in gone {
             subscription.rejected.remove(name);
-            if is_wildcard(r#type) {
-                subscription.known.remove(name)
+            if r#type.is_wildcard() {
+                subscription.held.remove(name);
             } else {
-                subscription.known.insert(name.clone(), Some(ABSENT))
-            };
+                subscription
+                    .held
+                    .insert(name.clone(), Held::Version(ABSENT));
+            }
         }
+        self.nonce += 1;
         subscription.unanswered.insert(self.nonce, changed);
+        subscription.has_responded = true;
         DeltaDiscoveryResponse {
             type_url: r#type.url().into(),
             nonce: self.nonce.to_string(),
@@ -338,21 +337,48 @@ impl Stream {
             ..Default::default()
         }
     }
+
+    /// A changed cluster warms up again, and waits for endpoints without asking for them.
+    fn resend_endpoints(&mut self, clusters: &[Arc<str>]) {
+        let endpoints = &mut self.subscriptions[Type::Endpoints];
+        for name in clusters {
+            if let Some(held) = endpoints.held.get_mut(name) {
+                *held = Held::Nothing;
+                endpoints.synced_revision = None;
+            }
+        }
+    }
+
+    /// A resource's version and bytes.
+    fn content(&self, r#type: Type, config: &Config, name: &str) -> (u64, Vec<u8>) {
+        if r#type == Type::Filter
+            && let Some(filter) = self.filters.get(name)
+        {
+            return (filter.version(), filter.encode());
+        }
+        let version = config
+            .version_in(r#type, self.phase, name)
+            .unwrap_or(ABSENT);
+        (
+            version,
+            config
+                .bytes_in(r#type, self.phase, name)
+                .unwrap_or_else(|| stand_in(r#type, name)),
+        )
+    }
 }
 
 /// The readiness table, or an empty resource for one that went before Envoy asked for it.
 fn stand_in(r#type: Type, name: &str) -> Vec<u8> {
     match r#type {
-        Type::Routes if name == READY_TABLE => hosts::ready_table().encode_to_vec(),
-        Type::Endpoints => ClusterLoadAssignment {
+        Type::Routes if name == READY_TABLE => encode(&hosts::ready_table()),
+        Type::Endpoints => encode(&ClusterLoadAssignment {
             cluster_name: name.into(),
             ..Default::default()
-        }
-        .encode_to_vec(),
-        _ => RouteConfiguration {
+        }),
+        _ => encode(&RouteConfiguration {
             name: name.into(),
             ..Default::default()
-        }
-        .encode_to_vec(),
+        }),
     }
 }

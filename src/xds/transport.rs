@@ -23,7 +23,11 @@ use tokio_rustls::TlsAcceptor;
 use tonic::{Status, Streaming, body::Body, codec::BufferSettings, metadata::GRPC_CONTENT_TYPE};
 use tonic_prost::ProstDecoder;
 
-use super::server::{Gatekeeper, Hub, Item, Service};
+use super::{
+    gatekeeper::Gatekeeper,
+    hub::Hub,
+    server::{Item, Service},
+};
 
 const DELTA_ADS: &str =
     "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";

@@ -4,56 +4,82 @@ use std::time::Duration;
 
 use envoy_types::pb::{
     envoy::{
-        config::core::v3 as core,
+        config::{
+            core::v3::{self as core, header_value_option::HeaderAppendAction},
+            listener::v3::{ListenerFilter, listener_filter},
+            route::v3::{HeaderMatcher, header_matcher::HeaderMatchSpecifier},
+        },
+        extensions::filters::network::http_connection_manager::v3::{HttpFilter, http_filter},
         r#type::matcher::v3::{RegexMatcher, StringMatcher, string_matcher::MatchPattern},
     },
-    google::protobuf,
+    google::protobuf::{self, Any},
 };
-pub use envoy_types::util::pack_any as any;
 use prost::{Message, Name};
 
-use crate::api::route::Header;
+use super::encode::any;
 
+/// Envoy rejects more than about 290 years, which a timeout times its retries can reach.
+const MAX_DURATION: Duration = Duration::from_secs(1 << 32);
+
+#[expect(
+    clippy::unnecessary_wraps,
+    reason = "a field of this type is always optional"
+)]
 pub fn flag(value: bool) -> Option<protobuf::BoolValue> {
     Some(protobuf::BoolValue { value })
 }
 
+#[expect(
+    clippy::unnecessary_wraps,
+    reason = "a field of this type is always optional"
+)]
 pub fn number(value: u32) -> Option<protobuf::UInt32Value> {
     Some(protobuf::UInt32Value { value })
 }
 
 pub fn duration(value: Duration) -> protobuf::Duration {
-    // Envoy rejects more than about 290 years, which a timeout times its retries can reach.
+    let value = value.min(MAX_DURATION);
     protobuf::Duration {
-        seconds: value.as_secs().min(1 << 32) as i64,
-        nanos: value.subsec_nanos() as i32,
+        seconds: value.as_secs().cast_signed(),
+        nanos: value.subsec_nanos().cast_signed(),
     }
 }
 
-/// For a duration that resolution has already checked.
-pub fn written_duration(text: &Option<String>) -> Option<protobuf::Duration> {
-    text.as_deref()
-        .and_then(crate::api::units::duration)
-        .map(duration)
-}
-
-pub fn extension<T: Name + Message>(name: &str, config: T) -> core::TypedExtensionConfig {
+pub fn extension<M: Message + Name + Default>(
+    name: &str,
+    config: &M,
+) -> core::TypedExtensionConfig {
     core::TypedExtensionConfig {
         name: name.into(),
         typed_config: Some(any(config)),
     }
 }
 
+pub fn http_filter(name: &str, config: Any) -> HttpFilter {
+    HttpFilter {
+        name: name.into(),
+        config_type: Some(http_filter::ConfigType::TypedConfig(config)),
+        ..Default::default()
+    }
+}
+
+pub fn listener_filter(name: &str, config: Any) -> ListenerFilter {
+    ListenerFilter {
+        name: name.into(),
+        config_type: Some(listener_filter::ConfigType::TypedConfig(config)),
+        ..Default::default()
+    }
+}
+
 /// With no fetch timeout, Envoy serves nothing until the resource has come.
-pub fn ads() -> Option<core::ConfigSource> {
-    Some(core::ConfigSource {
-        config_source_specifier: Some(core::config_source::ConfigSourceSpecifier::Ads(
-            Default::default(),
-        )),
+pub fn ads() -> core::ConfigSource {
+    let source = core::config_source::ConfigSourceSpecifier::Ads(core::AggregatedConfigSource {});
+    core::ConfigSource {
+        config_source_specifier: Some(source),
         initial_fetch_timeout: Some(duration(Duration::ZERO)),
         resource_api_version: core::ApiVersion::V3.into(),
         ..Default::default()
-    })
+    }
 }
 
 pub fn socket_address(host: &str, port: u16) -> core::SocketAddress {
@@ -65,10 +91,10 @@ pub fn socket_address(host: &str, port: u16) -> core::SocketAddress {
     }
 }
 
-pub fn address(socket: core::SocketAddress) -> Option<core::Address> {
-    Some(core::Address {
+pub fn address(socket: core::SocketAddress) -> core::Address {
+    core::Address {
         address: Some(core::address::Address::SocketAddress(socket)),
-    })
+    }
 }
 
 pub fn inline(text: &str) -> core::DataSource {
@@ -100,14 +126,23 @@ pub fn exactly(text: &str) -> StringMatcher {
     matching(MatchPattern::Exact(text.into()))
 }
 
+pub fn header_matcher(name: &str, value: StringMatcher) -> HeaderMatcher {
+    HeaderMatcher {
+        name: name.into(),
+        header_match_specifier: Some(HeaderMatchSpecifier::StringMatch(value)),
+        ..Default::default()
+    }
+}
+
 /// A header whose value is text: Envoy would read `%...%` as a command operator.
 pub fn literal_header(
-    header: &Header,
-    action: core::header_value_option::HeaderAppendAction,
+    name: &str,
+    value: &str,
+    action: HeaderAppendAction,
 ) -> core::HeaderValueOption {
     let header = core::HeaderValue {
-        key: header.name.clone(),
-        value: header.value.replace('%', "%%"),
+        key: name.into(),
+        value: value.replace('%', "%%"),
         ..Default::default()
     };
     core::HeaderValueOption {

@@ -1,0 +1,129 @@
+//! The parts that backends' clusters share with those of collectors and identity providers.
+
+use std::time::Duration;
+
+use envoy_types::pb::{
+    envoy::{
+        config::{
+            cluster::v3::{Cluster, cluster},
+            core::v3::{TransportSocket, data_source::Specifier, transport_socket::ConfigType},
+            endpoint::v3 as endpoint,
+        },
+        extensions::transport_sockets::tls::v3::{
+            self as tls, common_tls_context::ValidationContextType,
+            subject_alt_name_matcher::SanType, tls_parameters::TlsProtocol,
+        },
+    },
+    google::protobuf::Any,
+};
+
+use super::{
+    encode::any,
+    values::{address, ads, duration, exactly, flag, inline, socket_address, source},
+};
+
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+const SYSTEM_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
+
+pub fn lb_endpoint(host: &str, port: u16) -> endpoint::LbEndpoint {
+    let target = endpoint::Endpoint {
+        address: Some(address(socket_address(host, port))),
+        ..Default::default()
+    };
+    endpoint::LbEndpoint {
+        host_identifier: Some(endpoint::lb_endpoint::HostIdentifier::Endpoint(target)),
+        ..Default::default()
+    }
+}
+
+/// A cluster of whatever `host` resolves to.
+pub fn dns_cluster(name: &str, host: &str, port: u16) -> Cluster {
+    let hosts = endpoint::LocalityLbEndpoints {
+        lb_endpoints: vec![lb_endpoint(host, port)],
+        ..Default::default()
+    };
+    Cluster {
+        name: name.into(),
+        cluster_discovery_type: Some(cluster::ClusterDiscoveryType::Type(
+            cluster::DiscoveryType::StrictDns.into(),
+        )),
+        connect_timeout: Some(duration(CONNECT_TIMEOUT)),
+        // Routes wait for new clusters, and must not wait for DNS.
+        wait_for_warm_on_init: flag(false),
+        load_assignment: Some(endpoint::ClusterLoadAssignment {
+            cluster_name: name.into(),
+            endpoints: vec![hosts],
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}
+
+/// What a server's certificate must satisfy.
+pub struct Trust<'a> {
+    /// PEM; `None` trusts the image's own bundle.
+    pub ca: Option<&'a str>,
+    /// It needs one of these names.
+    pub names: Vec<(SanType, &'a str)>,
+}
+
+/// `certificates` are the names of SDS secrets, which is the only way that keys travel.
+pub fn tls_context(
+    certificates: &[&str],
+    validation: Option<tls::CertificateValidationContext>,
+    alpn: &[&str],
+) -> tls::CommonTlsContext {
+    let by_sds = |name: &&str| tls::SdsSecretConfig {
+        name: (*name).into(),
+        sds_config: Some(ads()),
+    };
+    tls::CommonTlsContext {
+        tls_params: Some(tls::TlsParameters {
+            tls_minimum_protocol_version: TlsProtocol::TlSv12.into(),
+            tls_maximum_protocol_version: TlsProtocol::TlSv13.into(),
+            ..Default::default()
+        }),
+        tls_certificate_sds_secret_configs: certificates.iter().map(by_sds).collect(),
+        validation_context_type: validation.map(ValidationContextType::ValidationContext),
+        alpn_protocols: alpn.iter().map(|protocol| (*protocol).to_owned()).collect(),
+        ..Default::default()
+    }
+}
+
+pub fn tls_socket(context: Any) -> TransportSocket {
+    TransportSocket {
+        name: "envoy.transport_sockets.tls".into(),
+        config_type: Some(ConfigType::TypedConfig(context)),
+    }
+}
+
+pub fn upstream_tls(
+    sni: &str,
+    trust: &Trust,
+    client_certificate: Option<&str>,
+    alpn: &[&str],
+) -> TransportSocket {
+    let name_matcher = |(san_type, name): &(SanType, &str)| tls::SubjectAltNameMatcher {
+        san_type: (*san_type).into(),
+        matcher: Some(exactly(name)),
+        ..Default::default()
+    };
+    let validation = tls::CertificateValidationContext {
+        trusted_ca: Some(match trust.ca {
+            Some(pem) => inline(pem),
+            None => source(Specifier::Filename(SYSTEM_BUNDLE.into())),
+        }),
+        match_typed_subject_alt_names: trust.names.iter().map(name_matcher).collect(),
+        ..Default::default()
+    };
+    tls_socket(any(&tls::UpstreamTlsContext {
+        common_tls_context: Some(tls_context(
+            client_certificate.as_slice(),
+            Some(validation),
+            alpn,
+        )),
+        sni: sni.into(),
+        ..Default::default()
+    }))
+}

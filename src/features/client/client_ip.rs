@@ -1,0 +1,179 @@
+//! Where the client's address comes from, when another proxy stands in front.
+
+use envoy_types::pb::envoy::{
+    config::core::v3::{CidrRange, TypedExtensionConfig},
+    extensions::http::original_ip_detection::{
+        custom_header::v3::CustomHeaderConfig,
+        xff::v3::{XffConfig, XffTrustedCidrs},
+    },
+    r#type::v3::{HttpStatus, StatusCode},
+};
+use ipnet::IpNet;
+
+use crate::{
+    api::{Kind, section},
+    envoy::{extension, flag, number},
+    features::{
+        context::Context,
+        feature::{Feature, OnFailure, PolicyFields, PolicyPart},
+        output::Output,
+        text::check_header_name,
+    },
+    field_error::FieldError,
+};
+
+pub const FEATURE: Feature = Feature {
+    policy: Some(PolicyPart::of::<Fields>()),
+    ..Feature::NONE
+};
+
+section! {
+    Fields {
+        #[serde(rename = "clientIPDetection")]
+        client_ip_detection: ClientIpDetection,
+    }
+}
+
+section! {
+    /// Where the client's address comes from. Default: the connection.
+    ClientIpDetection {
+        x_forwarded_for: Option<ForwardedFor>,
+        custom_header: Option<AddressHeader>,
+    }
+}
+
+section! {
+    /// Take the address from X-Forwarded-For.
+    ForwardedFor {
+        /// The position of the client's address, counted from the right.
+        num_trusted_hops: Option<u32>,
+        /// The ranges of the proxies in front of this one.
+        #[serde(rename = "trustedCIDRs")]
+        trusted_cidrs: Vec<String>,
+        /// Do not add the peer's address to the header.
+        disable_x_forwarded_for_append: bool,
+    }
+}
+
+section! {
+    /// Take the address from a header of its own.
+    AddressHeader {
+        /// The header's name.
+        name: String,
+        /// Answer 403 when the header is missing or is no address.
+        fail_closed: bool,
+    }
+}
+
+impl PolicyFields for Fields {
+    const KIND: Kind = Kind::ClientTrafficPolicy;
+    const NAMES: &[&str] = &["clientIPDetection"];
+    const ON_FAILURE: OnFailure = OnFailure::Skip;
+
+    fn compile(self, _: &mut Context, output: &mut Output) -> Result<(), FieldError> {
+        let detection = self.client_ip_detection;
+        let forwarded_for = detection
+            .x_forwarded_for
+            .as_ref()
+            .map(by_forwarded_for)
+            .transpose()?
+            .flatten();
+        let custom_header = detection
+            .custom_header
+            .as_ref()
+            .map(by_custom_header)
+            .transpose()?;
+        let manager = &mut output.listener.manager;
+        manager.original_ip_detection_extensions =
+            custom_header.or(forwarded_for).into_iter().collect();
+        manager.use_remote_address = flag(manager.original_ip_detection_extensions.is_empty());
+        Ok(())
+    }
+
+    #[cfg(test)]
+    fn example() -> serde_json::Value {
+        serde_json::json!({ "clientIPDetection": { "customHeader": { "name": "x-client", "failClosed": true } } })
+    }
+}
+
+fn by_custom_header(header: &AddressHeader) -> Result<TypedExtensionConfig, FieldError> {
+    check_header_name("clientIPDetection.customHeader.name", &header.name)?;
+    let forbidden = HttpStatus {
+        code: StatusCode::Forbidden.into(),
+    };
+    let config = CustomHeaderConfig {
+        header_name: header.name.clone(),
+        allow_extension_to_set_address_as_trusted: true,
+        reject_with_status: header.fail_closed.then_some(forbidden),
+    };
+    Ok(extension(
+        "envoy.http.original_ip_detection.custom_header",
+        &config,
+    ))
+}
+
+/// `None` if it trusts no proxy.
+fn by_forwarded_for(header: &ForwardedFor) -> Result<Option<TypedExtensionConfig>, FieldError> {
+    let mut config = XffConfig {
+        skip_xff_append: flag(header.disable_x_forwarded_for_append),
+        ..Default::default()
+    };
+    if !header.trusted_cidrs.is_empty() {
+        let cidrs = header
+            .trusted_cidrs
+            .iter()
+            .map(|text| cidr(text))
+            .collect::<Result<_, _>>()?;
+        config.xff_trusted_cidrs = Some(XffTrustedCidrs { cidrs });
+    } else if let Some(hops @ 1..) = header.num_trusted_hops {
+        // The policy counts the client's own entry; Envoy counts only those after it.
+        config.xff_num_trusted_hops = hops - 1;
+    } else {
+        return Ok(None);
+    }
+    Ok(Some(extension(
+        "envoy.http.original_ip_detection.xff",
+        &config,
+    )))
+}
+
+fn cidr(text: &str) -> Result<CidrRange, FieldError> {
+    let range: IpNet = text.parse().map_err(|_| {
+        FieldError::new("clientIPDetection.xForwardedFor.trustedCIDRs", "not a CIDR")
+    })?;
+    Ok(CidrRange {
+        address_prefix: range.addr().to_string(),
+        prefix_len: number(range.prefix_len().into()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::harness::{Harness, unpack};
+
+    #[test]
+    fn the_peer_is_the_client_unless_a_proxy_is_trusted() {
+        let manager = |header| {
+            let spec = json!({ "clientIPDetection": { "xForwardedFor": header } });
+            Harness::with_policy(Fields::KIND, spec).envoy().manager(80)
+        };
+        assert_eq!(
+            manager(json!({ "numTrustedHops": 0 })).use_remote_address,
+            flag(true)
+        );
+        let trusting = manager(json!({ "numTrustedHops": 2 }));
+        let config: XffConfig = unpack(
+            trusting.original_ip_detection_extensions[0]
+                .typed_config
+                .as_ref()
+                .unwrap(),
+        );
+        assert_eq!(
+            (trusting.use_remote_address, config.xff_num_trusted_hops),
+            (flag(false), 1)
+        );
+    }
+}

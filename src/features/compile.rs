@@ -1,0 +1,165 @@
+//! Runs the features over a policy, or over a route's rule.
+
+use std::sync::{Arc, LazyLock};
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    context::{Context, Sources},
+    feature::OnFailure,
+    kinds,
+    list::ALL,
+    output::{Output, RouteOutput},
+};
+use crate::{
+    api::{Kind, route::Rule},
+    field_error::FieldError,
+    model::{Effects, Problem, RowFilter, reason},
+    policy::{Compiled, Merged, Restriction, asks_to_merge},
+};
+
+struct Failure {
+    problem: Problem,
+    meaning: OnFailure,
+}
+
+pub fn compile(policy: &Merged, sources: &mut dyn Sources) -> Compiled {
+    let kind = policy.key().kind;
+    let mut unknown = Vec::new();
+    let mut result = run(
+        kind,
+        &policy.body,
+        &mut Context::new(policy, sources),
+        &mut unknown,
+    );
+    if kinds::is_restricting_kind(kind) {
+        result = result.and_then(|effects| require_whole(effects, &unknown));
+    }
+    let restriction = match &result {
+        _ if kinds::has_unimplemented_restriction(kind, &policy.body) => Restriction::Denies,
+        Ok(_) if kinds::is_restricting_kind(kind) => Restriction::Enforced,
+        Err(failure) if failure.meaning == OnFailure::Deny || kinds::is_restricting_kind(kind) => {
+            Restriction::Denies
+        }
+        Ok(_) | Err(_) => Restriction::None,
+    };
+    Compiled {
+        effects: result.map(Arc::new).map_err(|failure| failure.problem),
+        unknown,
+        restriction,
+        asks_to_merge: kinds::can_merge(kind) && asks_to_merge(&policy.body),
+    }
+}
+
+/// Gives each feature of the kind its own fields. The paths of those that none has go to `unknown`.
+fn run(
+    kind: Kind,
+    body: &Value,
+    context: &mut Context,
+    unknown: &mut Vec<String>,
+) -> Result<Effects, Failure> {
+    let mut rest = body.as_object().cloned().unwrap_or_default();
+    if kinds::can_merge(kind) {
+        rest.remove("mergeType");
+    }
+    let mut output = Output::default();
+    let mut failures = Vec::new();
+    for part in kinds::parts(kind) {
+        let fields: Map<_, _> = part
+            .names
+            .iter()
+            .filter_map(|name| rest.remove_entry(*name))
+            .collect();
+        match (part.compile)(&Value::Object(fields), context, &mut output) {
+            Ok(inner) => unknown.extend(inner),
+            Err(error) => failures.push(Failure {
+                problem: Problem::in_field(reason::INVALID, error),
+                meaning: part.on_failure,
+            }),
+        }
+    }
+    unknown.extend(rest.keys().map(|name| format!("spec.{name}")));
+    unknown.sort();
+    // One feature's skip must not hide another's denial.
+    match failures
+        .into_iter()
+        .min_by_key(|failure| failure.meaning == OnFailure::Skip)
+    {
+        Some(failure) => Err(failure),
+        None => Ok(output.finish(context.identity())),
+    }
+}
+
+/// A restricting policy is enforced whole or not at all.
+fn require_whole(effects: Effects, unknown: &[String]) -> Result<Effects, Failure> {
+    let problem = if !unknown.is_empty() {
+        let message = format!(
+            "Gatewright does not implement {}, so its targets are closed",
+            unknown.join(", ")
+        );
+        Problem::new(reason::UNSUPPORTED_FIELD, message)
+    } else if effects == Effects::default() {
+        // Its author's fields may have been pruned by a CRD that lacks them.
+        Problem::new(
+            reason::INVALID,
+            "spec: sets nothing to enforce, so its targets are closed",
+        )
+    } else {
+        return Ok(effects);
+    };
+    Err(Failure {
+        problem,
+        meaning: OnFailure::Deny,
+    })
+}
+
+/// The effects of a listener that has no ClientTrafficPolicy.
+pub fn listener_defaults() -> Arc<Effects> {
+    static DEFAULTS: LazyLock<Arc<Effects>> = LazyLock::new(|| {
+        let result = run(
+            Kind::ClientTrafficPolicy,
+            &json!({}),
+            &mut Context::without_policy(),
+            &mut Vec::new(),
+        );
+        Arc::new(result.ok().expect("features' defaults are valid"))
+    });
+    DEFAULTS.clone()
+}
+
+/// What a rule's own fields and filters make of its BackendTrafficPolicy's effects.
+pub fn rule_effects(
+    rule: &Rule,
+    policy: Option<Arc<Effects>>,
+) -> Result<Option<Arc<Effects>>, FieldError> {
+    let none = Effects::default();
+    let base = policy.as_deref().unwrap_or(&none);
+    let mut output = RouteOutput::from_effects(&base.route);
+    for hook in ALL.iter().filter_map(|feature| feature.rule) {
+        hook(rule, &mut output)?;
+    }
+    let route = output.finish();
+    if route == base.route {
+        return Ok(policy);
+    }
+    Ok(Some(Arc::new(Effects {
+        route,
+        ..base.clone()
+    })))
+}
+
+/// Whether a feature implements this type of Gateway API filter.
+pub fn has_route_filter(r#type: &str) -> bool {
+    ALL.iter()
+        .any(|feature| feature.route_filter == Some(r#type))
+}
+
+pub fn filter_row() -> &'static [RowFilter] {
+    static ROW: LazyLock<Vec<RowFilter>> = LazyLock::new(|| {
+        ALL.iter()
+            .filter_map(|feature| feature.row_filter)
+            .map(|build| build())
+            .collect()
+    });
+    &ROW
+}

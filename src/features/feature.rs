@@ -1,0 +1,94 @@
+//! What a feature declares about itself.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{
+    context::Context,
+    output::{Output, RouteOutput},
+};
+use crate::{
+    api::{Kind, parse_noting_unknown, route::Rule},
+    field_error::FieldError,
+    model::RowFilter,
+};
+
+/// The type of a feature's fields in a policy's spec.
+pub trait PolicyFields: DeserializeOwned + JsonSchema {
+    const KIND: Kind;
+    /// Their names, at the top of the spec. No other feature of the kind has them.
+    const NAMES: &[&str];
+    const ON_FAILURE: OnFailure;
+
+    /// Runs for every policy of the kind, so that a feature also sets its defaults. Error paths start
+    /// inside the spec.
+    fn compile(self, context: &mut Context, output: &mut Output) -> Result<(), FieldError>;
+
+    /// A spec that sets every field of Envoy's that the feature can. All features' examples go through the same tests.
+    #[cfg(test)]
+    fn example() -> Value;
+}
+
+/// What it means when a policy's fields are invalid, or refer to something that is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnFailure {
+    /// The policy's targets are closed.
+    Deny,
+    /// The policy is left out, and the next one applies.
+    Skip,
+}
+
+/// Adds what a route's rule itself says to what its policy did. Error paths start inside the rule.
+pub type RuleHook = fn(&Rule, &mut RouteOutput) -> Result<(), FieldError>;
+
+pub struct Feature {
+    pub policy: Option<PolicyPart>,
+    pub rule: Option<RuleHook>,
+    /// The type of Gateway API filter that `rule` implements.
+    pub route_filter: Option<&'static str>,
+    pub row_filter: Option<fn() -> RowFilter>,
+}
+
+impl Feature {
+    pub const NONE: Self = Self {
+        policy: None,
+        rule: None,
+        route_filter: None,
+        row_filter: None,
+    };
+}
+
+/// Returns the paths of unknown fields inside the feature's own.
+type CompileFields = fn(&Value, &mut Context, &mut Output) -> Result<Vec<String>, FieldError>;
+
+/// [`PolicyFields`] without the type, so that features fit in one list.
+pub struct PolicyPart {
+    pub kind: Kind,
+    pub names: &'static [&'static str],
+    pub on_failure: OnFailure,
+    pub compile: CompileFields,
+    pub schema: fn(&mut SchemaGenerator) -> Schema,
+    #[cfg(test)]
+    pub example: fn() -> Value,
+}
+
+impl PolicyPart {
+    pub const fn of<Fields: PolicyFields>() -> Self {
+        Self {
+            kind: Fields::KIND,
+            names: Fields::NAMES,
+            on_failure: Fields::ON_FAILURE,
+            compile: |fields, context, output| {
+                let (fields, unknown) = parse_noting_unknown::<Fields>(fields, "spec")?;
+                fields
+                    .compile(context, output)
+                    .map_err(|error| error.within("spec"))?;
+                Ok(unknown)
+            },
+            schema: SchemaGenerator::subschema_for::<Fields>,
+            #[cfg(test)]
+            example: Fields::example,
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! What holds for a policy kind as a whole.
+
+use serde_json::Value;
+
+use super::{feature::PolicyPart, list::ALL};
+use crate::api::Kind;
+
+/// The features of a policy kind.
+pub fn parts(kind: Kind) -> impl Iterator<Item = &'static PolicyPart> {
+    ALL.iter()
+        .filter_map(|feature| feature.policy.as_ref())
+        .filter(move |part| part.kind == kind)
+}
+
+/// Whether we act on any field of the kind.
+pub fn has_features(kind: Kind) -> bool {
+    parts(kind).next().is_some()
+}
+
+/// Whether every policy of the kind limits who is served. Then a field that we do not know may be such a limit.
+pub fn is_restricting_kind(kind: Kind) -> bool {
+    matches!(kind, Kind::SecurityPolicy | Kind::EnvoyExtensionPolicy)
+}
+
+/// Whether a policy of another kind limits who is served, in a way that no feature implements.
+pub(super) fn has_unimplemented_restriction(kind: Kind, body: &Value) -> bool {
+    kind == Kind::ClientTrafficPolicy && !body["tls"]["clientValidation"].is_null()
+}
+
+/// Whether a route's policy of the kind can have a `mergeType`.
+pub fn can_merge(kind: Kind) -> bool {
+    matches!(
+        kind,
+        Kind::BackendTrafficPolicy | Kind::SecurityPolicy | Kind::EnvoyExtensionPolicy
+    )
+}

@@ -1,0 +1,18 @@
+//! One file for each feature: its spec type, its checks, its Envoy output and its tests.
+//!
+//! `docs/architecture.md` says how to add one.
+
+mod compile;
+mod context;
+mod feature;
+mod kinds;
+mod list;
+mod output;
+#[cfg(test)]
+pub mod testing;
+pub mod text;
+
+pub use compile::{compile, filter_row, has_route_filter, listener_defaults, rule_effects};
+pub use context::Sources;
+pub use kinds::{can_merge, has_features, is_restricting_kind, parts};
+pub use list::*;

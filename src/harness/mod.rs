@@ -1,0 +1,10 @@
+//! Features' tests: objects in, Envoy's configuration out, with no cluster.
+
+mod all_features;
+mod objects;
+mod output;
+mod precedence;
+mod validation;
+
+pub use objects::Harness;
+pub use output::unpack;

@@ -1,0 +1,204 @@
+//! The engine and one proxy's translation, fed by hand.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
+use serde_json::{Value, json};
+
+use super::{output::Envoy, validation::validate};
+use crate::{
+    api::{Kind, ObjectKey, backend::Material},
+    flags::Installation,
+    model::{Condition, ProxyId},
+    render,
+    resolve::{Engine, Fetched, Outcome},
+    xds::Config,
+};
+
+/// Gateway `ns/eg` listens for HTTP on 80, HTTPS on 443 and TCP on 9000. HTTPRoute `app` and TCPRoute
+/// `stream` lead to Service `app`.
+pub struct Harness {
+    pub engine: Engine,
+    pub config: Config,
+    materials: BTreeMap<(Kind, ObjectKey), Value>,
+}
+
+impl Harness {
+    pub fn new() -> Self {
+        let installation = Installation::from_flags(&[]).unwrap();
+        let engine = Engine::new(Arc::new(installation), render::check);
+        let mut harness = Self {
+            engine,
+            config: Config::default(),
+            materials: BTreeMap::new(),
+        };
+        harness.put(
+            Kind::GatewayClass,
+            "class",
+            json!({ "spec": { "controllerName": "gatewright.dev/controller" } }),
+        );
+        harness.put(Kind::Secret, "tls", certificate());
+        harness.put(
+            Kind::Service,
+            "app",
+            json!({ "spec": { "ports": [{ "port": 80 }] } }),
+        );
+        harness.gateway(json!({}));
+        harness.route("app", json!({}));
+        let rules = json!([{ "backendRefs": [{ "name": "app", "port": 80 }] }]);
+        harness.put(
+            Kind::TCPRoute,
+            "stream",
+            json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": rules } }),
+        );
+        harness
+    }
+
+    /// With a policy named `policy` on the Gateway.
+    pub fn with_policy(kind: Kind, spec: Value) -> Self {
+        let mut harness = Self::new();
+        harness.policy(kind, "policy", (Kind::Gateway, "eg"), spec);
+        harness
+    }
+
+    pub fn gateway(&mut self, metadata: Value) {
+        let listeners = json!([
+            { "name": "http", "protocol": "HTTP", "port": 80 },
+            { "name": "https", "protocol": "HTTPS", "port": 443, "tls": { "certificateRefs": [{ "name": "tls" }] } },
+            { "name": "tcp", "protocol": "TCP", "port": 9000 },
+        ]);
+        let mut gateway =
+            json!({ "spec": { "gatewayClassName": "class", "listeners": listeners } });
+        gateway["metadata"] = metadata;
+        self.put(Kind::Gateway, "eg", gateway);
+    }
+
+    /// An HTTPRoute for `/NAME` with one rule, which leads to Service `app` unless it says otherwise.
+    pub fn route(&mut self, name: &str, rule: Value) -> Outcome {
+        let path = format!("/{name}");
+        let base = json!({ "matches": [{ "path": { "value": path } }], "backendRefs": [{ "name": "app", "port": 80 }] });
+        let spec = json!({ "parentRefs": [{ "name": "eg" }], "rules": [merged(base, rule)] });
+        self.put(Kind::HTTPRoute, name, json!({ "spec": spec }))
+    }
+
+    pub fn policy(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        (target_kind, target): (Kind, &str),
+        spec: Value,
+    ) -> Outcome {
+        let targeted = json!({ "targetRefs": [{ "kind": target_kind, "name": target }] });
+        self.put(kind, name, json!({ "spec": merged(targeted, spec) }))
+    }
+
+    /// `name` is in `ns` unless it is `NAMESPACE/NAME`. Null deletes the object. Returns what the first settle changed.
+    pub fn put(&mut self, kind: Kind, name: &str, body: Value) -> Outcome {
+        let key = key(kind, name);
+        let object = (!body.is_null()).then(|| merged(body, json!({ "metadata": key })));
+        if matches!(kind, Kind::Secret | Kind::ConfigMap) {
+            self.materials
+                .insert((kind, key.clone()), object.unwrap_or_default());
+            self.fetch(kind, &key);
+        } else {
+            self.engine.put(kind, &key, object.as_ref());
+        }
+        self.settle()
+    }
+
+    fn fetch(&mut self, kind: Kind, key: &ObjectKey) {
+        let fetched = match self.materials.get(&(kind, key.clone())) {
+            None | Some(Value::Null) => Fetched::Missing,
+            Some(object) => Fetched::Found(Material::of(object, kind == Kind::Secret)),
+        };
+        self.engine.put_material(kind, key, fetched);
+    }
+
+    fn settle(&mut self) -> Outcome {
+        let outcome = self.engine.settle();
+        if let Some((proxy, changes)) = self
+            .engine
+            .take_changes(&ProxyId::Gateway(key(Kind::Gateway, "eg")))
+        {
+            self.config.update(
+                proxy,
+                proxy.frame.settings.as_ref().unwrap(),
+                &changes,
+                "cluster.local",
+            );
+        }
+        for (kind, key) in &outcome.fetch {
+            self.fetch(*kind, key);
+        }
+        if self.engine.is_dirty() {
+            self.settle();
+        }
+        outcome
+    }
+
+    /// What Envoy would be sent. Each Envoy in `TEST_ENVOYS` has validated it.
+    pub fn envoy(&self) -> Envoy {
+        let envoy = Envoy::of(&self.config);
+        validate(&envoy);
+        envoy
+    }
+
+    /// A policy's Accepted condition. As in its status, it is true if it is true anywhere.
+    pub fn accepted(&self, kind: Kind, name: &str) -> Condition {
+        let key = key(kind, name);
+        let conditions = self
+            .engine
+            .verdicts(kind, &key)
+            .map(|verdict| &verdict.conditions[0]);
+        conditions
+            .max_by_key(|condition| condition.status)
+            .expect("a status")
+            .clone()
+    }
+
+    /// Why the policy named `policy` is not accepted.
+    pub fn refusal(&self, kind: Kind) -> String {
+        let accepted = self.accepted(kind, "policy");
+        assert!(!accepted.status, "it is accepted");
+        accepted.message.into()
+    }
+
+    /// The message of an HTTPRoute's condition, or nothing if it lacks that.
+    pub fn route_message(&self, name: &str, r#type: &str) -> String {
+        let (_, conditions) = &self
+            .engine
+            .route(Kind::HTTPRoute, &key(Kind::HTTPRoute, name))
+            .unwrap()
+            .parents[0];
+        let condition = conditions
+            .iter()
+            .find(|condition| condition.r#type == r#type);
+        condition
+            .map(|condition| condition.message.to_string())
+            .unwrap_or_default()
+    }
+}
+
+fn key(kind: Kind, name: &str) -> ObjectKey {
+    match name.split_once('/') {
+        Some((namespace, name)) => ObjectKey::new(namespace, name),
+        None if kind.is_namespaced() => ObjectKey::new("ns", name),
+        None => ObjectKey::global(name),
+    }
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "callers build it in place")]
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    json_patch::merge(&mut base, &patch);
+    base
+}
+
+fn certificate() -> Value {
+    static SECRET: LazyLock<Value> = LazyLock::new(|| {
+        let pair = rcgen::generate_simple_self_signed(["a.test".into()]).unwrap();
+        json!({ "stringData": { "tls.crt": pair.cert.pem(), "tls.key": pair.signing_key.serialize_pem() } })
+    });
+    SECRET.clone()
+}

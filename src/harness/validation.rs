@@ -1,0 +1,169 @@
+//! Asks real Envoy whether it would take a configuration.
+//!
+//! `envoy --mode validate` reads only a bootstrap, so route tables and shared filters are put inside their listeners.
+
+use std::{env, fs, process::Command};
+
+use envoy_types::pb::envoy::{
+    config::{
+        bootstrap::v3::{
+            Bootstrap,
+            bootstrap::{DynamicResources, StaticResources},
+        },
+        core::v3::{
+            ApiConfigSource, ApiVersion, GrpcService, Node, api_config_source::ApiType,
+            grpc_service,
+        },
+        listener::v3::{Listener, filter},
+    },
+    extensions::filters::network::http_connection_manager::v3::{
+        HttpConnectionManager, http_connection_manager::RouteSpecifier, http_filter,
+    },
+};
+use prost::Name;
+
+use super::output::{Envoy, unpack};
+use crate::envoy::{any, dns_cluster, encode, flag};
+
+/// Paths of Envoy binaries, joined as in `PATH`. `make test` sets it.
+const BINARIES: &str = "TEST_ENVOYS";
+
+pub fn validate(envoy: &Envoy) {
+    if let Err(reason) = verdict(envoy) {
+        panic!("{reason}");
+    }
+}
+
+fn verdict(envoy: &Envoy) -> Result<(), String> {
+    let Some(binaries) = env::var_os(BINARIES) else {
+        return Ok(());
+    };
+    let file = env::temp_dir().join(format!("gatewright-{:x}.pb", fastrand::u128(..)));
+    fs::write(&file, encode(&bootstrap(envoy))).unwrap();
+    let result = env::split_paths(&binaries).try_for_each(|binary| {
+        let mut command = Command::new(&binary);
+        let output = command
+            .args([
+                "--mode",
+                "validate",
+                "--log-level",
+                "error",
+                "--config-path",
+            ])
+            .arg(&file)
+            .output()
+            .unwrap();
+        if output.status.success() {
+            return Ok(());
+        }
+        Err(format!(
+            "{} rejects it: {}",
+            binary.display(),
+            String::from_utf8_lossy(&output.stderr)
+        ))
+    });
+    fs::remove_file(file).unwrap();
+    result
+}
+
+fn bootstrap(envoy: &Envoy) -> Bootstrap {
+    // Endpoints and secrets still refer to ADS. Validation connects to nothing.
+    let target = grpc_service::EnvoyGrpc {
+        cluster_name: "xds".into(),
+        ..Default::default()
+    };
+    let ads = ApiConfigSource {
+        api_type: ApiType::DeltaGrpc.into(),
+        transport_api_version: ApiVersion::V3.into(),
+        grpc_services: vec![GrpcService {
+            target_specifier: Some(grpc_service::TargetSpecifier::EnvoyGrpc(target)),
+            ..Default::default()
+        }],
+        ..Default::default()
+    };
+    Bootstrap {
+        node: Some(Node {
+            id: "test".into(),
+            cluster: "test".into(),
+            ..Default::default()
+        }),
+        dynamic_resources: Some(DynamicResources {
+            ads_config: Some(ads),
+            ..Default::default()
+        }),
+        static_resources: Some(StaticResources {
+            listeners: envoy
+                .listeners
+                .iter()
+                .map(|listener| self_contained(listener.clone(), envoy))
+                .collect(),
+            clusters: envoy
+                .clusters
+                .iter()
+                .cloned()
+                .chain([dns_cluster("xds", "127.0.0.1", 18000)])
+                .collect(),
+            secrets: envoy.secrets.clone(),
+        }),
+        ..Default::default()
+    }
+}
+
+fn self_contained(mut listener: Listener, envoy: &Envoy) -> Listener {
+    for filter in listener
+        .filter_chains
+        .iter_mut()
+        .flat_map(|chain| &mut chain.filters)
+    {
+        if let Some(filter::ConfigType::TypedConfig(config)) = &mut filter.config_type
+            && config.type_url == HttpConnectionManager::type_url()
+        {
+            let mut manager = unpack(config);
+            inline_references(&mut manager, envoy);
+            *config = any(&manager);
+        }
+    }
+    listener
+}
+
+fn inline_references(manager: &mut HttpConnectionManager, envoy: &Envoy) {
+    if let Some(RouteSpecifier::Rds(rds)) = &manager.route_specifier {
+        let mut table = envoy
+            .tables
+            .iter()
+            .find(|table| table.name == rds.route_config_name)
+            .unwrap()
+            .clone();
+        // As for a table that comes by RDS: an invalid backend's share goes to a cluster that does not exist.
+        table.validate_clusters = flag(false);
+        manager.route_specifier = Some(RouteSpecifier::RouteConfig(table));
+    }
+    for filter in &mut manager.http_filters {
+        if let Some(http_filter::ConfigType::ConfigDiscovery(_)) = filter.config_type {
+            let shared = envoy
+                .filters
+                .iter()
+                .find(|shared| shared.name == filter.name)
+                .unwrap();
+            filter.config_type = shared
+                .typed_config
+                .clone()
+                .map(http_filter::ConfigType::TypedConfig);
+        }
+    }
+}
+
+#[test]
+fn a_route_that_envoy_would_reject_fails_validation() {
+    use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
+
+    if env::var_os(BINARIES).is_none() {
+        eprintln!("skipped: {BINARIES} is not set, so no Envoy validates features' output");
+        return;
+    }
+    let mut envoy = super::Harness::new().envoy();
+    let route = &mut envoy.tables[0].virtual_hosts[0].routes[0];
+    route.r#match.as_mut().unwrap().path_specifier =
+        Some(PathSpecifier::SafeRegex(crate::envoy::regex("(")));
+    assert!(verdict(&envoy).unwrap_err().contains("missing )"));
+}

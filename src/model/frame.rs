@@ -1,0 +1,214 @@
+//! A proxy's frame: what its Gateways and their ListenerSets decide, apart from routes.
+
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    backend::Certificate,
+    condition::{Condition, Problem},
+    effects::{Effects, RowFilter},
+    identity::ProxyId,
+    ports::{self, Bound, Protocol, Socket},
+    reason,
+    routing::ANY_HOST,
+    settings::Settings,
+};
+use crate::{
+    api::{Kind, Labels, Meta, ObjectKey, gateway, policy::ClientTraffic},
+    flags::{Recreate, SelectorMode},
+};
+
+/// All that rendering needs besides the settings.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blueprint {
+    pub id: ProxyId,
+    /// The Gateway's UID, or the class's name: a fleet outlives its class.
+    pub owner: String,
+    pub class: String,
+    /// The released name of [`Self::primary_gateway`].
+    pub steward: ObjectKey,
+    pub namespace: String,
+    pub name: String,
+    /// The objects, and with them the name, were taken over from Envoy Gateway.
+    pub adopted: bool,
+    /// Whether the Gateway owns the objects, which it can only in its own namespace.
+    pub gateway_owns: bool,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub ports: Vec<(Socket, Protocol)>,
+    /// Where the ports were bound before. Empty if a new proxy would bind them the same way.
+    pub earlier_ports: Vec<Bound>,
+    /// The key of the bootstrap that the proxy's record names, if it has one.
+    pub earlier_bootstrap: String,
+    pub addresses: Vec<IpAddr>,
+    pub keep_address: bool,
+    pub selector: SelectorMode,
+    /// `None` leaves it to the installation.
+    pub recreate: Option<Recreate>,
+    pub paused: bool,
+    /// The Gateway is being deleted. It is served to the end, but not healed.
+    pub ending: bool,
+}
+
+impl Blueprint {
+    /// The Gateway whose annotations apply to the proxy. In a fleet, it is the oldest.
+    pub(crate) fn primary_gateway(&self) -> &ObjectKey {
+        &self.steward
+    }
+
+    pub(crate) fn container_ports(&self, settings: &Settings) -> BTreeMap<Socket, u16> {
+        ports::reassign(
+            self.ports.iter().map(|(socket, _)| *socket),
+            settings,
+            &self.earlier_ports,
+        )
+    }
+
+    /// The Gateway as an owner. Without `blockOwnerDeletion`, we need no right to its finalizers.
+    pub fn gateway_reference(&self) -> serde_json::Value {
+        serde_json::json!({ "apiVersion": Kind::Gateway.api_version(), "kind": "Gateway", "name": self.id.name(), "uid": self.owner })
+    }
+}
+
+/// The UIDs of a proxy's Gateways, sorted. This is part of its stored record.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Roster {
+    /// These stay with it until another proxy can take them.
+    pub held: Arc<[Box<str>]>,
+    /// These are on their way in, and another proxy still holds them.
+    pub joining: Arc<[Box<str>]>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Frame {
+    pub blueprint: Blueprint,
+    /// What is asked for now, if that is valid.
+    pub candidate: Option<Arc<Settings>>,
+    /// What the proxy runs with: the last accepted settings, else the candidate.
+    pub settings: Option<Arc<Settings>>,
+    /// Each Gateway, followed by its ListenerSets.
+    pub parents: Vec<Parent>,
+    pub listeners: Vec<Listener>,
+    pub(crate) filter_row: &'static [RowFilter],
+}
+
+impl Frame {
+    /// The listeners that have a claim on this socket, the one with precedence first.
+    pub(crate) fn listeners_on(&self, socket: Socket) -> Vec<&Listener> {
+        let is_on_socket =
+            |listener: &&Listener| listener.holds_port() && listener.socket() == socket;
+        self.listeners.iter().filter(is_on_socket).collect()
+    }
+
+    pub fn parent(&self, kind: Kind, key: &ObjectKey) -> Option<&Parent> {
+        self.parents
+            .iter()
+            .find(|parent| parent.kind == kind && parent.meta.key == *key)
+    }
+
+    pub fn gateways(&self) -> impl Iterator<Item = &Parent> {
+        self.parents
+            .iter()
+            .filter(|parent| parent.kind == Kind::Gateway)
+    }
+
+    pub fn listeners_of<'a>(&'a self, parent: &'a Parent) -> impl Iterator<Item = &'a Listener> {
+        self.listeners.iter().filter(|listener| {
+            listener.parent.0 == parent.kind && listener.parent.1 == parent.meta.key
+        })
+    }
+}
+
+/// A Gateway or a ListenerSet.
+#[derive(Debug, PartialEq)]
+pub struct Parent {
+    pub kind: Kind,
+    pub meta: Meta,
+    pub gateway: ObjectKey,
+    /// Why it is not accepted.
+    pub refusal: Option<Problem>,
+    /// Conditions other than Programmed, which depends on pods.
+    pub conditions: Vec<Condition>,
+    pub addresses: Vec<IpAddr>,
+    /// What it presents to backends. An error fails every backend that uses TLS.
+    pub client_certificate: Result<Option<Arc<Certificate>>, Problem>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Listener {
+    /// Unique in the proxy.
+    pub id: Arc<str>,
+    pub parent: (Kind, ObjectKey),
+    pub gateway: ObjectKey,
+    pub spec: gateway::Listener,
+    pub protocol: Option<Protocol>,
+    pub kinds: Vec<Kind>,
+    /// Why it is not accepted.
+    pub refusal: Option<Problem>,
+    pub unresolved: Option<Problem>,
+    /// The policies that make it refuse all traffic.
+    pub locked: Option<Problem>,
+    pub certificates: Vec<Arc<Certificate>>,
+    pub client_ca: Option<ClientCa>,
+    /// The ClientTrafficPolicy in force, as written.
+    pub client: Option<Arc<ClientTraffic>>,
+    /// Of that policy, or the defaults.
+    pub(crate) effects: Arc<Effects>,
+}
+
+impl Listener {
+    pub fn host(&self) -> &str {
+        match self.protocol {
+            Some(Protocol::Tcp | Protocol::Udp) => ANY_HOST,
+            _ => self.spec.hostname.as_deref().unwrap_or(ANY_HOST),
+        }
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.spec.port
+    }
+
+    pub(crate) fn speaks_http(&self) -> bool {
+        matches!(self.protocol, Some(Protocol::Http | Protocol::Https))
+    }
+
+    pub fn socket(&self) -> Socket {
+        Socket {
+            port: self.spec.port,
+            udp: self.protocol == Some(Protocol::Udp),
+        }
+    }
+
+    pub fn terminates_tls(&self) -> bool {
+        let passthrough = self
+            .spec
+            .tls
+            .as_ref()
+            .is_some_and(|tls| tls.mode.as_deref() == Some("Passthrough"));
+        self.protocol == Some(Protocol::Https)
+            || (self.protocol == Some(Protocol::Tls) && !passthrough)
+    }
+
+    pub fn is_conflicted(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|problem| {
+            [reason::PROTOCOL_CONFLICT, reason::HOSTNAME_CONFLICT].contains(&problem.reason)
+        })
+    }
+
+    /// Whether its port and hostname are its own, even while it waits for a certificate.
+    pub fn holds_port(&self) -> bool {
+        self.protocol.is_some() && !self.is_conflicted()
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.refusal.is_none() && !(self.terminates_tls() && self.certificates.is_empty())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClientCa {
+    pub pem: String,
+    pub optional: bool,
+}

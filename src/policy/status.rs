@@ -1,0 +1,54 @@
+//! What a policy's status says about one of its ancestors.
+
+use super::compiled::Compiled;
+use crate::{
+    api::Kind,
+    model::{Condition, Problem, keys, reason},
+};
+
+/// `refusal` is why the policy is not in force there.
+pub fn conditions(compiled: &Compiled, refusal: Option<Problem>) -> Vec<Condition> {
+    let mut conditions = vec![Condition::unless(Condition::ACCEPTED, refusal)];
+    if let Some(warning) = Condition::ignoring(&compiled.unknown) {
+        conditions.push(warning);
+    }
+    conditions
+}
+
+pub fn conflicted(kind: Kind) -> Problem {
+    Problem::new(
+        reason::CONFLICTED,
+        format!("an older {kind} has the same target"),
+    )
+}
+
+pub fn conflicted_on_port(listener: &str) -> Problem {
+    Problem::new(
+        reason::CONFLICTED,
+        format!("it would change the settings of a port that belongs to listener {listener}"),
+    )
+}
+
+pub fn waived() -> Problem {
+    Problem::new(
+        reason::WAIVED,
+        format!("the Gateway's {} annotation names it", keys::WAIVE),
+    )
+}
+
+pub fn only_for_http() -> Problem {
+    Problem::new(
+        reason::UNSUPPORTED_VALUE,
+        "it can be enforced only for HTTP and gRPC, so its target is closed",
+    )
+}
+
+/// For what the policies close. Their names are written as the annotation takes them.
+pub fn locked(names: &[String]) -> Problem {
+    let message = format!(
+        "traffic is refused because Gatewright cannot enforce {}; the Gateway's {} annotation can waive a policy",
+        names.join(", "),
+        keys::WAIVE
+    );
+    Problem::new(reason::UNSUPPORTED_POLICY, message)
+}

@@ -1,0 +1,138 @@
+//! Gateway API's BackendTLSPolicy.
+
+use super::{
+    dependencies::Input,
+    reader::Reader,
+    tls::{self, CaReasons},
+};
+use crate::{
+    api::{Kind, ObjectKey, Reference, parse, policy::BackendValidation},
+    field_error::FieldError,
+    model::{Condition, Problem, UpstreamTls, reason},
+    policy::{Lookup, Policy},
+};
+
+const CA_REASONS: CaReasons = CaReasons {
+    kind: reason::INVALID_KIND,
+    content: reason::INVALID_CA_CERTIFICATE_REF,
+};
+
+pub enum BackendTls {
+    /// No policy applies.
+    Plain,
+    Verified(UpstreamTls),
+    /// The policy that applies is not valid.
+    Broken,
+}
+
+struct Checked {
+    tls: Result<UpstreamTls, Problem>,
+    /// The first CA reference that does not resolve. The others may do.
+    unresolved: Option<Problem>,
+}
+
+/// The port's policy wins over the Service's, and the oldest over its peers. With a Gateway, each gets a status.
+pub fn resolve(
+    reader: &mut Reader,
+    gateway: Option<&ObjectKey>,
+    service: &ObjectKey,
+    port_name: &str,
+) -> BackendTls {
+    let naming = reader.policies(&Lookup::Naming(Kind::Service, service.clone()));
+    let mut policies: Vec<_> = naming
+        .iter()
+        .filter(|policy| policy.key.kind == Kind::BackendTLSPolicy)
+        .collect();
+    policies.sort_by_key(|policy| policy.seniority());
+    let mut chosen = None;
+    for section in [Some(port_name), None] {
+        let is_this = |target: &Reference| {
+            target.kind_or(Kind::Service) == Some(Kind::Service)
+                && *target.name == *service.name
+                && target.section_name.as_deref() == section
+        };
+        let peers = policies
+            .iter()
+            .filter(|policy| policy.targets.references.iter().any(is_this));
+        for (age_rank, policy) in peers.enumerate() {
+            let Checked { tls, unresolved } = check(reader, policy);
+            let refusal = if age_rank == 0 {
+                tls.clone().err()
+            } else {
+                Some(Problem::new(
+                    reason::CONFLICTED,
+                    format!("an older BackendTLSPolicy targets Service {service}"),
+                ))
+            };
+            if let Some(gateway) = gateway {
+                let conditions = vec![
+                    Condition::unless(Condition::ACCEPTED, refusal),
+                    Condition::unless(Condition::RESOLVED_REFS, unresolved),
+                ];
+                reader.set_status(
+                    (policy.key.kind, &policy.key.object),
+                    (Kind::Gateway, gateway),
+                    conditions,
+                );
+            }
+            chosen.get_or_insert(tls.map_or(BackendTls::Broken, BackendTls::Verified));
+        }
+    }
+    chosen.unwrap_or(BackendTls::Plain)
+}
+
+fn check(reader: &mut Reader, policy: &Policy) -> Checked {
+    reader.note(Input::Object(policy.key.kind, &policy.key.object));
+    let validation: BackendValidation = match parse(&policy.body()["validation"], "spec.validation")
+    {
+        Ok(validation) => validation,
+        Err(error) => {
+            return Checked {
+                tls: Err(Problem::in_field(reason::INVALID, error)),
+                unresolved: None,
+            };
+        }
+    };
+    let from = (Kind::BackendTLSPolicy, policy.namespace());
+    let bundle = tls::ca_bundle(reader, from, &validation.ca_certificate_refs, &CA_REASONS);
+    Checked {
+        tls: upstream_tls(&validation, bundle.pem),
+        unresolved: bundle
+            .unresolved
+            .map(|problem| problem.at("spec.validation.caCertificateRefs")),
+    }
+}
+
+fn upstream_tls(validation: &BackendValidation, pem: String) -> Result<UpstreamTls, Problem> {
+    let ca = match validation.well_known.as_deref() {
+        Some("System") => None,
+        Some(other) => {
+            let error = FieldError::new(
+                "spec.validation.wellKnownCACertificates",
+                format!("{other} is not supported"),
+            );
+            return Err(Problem::in_field(reason::INVALID, error));
+        }
+        None if pem.is_empty() => {
+            let error = FieldError::new("spec.validation.caCertificateRefs", "no entry is valid");
+            return Err(Problem::in_field(reason::NO_VALID_CA_CERTIFICATE, error));
+        }
+        None => Some(pem),
+    };
+    let names = &validation.subject_alt_names;
+    let dns_names = if names.is_empty() {
+        vec![validation.hostname.clone()]
+    } else {
+        names
+            .iter()
+            .filter_map(|name| name.hostname.clone())
+            .collect()
+    };
+    Ok(UpstreamTls {
+        hostname: validation.hostname.clone(),
+        ca,
+        dns_names,
+        uris: names.iter().filter_map(|name| name.uri.clone()).collect(),
+        client_certificate: None,
+    })
+}

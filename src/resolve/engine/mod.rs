@@ -1,0 +1,214 @@
+//! Holds the store and the model, and brings the model up to date after changes.
+
+mod queries;
+mod units;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use super::{
+    attach::ResolvedRoute,
+    compilation::Compilations,
+    dependencies::{Dependencies, Input, Token, Unit},
+    ledger::{Ledger, Subject},
+    ownership::{Accepted, Ownership},
+    parameters::{Check, Interner},
+    store::{Fetched, Store},
+};
+use crate::{
+    api::{Kind, ObjectKey},
+    flags::Installation,
+    model::{Changes, Condition, Proxy, ProxyId, Roster, Settings, ports::Bound},
+};
+
+/// What a call of [`Engine::settle`] changed.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// Proxies whose Envoy configuration may differ.
+    pub translate: BTreeSet<ProxyId>,
+    /// Proxies whose Kubernetes objects may differ.
+    pub provision: BTreeSet<ProxyId>,
+    /// Objects whose status may differ.
+    pub report: BTreeSet<Subject>,
+    /// Secrets and ConfigMaps to read and hand to [`Engine::put_material`].
+    pub fetch: BTreeSet<Subject>,
+}
+
+pub struct Engine {
+    installation: Arc<Installation>,
+    store: Store,
+    interner: Interner,
+    records: BTreeMap<ProxyId, Accepted>,
+    container_ports: HashMap<ProxyId, Vec<Bound>>,
+
+    dependencies: Dependencies,
+    dirty: BTreeSet<Unit>,
+    /// What some unit has stopped reading since the last settle.
+    dropped_reads: Vec<Token>,
+    outcome: Outcome,
+
+    classes: HashMap<ObjectKey, Condition>,
+    owners: HashMap<ObjectKey, Ownership>,
+    members: BTreeSet<(ProxyId, ObjectKey)>,
+    compilations: Compilations,
+    proxies: BTreeMap<ProxyId, Proxy>,
+    routes: HashMap<Subject, ResolvedRoute>,
+    ledger: Ledger,
+}
+
+impl Engine {
+    pub fn new(installation: Arc<Installation>, check: Check) -> Self {
+        Self {
+            installation,
+            store: Store::default(),
+            interner: Interner::new(check),
+            records: BTreeMap::new(),
+            container_ports: HashMap::new(),
+            dependencies: Dependencies::default(),
+            dirty: BTreeSet::new(),
+            dropped_reads: Vec::new(),
+            outcome: Outcome::default(),
+            classes: HashMap::new(),
+            owners: HashMap::new(),
+            members: BTreeSet::new(),
+            compilations: Compilations::default(),
+            proxies: BTreeMap::new(),
+            routes: HashMap::new(),
+            ledger: Ledger::default(),
+        }
+    }
+
+    /// Takes in an object's new version, or its deletion.
+    pub fn put(&mut self, kind: Kind, key: &ObjectKey, object: Option<&Value>) {
+        let changed = self.store.put(kind, key, object);
+        if changed.is_empty() {
+            return;
+        }
+        for token in changed {
+            self.touch(token);
+        }
+        let own_unit = match kind {
+            Kind::GatewayClass => Unit::Class(key.clone()),
+            Kind::Gateway => Unit::Gateway(key.clone()),
+            _ if Kind::ROUTES.contains(&kind) => Unit::Route(kind, key.clone()),
+            _ => return,
+        };
+        self.dirty.insert(own_unit);
+    }
+
+    /// Takes in a Secret or ConfigMap, if something refers to it. A failed read never replaces a good one.
+    pub fn put_material(&mut self, kind: Kind, key: &ObjectKey, fetched: Fetched) {
+        let Some(slot) = self.store.materials.get_mut(&(kind, key.clone())) else {
+            return;
+        };
+        let would_lose_a_read = matches!(fetched, Fetched::Unreadable(_)) && slot.is_some();
+        if !would_lose_a_read && slot.as_ref() != Some(&fetched) {
+            *slot = Some(fetched);
+            self.touch(Input::Object(kind, key).token());
+        }
+    }
+
+    pub fn put_record(&mut self, id: &ProxyId, record: Option<Accepted>) {
+        if self.records.get(id) == record.as_ref() {
+            return;
+        }
+        let roster = |record: Option<&Accepted>| {
+            record
+                .map(|record| record.gateways.clone())
+                .unwrap_or_default()
+        };
+        let (before, after) = (roster(self.records.get(id)), roster(record.as_ref()));
+        for uid in moved_between(&before, &after) {
+            self.touch(Input::RostersWith(uid).token());
+        }
+        match record {
+            Some(record) => self.records.insert(id.clone(), record),
+            None => self.records.remove(id),
+        };
+        self.touch(Input::Record(id).token());
+    }
+
+    /// Takes in where a proxy's record says that its ports are bound.
+    pub(crate) fn put_container_ports(&mut self, id: &ProxyId, ports: &[Bound]) {
+        let old = if ports.is_empty() {
+            self.container_ports.remove(id)
+        } else {
+            self.container_ports.insert(id.clone(), ports.to_vec())
+        };
+        if old.unwrap_or_default() != ports {
+            self.touch(Input::Record(id).token());
+        }
+    }
+
+    /// Settings from a record, shared with the Gateways that ask for the same.
+    pub fn settings(&mut self, spec: &Value) -> Result<Arc<Settings>, String> {
+        match self.interner.settings(&self.installation, spec) {
+            Ok(settings) => Ok(settings),
+            // What an earlier release accepted stays in force even if this one is stricter.
+            Err(_) => Ok(Arc::new(Settings::for_installation(
+                spec,
+                &self.installation,
+            )?)),
+        }
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        !self.dirty.is_empty()
+    }
+
+    /// Reruns every unit whose inputs changed.
+    pub fn settle(&mut self) -> Outcome {
+        while let Some(unit) = self.dirty.pop_first() {
+            self.run(&unit);
+        }
+        self.drop_unread();
+        std::mem::take(&mut self.outcome)
+    }
+
+    /// The proxy, and what has changed in it since the last call.
+    pub fn take_changes(&mut self, id: &ProxyId) -> Option<(&Proxy, Changes)> {
+        let proxy = self.proxies.get_mut(id)?;
+        let changes = std::mem::take(&mut proxy.changes);
+        Some((proxy, changes))
+    }
+
+    fn touch(&mut self, token: Token) {
+        self.dirty.extend(self.dependencies.readers(token).cloned());
+    }
+
+    /// Drops the compiled policies, Secrets and ConfigMaps that no unit reads any more.
+    fn drop_unread(&mut self) {
+        if self.dropped_reads.is_empty() {
+            return;
+        }
+        for token in std::mem::take(&mut self.dropped_reads) {
+            if !self.dependencies.is_read(token) {
+                for key in self.compilations.forget(token) {
+                    self.dependencies.set(&Unit::Policy(key), &BTreeSet::new());
+                }
+            }
+        }
+        let dependencies = &self.dependencies;
+        self.store
+            .materials
+            .retain(|(kind, key), _| dependencies.is_read(Input::Object(*kind, key).token()));
+    }
+}
+
+/// The UIDs that have entered or left either list.
+fn moved_between<'a>(before: &'a Roster, after: &'a Roster) -> BTreeSet<&'a str> {
+    let mut moved = BTreeSet::new();
+    for (old, new) in [
+        (&before.held, &after.held),
+        (&before.joining, &after.joining),
+    ] {
+        let [old, new] =
+            [old, new].map(|uids| uids.iter().map(AsRef::as_ref).collect::<BTreeSet<&str>>());
+        moved.extend(old.symmetric_difference(&new));
+    }
+    moved
+}

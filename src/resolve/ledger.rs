@@ -1,0 +1,96 @@
+//! What units say about objects other than their own.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::dependencies::Unit;
+use crate::{
+    api::{Kind, ObjectKey},
+    model::Condition,
+};
+
+/// An object of any kind.
+pub type Subject = (Kind, ObjectKey);
+
+/// What a policy's or an EnvoyProxy's status should say about one of its users.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub subject: (Kind, ObjectKey),
+    pub ancestor: (Kind, ObjectKey),
+    pub conditions: Vec<Condition>,
+}
+
+/// Something that works for a Gateway under Envoy Gateway, and does not under us.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unsupported {
+    pub gateway: ObjectKey,
+    pub what: String,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    verdicts: BTreeMap<Subject, BTreeMap<Unit, Vec<Verdict>>>,
+    subjects: HashMap<Unit, BTreeSet<Subject>>,
+    unsupported: HashMap<Unit, BTreeSet<Unsupported>>,
+}
+
+impl Ledger {
+    /// Replaces a unit's verdicts. Returns the subjects of the old and the new.
+    pub fn set_verdicts(&mut self, unit: &Unit, verdicts: Vec<Verdict>) -> BTreeSet<Subject> {
+        let mut affected = self.subjects.remove(unit).unwrap_or_default();
+        for subject in &affected {
+            let Some(by_unit) = self.verdicts.get_mut(subject) else {
+                continue;
+            };
+            by_unit.remove(unit);
+            if by_unit.is_empty() {
+                self.verdicts.remove(subject);
+            }
+        }
+        for verdict in verdicts {
+            let subject = verdict.subject.clone();
+            let by_unit = self.verdicts.entry(subject.clone()).or_default();
+            by_unit
+                .entry(unit.clone())
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(verdict);
+            self.subjects
+                .entry(unit.clone())
+                .or_default()
+                .insert(subject.clone());
+            affected.insert(subject);
+        }
+        affected
+    }
+
+    /// Replaces what a unit found unsupported. Returns the Gateways for which that changed.
+    pub fn set_unsupported(
+        &mut self,
+        unit: &Unit,
+        new: BTreeSet<Unsupported>,
+    ) -> BTreeSet<ObjectKey> {
+        let old = self.unsupported.remove(unit).unwrap_or_default();
+        let affected = old
+            .symmetric_difference(&new)
+            .map(|entry| entry.gateway.clone())
+            .collect();
+        if !new.is_empty() {
+            self.unsupported.insert(unit.clone(), new);
+        }
+        affected
+    }
+
+    pub fn verdicts(&self, subject: &Subject) -> impl Iterator<Item = &Verdict> + use<'_> {
+        self.verdicts
+            .get(subject)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .flatten()
+    }
+
+    pub fn unsupported(&self, gateway: &ObjectKey) -> BTreeSet<&str> {
+        let all = self.unsupported.values().flatten();
+        all.filter(|entry| entry.gateway == *gateway)
+            .map(|entry| entry.what.as_str())
+            .collect()
+    }
+}

@@ -1,0 +1,185 @@
+//! One sink of an access log.
+
+use envoy_types::pb::{
+    envoy::{
+        config::{
+            accesslog::v3::{AccessLog, access_log::ConfigType},
+            core::v3::{self as core, substitution_format_string::Format},
+        },
+        extensions::{
+            access_loggers::{
+                file::v3::{FileAccessLog, file_access_log::AccessLogFormat},
+                grpc::v3::CommonGrpcAccessLogConfig,
+                open_telemetry::v3::OpenTelemetryAccessLogConfig,
+            },
+            formatter::req_without_query::v3::ReqWithoutQuery,
+        },
+    },
+    google::protobuf::{self, Any},
+    opentelemetry::proto::common::v1 as otel,
+};
+
+use super::collectors::Collectors;
+use crate::{
+    api::envoy_proxy::{FormatType, LogFormat, LogSink, SinkType},
+    envoy::{any, extension, inline},
+};
+
+const DEFAULT_FIELDS: &[(&str, &str)] = &[
+    (":authority", "%REQ(:AUTHORITY)%"),
+    ("bytes_received", "%BYTES_RECEIVED%"),
+    ("bytes_sent", "%BYTES_SENT%"),
+    ("downstream_remote_address", "%DOWNSTREAM_REMOTE_ADDRESS%"),
+    ("duration", "%DURATION%"),
+    ("method", "%REQ(:METHOD)%"),
+    ("protocol", "%PROTOCOL%"),
+    ("requested_server_name", "%REQUESTED_SERVER_NAME%"),
+    ("response_code", "%RESPONSE_CODE%"),
+    ("response_code_details", "%RESPONSE_CODE_DETAILS%"),
+    ("response_flags", "%RESPONSE_FLAGS%"),
+    ("route_name", "%ROUTE_NAME%"),
+    ("start_time", "%START_TIME%"),
+    ("upstream_cluster", "%UPSTREAM_CLUSTER%"),
+    ("upstream_host", "%UPSTREAM_HOST%"),
+    (
+        "upstream_transport_failure_reason",
+        "%UPSTREAM_TRANSPORT_FAILURE_REASON%",
+    ),
+    ("user-agent", "%REQ(USER-AGENT)%"),
+    ("x-envoy-origin-path", "%REQ(X-ENVOY-ORIGINAL-PATH?:PATH)%"),
+    ("x-forwarded-for", "%REQ(X-FORWARDED-FOR)%"),
+    ("x-request-id", "%REQ(X-REQUEST-ID)%"),
+];
+
+/// What each entry holds. OpenTelemetry takes both a text and fields; a file takes the text if there is one.
+struct Layout<'a> {
+    text: Option<&'a str>,
+    fields: Vec<(&'a str, &'a str)>,
+}
+
+impl<'a> Layout<'a> {
+    fn new(format: &'a LogFormat, sink: SinkType) -> Self {
+        let wants_text = match format.r#type {
+            Some(r#type) => r#type == FormatType::Text,
+            None => format.json.is_empty() || sink == SinkType::OpenTelemetry,
+        };
+        let text = if wants_text {
+            format.text.as_deref()
+        } else {
+            None
+        };
+        let mut fields: Vec<_> = format
+            .json
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
+            .collect();
+        if text.is_none() && fields.is_empty() {
+            fields = DEFAULT_FIELDS.to_vec();
+        }
+        Self { text, fields }
+    }
+
+    /// The extensions that its operators need.
+    fn formatters(&self) -> Vec<core::TypedExtensionConfig> {
+        let mut formats = self
+            .text
+            .iter()
+            .chain(self.fields.iter().map(|(_, value)| value));
+        if formats.any(|format| format.contains("%REQ_WITHOUT_QUERY")) {
+            vec![extension(
+                "envoy.formatter.req_without_query",
+                &ReqWithoutQuery {},
+            )]
+        } else {
+            Vec::new()
+        }
+    }
+}
+
+/// `None` for a sink that has no effect.
+pub fn build(format: &LogFormat, sink: &LogSink, collectors: &mut Collectors) -> Option<AccessLog> {
+    let layout = Layout::new(format, sink.r#type);
+    let (name, config) = match sink.r#type {
+        SinkType::File => (
+            "envoy.access_loggers.file",
+            to_file(&sink.file.as_ref()?.path, &layout),
+        ),
+        SinkType::OpenTelemetry => (
+            "envoy.access_loggers.open_telemetry",
+            to_open_telemetry(sink, &layout, collectors)?,
+        ),
+        SinkType::ALS => return None,
+    };
+    Some(AccessLog {
+        name: name.into(),
+        filter: None,
+        config_type: Some(ConfigType::TypedConfig(config)),
+    })
+}
+
+fn to_file(path: &str, layout: &Layout) -> Any {
+    let format = if let Some(text) = layout.text {
+        Format::TextFormatSource(inline(&format!("{}\n", text.trim_end_matches('\n'))))
+    } else {
+        let string = |value: &str| protobuf::Value {
+            kind: Some(protobuf::value::Kind::StringValue(value.into())),
+        };
+        let fields = layout
+            .fields
+            .iter()
+            .map(|(key, value)| ((*key).to_owned(), string(value)))
+            .collect();
+        Format::JsonFormat(protobuf::Struct { fields })
+    };
+    let format = core::SubstitutionFormatString {
+        format: Some(format),
+        formatters: layout.formatters(),
+        ..Default::default()
+    };
+    any(&FileAccessLog {
+        path: path.into(),
+        access_log_format: Some(AccessLogFormat::LogFormat(format)),
+    })
+}
+
+#[expect(
+    deprecated,
+    reason = "what replaces `common_config` is newer than the oldest Envoy that we support"
+)]
+fn to_open_telemetry(sink: &LogSink, layout: &Layout, collectors: &mut Collectors) -> Option<Any> {
+    let otel = sink.open_telemetry.as_ref()?;
+    let common = CommonGrpcAccessLogConfig {
+        log_name: "otel_envoy_accesslog".into(),
+        grpc_service: Some(collectors.grpc(&otel.location(), &otel.headers)?),
+        transport_api_version: core::ApiVersion::V3.into(),
+        ..Default::default()
+    };
+    let resource = otel.resource_attributes.iter().chain(&otel.resources);
+    Some(any(&OpenTelemetryAccessLogConfig {
+        common_config: Some(common),
+        resource_attributes: Some(key_values(
+            resource.map(|(key, value)| (key.as_str(), value.as_str())),
+        )),
+        body: layout.text.map(otel_text),
+        attributes: Some(key_values(layout.fields.iter().copied())),
+        formatters: layout.formatters(),
+        ..Default::default()
+    }))
+}
+
+fn otel_text(text: &str) -> otel::AnyValue {
+    otel::AnyValue {
+        value: Some(otel::any_value::Value::StringValue(text.into())),
+    }
+}
+
+fn key_values<'a>(entries: impl Iterator<Item = (&'a str, &'a str)>) -> otel::KeyValueList {
+    let entry = |(key, value): (&str, &str)| otel::KeyValue {
+        key: key.into(),
+        value: Some(otel_text(value)),
+        ..Default::default()
+    };
+    otel::KeyValueList {
+        values: entries.map(entry).collect(),
+    }
+}

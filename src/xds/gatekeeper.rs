@@ -1,0 +1,37 @@
+//! What the xDS server needs from the cluster.
+
+use std::time::Duration;
+
+use crate::{api::ObjectKey, model::ProxyId};
+
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub proxy: ProxyId,
+    pub pod: ObjectKey,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum PodState {
+    Running,
+    Stopping,
+    Gone,
+}
+
+#[tonic::async_trait]
+pub trait Gatekeeper: Send + Sync + 'static {
+    async fn authenticate(&self, token: &str) -> Result<Peer, String>;
+    fn pod_state(&self, peer: &Peer) -> PodState;
+    /// Called when `Hub::rejection` may have changed.
+    fn rejection_changed(&self, proxy: &ProxyId);
+    fn is_leader(&self) -> bool;
+    /// How long ago a stopping pod was told to stop.
+    fn time_stopping(&self, _: &Peer) -> Duration {
+        Duration::ZERO
+    }
+    /// Whether the proxy's parameters wait for Envoy to take them.
+    fn is_on_trial(&self, _: &ProxyId) -> bool {
+        false
+    }
+    /// Called when a pod has answered to the proxy's settings, or has changed its answer.
+    fn answer_changed(&self, _: &ProxyId) {}
+}

@@ -1,0 +1,132 @@
+//! What one Envoy has asked for of one type, what it was sent, and what it said to that.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
+
+use super::resource::Type;
+use crate::model::envoy_error;
+
+/// The version of a resource that is subscribed to but does not exist.
+pub const ABSENT: u64 = 0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Held {
+    /// Envoy waits for it.
+    Nothing,
+    /// What Envoy was last sent, or said on connecting that it has.
+    Version(u64),
+}
+
+#[derive(Default)]
+pub struct Subscription {
+    pub is_open: bool,
+    /// A wildcard subscription waits for a first response, even an empty one.
+    pub has_responded: bool,
+    pub held: BTreeMap<Arc<str>, Held>,
+    /// The configuration's revision that `held` was last compared with.
+    pub synced_revision: Option<u64>,
+    /// Resources that are no longer wanted, in whole or in part, but that routes may still use.
+    pub retired: Vec<Arc<str>>,
+    /// The names in each response that Envoy has yet to answer, by nonce.
+    pub unanswered: BTreeMap<u64, Vec<Arc<str>>>,
+    /// Envoy's reason, by the name of each resource in a response that it rejected.
+    pub rejected: BTreeMap<Arc<str>, Arc<str>>,
+}
+
+#[derive(Default)]
+pub struct Difference {
+    /// Envoy wants these, and has another version or none.
+    pub changed: BTreeSet<Arc<str>>,
+    /// Envoy has or wants these, and the configuration lacks them.
+    pub surplus: Vec<(Arc<str>, Held)>,
+}
+
+impl Subscription {
+    /// Returns whether the request rejects a response.
+    pub fn receive(&mut self, r#type: Type, request: DeltaDiscoveryRequest) -> bool {
+        self.is_open = true;
+        let reason = request
+            .error_detail
+            .map(|error| reason(r#type, &error.message));
+        let rejects = self.note_answer(&request.response_nonce, reason.as_ref());
+        if !r#type.is_wildcard() {
+            for name in &request.resource_names_unsubscribe {
+                self.held.remove(name.as_str());
+                self.rejected.remove(name.as_str());
+            }
+            for name in request.resource_names_subscribe {
+                self.held.insert(name.into(), Held::Nothing);
+                self.synced_revision = None;
+            }
+        }
+        for (name, version) in request.initial_resource_versions {
+            if r#type.is_wildcard() || self.held.contains_key(name.as_str()) {
+                self.held.insert(
+                    name.into(),
+                    Held::Version(u64::from_str_radix(&version, 16).unwrap_or(ABSENT)),
+                );
+            }
+        }
+        rejects
+    }
+
+    fn note_answer(&mut self, nonce: &str, rejection: Option<&Arc<str>>) -> bool {
+        let Some(names) = nonce
+            .parse()
+            .ok()
+            .and_then(|nonce| self.unanswered.remove(&nonce))
+        else {
+            return false;
+        };
+        for name in names {
+            match rejection {
+                Some(reason) => self.rejected.insert(name, reason.clone()),
+                None => self.rejected.remove(&name),
+            };
+        }
+        rejection.is_some()
+    }
+
+    /// `wanted` is sorted by name, as `held` is, so one pass compares them.
+    pub fn compare<'a>(
+        &self,
+        r#type: Type,
+        wanted: impl Iterator<Item = (&'a Arc<str>, u64)>,
+    ) -> Difference {
+        let mut difference = Difference::default();
+        let mut held = self.held.iter().peekable();
+        for (name, version) in wanted {
+            while let Some((earlier, state)) = held.next_if(|(other, _)| *other < name) {
+                difference.surplus.push((earlier.clone(), *state));
+            }
+            let differs = match held.next_if(|(other, _)| *other == name) {
+                Some((_, state)) => *state != Held::Version(version),
+                None => r#type.is_wildcard(),
+            };
+            if differs {
+                difference.changed.insert(name.clone());
+            }
+        }
+        difference
+            .surplus
+            .extend(held.map(|(name, state)| (name.clone(), *state)));
+        difference
+    }
+
+    pub fn rejection(&self) -> Option<&Arc<str>> {
+        self.rejected.values().next()
+    }
+}
+
+/// Envoy's message may quote a secret, or the whole of a filter's configuration with every tenant's keys.
+fn reason(r#type: Type, message: &str) -> Arc<str> {
+    match r#type {
+        Type::Secret => "a certificate or its key".into(),
+        Type::Filter => envoy_error::concise(message).into(),
+        _ => message.into(),
+    }
+}
