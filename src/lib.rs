@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` says what each module does and which others it may use.
 
+mod accept;
 pub mod api;
 pub mod cli;
 pub mod client;

@@ -1,10 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`. No label holds a user's name, so their number is bounded.
 
-use std::{
-    convert::Infallible,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{convert::Infallible, sync::Arc, time::Instant};
 
 use http_body_util::Full;
 use hyper::{Response, StatusCode, body::Bytes, server::conn::http1, service::service_fn};
@@ -16,7 +12,7 @@ use prometheus_client::{
 use tokio::net::TcpListener;
 
 use super::state::Shared;
-use crate::xds::Meters;
+use crate::{accept, xds::Meters};
 
 type Labelled<M> = Family<Vec<(&'static str, &'static str)>, M>;
 
@@ -198,19 +194,14 @@ fn answer(shared: &Shared, path: &str) -> Response<Full<Bytes>> {
 }
 
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
-    loop {
-        let Ok((socket, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+    accept::serve_each(listener, move |socket| {
         let shared = shared.clone();
         let service = service_fn(move |request: hyper::Request<_>| {
             std::future::ready(Ok::<_, Infallible>(answer(&shared, request.uri().path())))
         });
-        tokio::spawn(
-            http1::Builder::new()
-                .timer(TokioTimer::new())
-                .serve_connection(TokioIo::new(socket), service),
-        );
-    }
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .serve_connection(TokioIo::new(socket), service)
+    })
+    .await;
 }

@@ -17,7 +17,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use prost::Message;
 use tokio::{
     net::{TcpListener, TcpStream},
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 use tonic::{Status, Streaming, body::Body, codec::BufferSettings, metadata::GRPC_CONTENT_TYPE};
@@ -28,18 +28,26 @@ use super::{
     hub::Hub,
     server::{Item, Service},
 };
+use crate::accept;
 
 const DELTA_ADS: &str =
     "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
 
 /// For a handshake, between pings, and for a ping's answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A reconnecting proxy lists every resource that it holds.
 const MAX_REQUEST: usize = 64 << 20;
 
 /// Most requests are acknowledgements. The buffer grows for the others.
 const USUAL_REQUEST: usize = 256;
+
+/// For each connection. A proxy needs only one at a time.
+const MAX_STREAMS: u32 = 4;
+
+/// A gRPC message starts with this flag and its length in four bytes.
+const NOT_COMPRESSED: u8 = 0;
+const PREFIX_LENGTH: usize = 5;
 
 pub async fn serve(
     listener: TcpListener,
@@ -48,18 +56,15 @@ pub async fn serve(
     gatekeeper: Arc<dyn Gatekeeper>,
 ) {
     let service = Service { hub, gatekeeper };
-    loop {
-        match listener.accept().await {
-            Ok((socket, _)) => drop(tokio::spawn(connect(socket, tls.clone(), service.clone()))),
-            // Out of descriptors, most likely.
-            Err(_) => sleep(Duration::from_millis(100)).await,
-        }
-    }
+    accept::serve_each(listener, move |socket| {
+        connect(socket, tls.clone(), service.clone())
+    })
+    .await;
 }
 
 async fn connect(socket: TcpStream, tls: TlsAcceptor, service: Service) {
     let _ = socket.set_nodelay(true);
-    let Ok(Ok(connection)) = timeout(PATIENCE, tls.accept(socket)).await else {
+    let Ok(Ok(connection)) = timeout(TIMEOUT, tls.accept(socket)).await else {
         return;
     };
     let handler = service_fn(move |request| {
@@ -69,9 +74,9 @@ async fn connect(socket: TcpStream, tls: TlsAcceptor, service: Service) {
     });
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.timer(TokioTimer::new())
-        .keep_alive_interval(PATIENCE)
-        .keep_alive_timeout(PATIENCE)
-        .max_concurrent_streams(4);
+        .keep_alive_interval(TIMEOUT)
+        .keep_alive_timeout(TIMEOUT)
+        .max_concurrent_streams(MAX_STREAMS);
     // In a task of its own, which frees the handshake's state.
     tokio::spawn(http.serve_connection(TokioIo::new(connection), handler));
 }
@@ -98,14 +103,14 @@ async fn answer(service: Service, request: Request<Incoming>) -> Result<Response
     Ok(response)
 }
 
-/// A gRPC message is a byte for "not compressed", its length, and itself. A status goes in trailers.
+/// A message goes in a data frame, and a status in trailers.
 fn frame(item: Item) -> Result<Frame<Bytes>, Status> {
     match item {
         Ok(message) => {
             let length = u32::try_from(message.encoded_len())
                 .map_err(|_| Status::resource_exhausted("the response is too large"))?;
-            let mut bytes = Vec::with_capacity(5 + length as usize);
-            bytes.push(0);
+            let mut bytes = Vec::with_capacity(PREFIX_LENGTH + length as usize);
+            bytes.push(NOT_COMPRESSED);
             bytes.extend(length.to_be_bytes());
             message
                 .encode(&mut bytes)
