@@ -7,7 +7,13 @@ use clap::{ArgMatches, Args, parser::ValueSource};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 
-use crate::{api::Kind, client::Client, flags::Installation, json::items, model::keys};
+use crate::{
+    api::Kind,
+    client::{Client, MissingCrd},
+    flags::Installation,
+    json::items,
+    model::keys,
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
@@ -27,35 +33,37 @@ impl Connection {
             .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
     }
 
-    /// A client, and the context's namespace.
-    pub async fn open(&self) -> anyhow::Result<(Client, String)> {
-        let is_default = self.kubeconfig.is_none() && self.context.is_none();
-        let config = match self.file() {
+    fn is_named(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    async fn config(&self) -> anyhow::Result<kube::Config> {
+        let error = match self.file() {
             Ok(file) => {
                 let options = KubeConfigOptions {
                     context: self.context.clone(),
-                    ..Default::default()
+                    ..KubeConfigOptions::default()
                 };
-                kube::Config::from_custom_kubeconfig(file, &options)
-                    .await
-                    .map_err(|error| {
-                        anyhow!(
-                            "cannot use the kubeconfig: {error}; choose a context with --context"
-                        )
-                    })?
+                let config = kube::Config::from_custom_kubeconfig(file, &options).await;
+                return config.map_err(|error| {
+                    anyhow!("cannot use the kubeconfig: {error}; choose a context with --context")
+                });
             }
-            // A parser's message could quote a key from the file.
-            Err(error) => kube::Config::incluster()
-                .ok()
-                .filter(|_| is_default)
-                .ok_or_else(|| {
-                    let cause = error.to_string();
-                    anyhow!(
-                        "no usable kubeconfig ({}); set KUBECONFIG or pass --kubeconfig",
-                        cause.lines().next().unwrap_or_default()
-                    )
-                })?,
+            Err(error) => error.to_string(),
         };
+        if !self.is_named()
+            && let Ok(config) = kube::Config::incluster()
+        {
+            return Ok(config);
+        }
+        // The rest of a parser's message could quote a key from the file.
+        let cause = error.lines().next().unwrap_or_default();
+        bail!("no usable kubeconfig ({cause}); set KUBECONFIG or pass --kubeconfig")
+    }
+
+    /// A client, and the context's namespace.
+    pub async fn open(&self) -> anyhow::Result<(Client, String)> {
+        let config = self.config().await?;
         let namespace = config.default_namespace.clone();
         Ok((
             Client::connect(config.into()).context("cannot use the kubeconfig")?,
@@ -65,11 +73,11 @@ impl Connection {
 
     /// Offline output must not depend on who runs it, so the kubeconfig counts only when it is named.
     pub fn offline_namespace(&self) -> String {
-        let file = self
-            .file()
-            .ok()
-            .filter(|_| self.kubeconfig.is_some() || self.context.is_some())
-            .unwrap_or_default();
+        let file = if self.is_named() {
+            self.file().unwrap_or_default()
+        } else {
+            Kubeconfig::default()
+        };
         let name = self.context.clone().or(file.current_context);
         let context = file
             .contexts
@@ -92,18 +100,19 @@ fn installation_flags() -> Vec<clap::Arg> {
 pub fn given_flags(matches: &ArgMatches) -> Vec<String> {
     let mut given = Vec::new();
     for flag in installation_flags() {
-        let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
-        if matches.ids().any(|present| present == id)
-            && matches.value_source(id) == Some(ValueSource::CommandLine)
-        {
-            let spell = |value: &std::ffi::OsStr| {
-                if flag.get_action().takes_values() {
-                    format!("--{long}={}", value.display())
-                } else {
-                    format!("--{long}")
-                }
-            };
-            given.extend(matches.get_raw(id).into_iter().flatten().map(spell));
+        let id = flag.get_id().as_str();
+        let is_typed = matches.ids().any(|present| present == id)
+            && matches.value_source(id) == Some(ValueSource::CommandLine);
+        if !is_typed {
+            continue;
+        }
+        let long = flag.get_long().unwrap_or_default();
+        for value in matches.get_raw(id).into_iter().flatten() {
+            if flag.get_action().takes_values() {
+                given.push(format!("--{long}={}", value.display()));
+            } else {
+                given.push(format!("--{long}"));
+            }
         }
     }
     given
@@ -155,11 +164,12 @@ pub async fn installations(client: &Client, given: &[String]) -> anyhow::Result<
             .copied()
             .chain(given.iter().map(String::as_str))
             .collect();
-        if let (Ok(plain), Ok(combined)) = (
-            Installation::from_flags(&own),
-            Installation::from_flags(&combined),
-        ) {
-            found.extend((plain.id() == combined.id()).then_some(combined));
+        // A flag that names another installation rules this one out.
+        if let Ok(running) = Installation::from_flags(&own)
+            && let Ok(combined) = Installation::from_flags(&combined)
+            && running.id() == combined.id()
+        {
+            found.push(combined);
         }
     }
     if found.is_empty() {
@@ -171,11 +181,9 @@ pub async fn installations(client: &Client, given: &[String]) -> anyhow::Result<
 }
 
 pub async fn require_gateway_api(client: &Client) -> anyhow::Result<()> {
-    anyhow::ensure!(
-        client.discover(Kind::Gateway).await?,
-        "the CRD gateways.{} is not installed; install Gateway API's CRDs",
-        Kind::Gateway.group()
-    );
+    if !client.discover(Kind::Gateway).await? {
+        bail!(MissingCrd(Kind::Gateway));
+    }
     Ok(())
 }
 

@@ -9,10 +9,7 @@ use anyhow::{Context, ensure};
 use http::{Response, StatusCode, header::RETRY_AFTER};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
-    client::legacy::{
-        connect::HttpConnector,
-        {self},
-    },
+    client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::client::ConfigExt;
@@ -23,6 +20,9 @@ use tower::{BoxError, ServiceBuilder};
 const PING_INTERVAL: Duration = Duration::from_secs(4);
 const PING_TIMEOUT: Duration = Duration::from_secs(8);
 
+/// TCP keepalive spreads this many probes over `PING_TIMEOUT`.
+const KEEPALIVE_PROBES: u32 = 4;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Bounds what one response can buffer before it is read.
@@ -30,6 +30,9 @@ const STREAM_WINDOW: u32 = 256 * 1024;
 
 /// A longer `Retry-After` is more likely a mistake than a need.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
+
+/// Spreads the requests that waited out a `Retry-After`, which would otherwise all arrive at once.
+const MAX_JITTER_MILLIS: u64 = 250;
 
 /// When the server is willing to hear from us again.
 #[derive(Default)]
@@ -45,9 +48,11 @@ impl Throttle {
 
     pub async fn wait(&self) {
         let until = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(until) = until.filter(|until| *until > Instant::now()) {
-            // Or all that waited would arrive at once.
-            tokio::time::sleep_until(until + Duration::from_millis(fastrand::u64(..250))).await;
+        if let Some(until) = until
+            && until > Instant::now()
+        {
+            let jitter = Duration::from_millis(fastrand::u64(..MAX_JITTER_MILLIS));
+            tokio::time::sleep_until(until + jitter).await;
         }
     }
 }
@@ -82,8 +87,8 @@ pub fn open(config: &kube::Config, throttle: Arc<Throttle>) -> anyhow::Result<ku
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
     // For a server, or a load balancer before it, that offers no HTTP/2.
     tcp.set_keepalive(Some(PING_INTERVAL));
-    tcp.set_keepalive_interval(Some(PING_TIMEOUT / 4));
-    tcp.set_keepalive_retries(Some(4));
+    tcp.set_keepalive_interval(Some(PING_TIMEOUT / KEEPALIVE_PROBES));
+    tcp.set_keepalive_retries(Some(KEEPALIVE_PROBES));
 
     let mut tls = HttpsConnectorBuilder::new()
         .with_tls_config(config.rustls_client_config()?)

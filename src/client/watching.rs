@@ -3,17 +3,15 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream::BoxStream};
-use kube::{
-    api::{ListParams, WatchEvent, WatchParams},
-    core::Request,
-};
+use kube::api::{ListParams, WatchEvent, WatchParams};
 use serde_json::Value;
 
-use super::{Client, Error, Result, in_time};
-use crate::{
-    api::Kind,
-    json::{items, text},
+use super::{
+    error::{Error, Result},
+    gate::Client,
+    reading::Page,
 };
+use crate::api::Kind;
 
 /// A page is held as JSON, which is many times the size of what is kept of it.
 const PAGE: u32 = 50;
@@ -40,6 +38,10 @@ impl Selection {
         }
     }
 
+    fn scope(&self) -> &str {
+        self.namespace.as_deref().unwrap_or_default()
+    }
+
     fn field_selector(&self) -> Option<String> {
         self.name
             .as_ref()
@@ -47,30 +49,7 @@ impl Selection {
     }
 }
 
-pub struct Page {
-    pub objects: Vec<Value>,
-    /// Where a watch goes on from.
-    pub version: String,
-    pub next: Option<String>,
-}
-
-/// What a custom kind's CRD says, which unlike discovery comes from storage.
-#[derive(PartialEq)]
-pub enum Definition {
-    Absent,
-    /// It has none of the versions that we read, or we may not read it.
-    Unusable,
-    Served,
-}
-
 impl Client {
-    fn request_for(&self, selection: &Selection) -> Request {
-        Request::new(self.collection(
-            selection.kind,
-            selection.namespace.as_deref().unwrap_or_default(),
-        ))
-    }
-
     pub(crate) async fn page(
         &self,
         selection: &Selection,
@@ -83,28 +62,13 @@ impl Client {
             continue_token,
             ..ListParams::default()
         };
-        let builder = self.request_for(selection);
+        let collection = self.collection(selection.kind, selection.scope())?;
         let request = if selection.metadata_only {
-            builder.list_metadata(&parameters)
+            collection.list_metadata(&parameters)?
         } else {
-            builder.list(&parameters)
+            collection.list(&parameters)?
         };
-        self.throttle.wait().await;
-        let mut list: Value = in_time(
-            self.kube
-                .request(request.map_err(kube::Error::BuildRequest)?),
-        )
-        .await?;
-        Ok(Page {
-            objects: list
-                .get_mut("items")
-                .and_then(Value::as_array_mut)
-                .map(std::mem::take)
-                .unwrap_or_default(),
-            version: text(&list, &["metadata", "resourceVersion"]).into(),
-            next: Some(text(&list, &["metadata", "continue"]).to_owned())
-                .filter(|token| !token.is_empty()),
-        })
+        self.send(request).await
     }
 
     /// Returns once the server has accepted the watch. The server ends it after `lifetime`.
@@ -117,51 +81,16 @@ impl Client {
         let parameters = WatchParams {
             label_selector: selection.labels.clone(),
             field_selector: selection.field_selector(),
-            timeout: Some(lifetime.as_secs() as u32),
+            timeout: lifetime.as_secs().try_into().ok(),
             ..WatchParams::default()
         };
-        let builder = self.request_for(selection);
+        let collection = self.collection(selection.kind, selection.scope())?;
         let request = if selection.metadata_only {
-            builder.watch_metadata(&parameters, version)
+            collection.watch_metadata(&parameters, version)?
         } else {
-            builder.watch(&parameters, version)
+            collection.watch(&parameters, version)?
         };
-        self.throttle.wait().await;
-        let events = in_time(
-            self.kube
-                .request_events(request.map_err(kube::Error::BuildRequest)?),
-        )
-        .await?;
+        let events = self.ungated(self.kube.request_events(request)).await?;
         Ok(events.map(|event| event.map_err(Error::from)).boxed())
-    }
-
-    pub(crate) async fn definition(&self, kind: Kind) -> Result<Definition> {
-        let url = format!(
-            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}.{}",
-            kind.plural(),
-            kind.group()
-        );
-        let definition = match self.read(&url).await {
-            Ok(Some(definition)) => definition,
-            Ok(None) => return Ok(Definition::Absent),
-            Err(error) if error.code() == 403 => return Ok(Definition::Unusable),
-            Err(error) => return Err(error),
-        };
-        let is_readable = |version: &Value| {
-            version["served"] == true && kind.versions().contains(&text(version, &["name"]))
-        };
-        let is_established =
-            |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
-        if items(&definition["spec"]["versions"])
-            .iter()
-            .any(is_readable)
-            && items(&definition["status"]["conditions"])
-                .iter()
-                .any(is_established)
-        {
-            Ok(Definition::Served)
-        } else {
-            Ok(Definition::Unusable)
-        }
     }
 }

@@ -32,8 +32,8 @@ use tokio::{
 
 use self::{backoff::Backoff, state::Shared};
 use crate::{
-    api::{GATEWAY_GROUP, Kind, envoy_proxy::IpFamily},
-    client::Client,
+    api::{Kind, envoy_proxy::IpFamily},
+    client::{Client, MissingCrd},
     flags::Installation,
     model::XDS_PORT,
     xds,
@@ -198,16 +198,7 @@ async fn require_kinds(client: &Client) -> anyhow::Result<()> {
             }
         };
         if !is_installed {
-            let remedy = if kind.group() == GATEWAY_GROUP {
-                "install Gateway API's CRDs"
-            } else {
-                "run: gatewright crds | kubectl apply --server-side -f -"
-            };
-            bail!(
-                "the CRD {}.{} is not installed; {remedy}",
-                kind.plural(),
-                kind.group()
-            );
+            bail!(MissingCrd(kind));
         }
     }
     Ok(())

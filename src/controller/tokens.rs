@@ -20,7 +20,8 @@ use tokio::sync::Semaphore;
 use super::state::Shared;
 use crate::{
     api::ObjectKey,
-    json::{digest, items, text},
+    client::TokenReviewStatus,
+    json::{digest, items},
 };
 
 /// An unknown key ID makes us ask the API server no more often than this.
@@ -60,25 +61,19 @@ impl Claims {
     }
 
     /// Another of the cluster's authenticators may accept a token too, so the review must be about this pod.
-    fn confirm(&self, review: &Value, audience: &str) -> Result<(), String> {
-        if review["authenticated"] != true {
+    fn confirm(&self, review: &TokenReviewStatus, audience: &str) -> Result<(), String> {
+        if !review.authenticated {
             return Err(format!(
                 "the API server's TokenReview refuses its token: {}",
-                text(review, &["error"])
+                review.error
             ));
         }
-        let user = &review["user"];
-        let is_this_pod = user["username"]
-            == format!(
-                "system:serviceaccount:{}:{}",
-                self.account.namespace, self.account.name
-            )
-            && user["extra"]["authentication.kubernetes.io/pod-uid"][0] == self.pod_uid;
-        if is_this_pod
-            && items(&review["audiences"])
-                .iter()
-                .any(|granted| granted == audience)
-        {
+        let ObjectKey { namespace, name } = &self.account;
+        let is_this_pod = review.user.username
+            == format!("system:serviceaccount:{namespace}:{name}")
+            && review.user.extra.pod_uids.first() == Some(&self.pod_uid);
+        let is_for_us = review.audiences.iter().any(|granted| granted == audience);
+        if is_this_pod && is_for_us {
             Ok(())
         } else {
             Err("the API server's TokenReview names another pod or audience".into())
@@ -268,7 +263,9 @@ mod tests {
             let user = json!({ "username": "system:serviceaccount:ns:a", "extra": { "authentication.kubernetes.io/pod-uid": ["1"] } });
             let mut review = json!({ "authenticated": true, "audiences": ["us"], "user": user });
             json_patch::merge(&mut review, &change);
-            claims.confirm(&review, "us").is_ok()
+            claims
+                .confirm(&TokenReviewStatus::deserialize(&review).unwrap(), "us")
+                .is_ok()
         };
         assert!(confirmed(json!({})));
         for change in [

@@ -1,0 +1,194 @@
+//! Gets and lists.
+
+use kube::api::{GetParams, ListParams, LogParams};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    error::{Error, Result},
+    gate::Client,
+};
+use crate::{
+    api::{Kind, ObjectKey, envoy_proxy::IpFamily},
+    flags::Installation,
+};
+
+/// The page size of a list whose objects are all kept.
+const PAGE: u32 = 500;
+
+const LOG_LINES: i64 = 2000;
+const LOG_BYTES: i64 = 256 * 1024;
+
+/// One answer to a list.
+#[derive(Deserialize)]
+#[serde(from = "List")]
+pub struct Page {
+    pub objects: Vec<Value>,
+    /// Where a watch goes on from.
+    pub version: String,
+    /// The token that asks for the next page, if there is one.
+    pub next: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct List {
+    items: Option<Vec<Value>>,
+    metadata: ListMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ListMetadata {
+    resource_version: String,
+    r#continue: Option<String>,
+}
+
+impl From<List> for Page {
+    fn from(list: List) -> Self {
+        Self {
+            objects: list.items.unwrap_or_default(),
+            version: list.metadata.resource_version,
+            // A custom kind's last page has an empty token.
+            next: list.metadata.r#continue.filter(|token| !token.is_empty()),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Service {
+    spec: ServiceSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ServiceSpec {
+    #[serde(default)]
+    ip_families: Vec<String>,
+}
+
+/// Takes the server's word that something does not exist as `None`.
+pub(super) fn found<T>(answer: Result<T>) -> Result<Option<T>> {
+    match answer {
+        Ok(found) => Ok(Some(found)),
+        Err(error) if error.is_not_found() => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// For what is not an object, and so has no request in kube.
+pub(super) fn get_request(url: &str) -> Result<http::Request<Vec<u8>>> {
+    let request = http::Request::get(url).body(Vec::new());
+    request.map_err(|error| Error::Transport(error.to_string()))
+}
+
+impl Client {
+    /// `None` only on the server's own word that it does not exist.
+    pub async fn read(&self, url: &str) -> Result<Option<Value>> {
+        found(self.send(get_request(url)?).await)
+    }
+
+    pub async fn get(&self, kind: Kind, key: &ObjectKey) -> Result<Option<Value>> {
+        let request = self
+            .collection(kind, &key.namespace)?
+            .get(&key.name, &GetParams::default())?;
+        found(self.send(request).await)
+    }
+
+    /// `selector` is `labelSelector` or `fieldSelector`, and its value.
+    pub async fn list(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        selector: Option<(&str, &str)>,
+    ) -> Result<Vec<Value>> {
+        let mut parameters = match selector {
+            None => ListParams::default(),
+            Some(("labelSelector", labels)) => ListParams::default().labels(labels),
+            Some(("fieldSelector", fields)) => ListParams::default().fields(fields),
+            Some((other, _)) => return Err(Error::bad_request(&format!("{other} is no selector"))),
+        };
+        parameters.limit = Some(PAGE);
+        let collection = self.collection(kind, namespace)?;
+        let mut all = Vec::new();
+        loop {
+            let page: Page = self.send(collection.list(&parameters)?).await?;
+            all.extend(page.objects);
+            if page.next.is_none() {
+                return Ok(all);
+            }
+            parameters.continue_token = page.next;
+        }
+    }
+
+    /// Lists in every namespace that the installation watches.
+    pub async fn list_watched(
+        &self,
+        installation: &Installation,
+        kind: Kind,
+        selector: Option<(&str, &str)>,
+    ) -> Result<Vec<Value>> {
+        let mut all = Vec::new();
+        for scope in installation.scopes(kind) {
+            let namespace = scope.as_deref().unwrap_or_default();
+            all.extend(self.list(kind, namespace, selector).await?);
+        }
+        Ok(all)
+    }
+
+    /// From the API server's cache, which may be a moment behind. A consistent list can decode every
+    /// object in the namespace to find a few.
+    pub async fn list_cached(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<Value>> {
+        let parameters = ListParams::default().labels(labels).at("0");
+        let request = self.collection(kind, namespace)?.list(&parameters)?;
+        let page: Page = self.send(request).await?;
+        Ok(page.objects)
+    }
+
+    /// The last lines that a container wrote.
+    pub(crate) async fn log(&self, pod: &ObjectKey, container: &str) -> Result<String> {
+        let parameters = LogParams {
+            container: Some(container.into()),
+            tail_lines: Some(LOG_LINES),
+            limit_bytes: Some(LOG_BYTES),
+            ..LogParams::default()
+        };
+        let request = self
+            .collection(Kind::Pod, &pod.namespace)?
+            .logs(&pod.name, &parameters)?;
+        self.ungated(self.kube.request_text(request)).await
+    }
+
+    /// The family that a Service gets if it asks for none, which the API server's own Service has.
+    pub(crate) async fn primary_ip_family(&self) -> Result<IpFamily> {
+        let request = self
+            .collection(Kind::Service, "default")?
+            .get("kubernetes", &GetParams::default())?;
+        let service: Service = self.send(request).await?;
+        Ok(match service.spec.ip_families.first() {
+            Some(family) if family == "IPv6" => IpFamily::IPv6,
+            _ => IpFamily::IPv4,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_ends_at_a_missing_or_empty_token() {
+        let next = |text| serde_json::from_str::<Page>(text).unwrap().next;
+        assert_eq!(next(r#"{"items":null,"metadata":{}}"#), None);
+        assert_eq!(next(r#"{"items":[],"metadata":{"continue":""}}"#), None);
+        assert_eq!(
+            next(r#"{"items":[{}],"metadata":{"continue":"more"}}"#),
+            Some("more".into())
+        );
+    }
+}
