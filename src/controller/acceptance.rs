@@ -20,15 +20,16 @@ pub fn condition(
         state.engine.gateways_of(&user.name).collect()
     };
     let mut proxies = Vec::new();
-    for member in gateways
-        .into_iter()
-        .filter_map(|gateway| state.engine.member(gateway))
-    {
+    for gateway in gateways {
+        let Some(member) = state.engine.member(gateway) else {
+            continue;
+        };
         let Some(proxy) = state.engine.proxy(&member.proxy) else {
             continue;
         };
         if member.source.as_ref() == Some(parameters) && proxy.frame.candidate.is_some() {
             let progress = state.progress.get(&member.proxy)?;
+            // There is no answer until this frame has been tried.
             progress.report_on(&proxy.frame)?;
             proxies.push((&member.proxy, &progress.acceptance));
         }
@@ -48,7 +49,7 @@ fn problem(proxies: &[(&ProxyId, &Acceptance)]) -> Option<Problem> {
         match acceptance {
             Acceptance::Rejected(message) => return Some(invalid(id, message)),
             Acceptance::Failing(message) => {
-                first_failure = first_failure.or_else(|| Some(invalid(id, message)))
+                first_failure.get_or_insert_with(|| invalid(id, message));
             }
             Acceptance::Taken => is_taken = true,
             Acceptance::Pending => {}
@@ -65,29 +66,26 @@ fn problem(proxies: &[(&ProxyId, &Acceptance)]) -> Option<Problem> {
     })
 }
 
-/// Queues the status of the EnvoyProxies that a proxy's news may be about. `old` is what it said before.
+/// Queues the status of the EnvoyProxies that a change in a proxy's acceptance may be about. `old` is
+/// its acceptance before the change.
 pub fn report(shared: &Shared, state: &State, id: &ProxyId, old: &Acceptance) {
     if matches!(old, Acceptance::Rejected(_) | Acceptance::Failing(_)) {
-        // The proxy may no longer use the one that it had trouble with.
-        state
-            .reported
-            .keys()
-            .filter(|(kind, _)| *kind == Kind::EnvoyProxy)
-            .for_each(|subject| shared.report(subject.clone()));
+        // The proxy may no longer use the one that it had trouble with, so that could be any.
+        for subject in state.reported.keys() {
+            if matches!(subject, (Kind::EnvoyProxy, _)) {
+                shared.report_unless_foreign(state, subject.clone());
+            }
+        }
         return;
     }
-    for gateway in state
-        .engine
-        .proxy(id)
-        .into_iter()
-        .flat_map(|proxy| proxy.frame.gateways())
-    {
-        if let Some(source) = state
-            .engine
-            .member(&gateway.meta.key)
-            .and_then(|member| member.source.clone())
+    let Some(proxy) = state.engine.proxy(id) else {
+        return;
+    };
+    for gateway in proxy.frame.gateways() {
+        if let Some(member) = state.engine.member(&gateway.meta.key)
+            && let Some(source) = &member.source
         {
-            shared.report((Kind::EnvoyProxy, source));
+            shared.report((Kind::EnvoyProxy, source.clone()));
         }
     }
 }

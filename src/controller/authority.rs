@@ -18,6 +18,10 @@ use crate::json::text;
 /// Certificates are backdated by this many seconds, for nodes whose clocks are behind.
 const SKEW: i64 = 600;
 
+/// How many quarters of its life a CA has lived when its successor is made, and when that takes over.
+const QUARTERS_TO_RENEWAL: i64 = 2;
+const QUARTERS_TO_HANDOVER: i64 = 3;
+
 #[derive(Clone, PartialEq)]
 pub struct Authority {
     certificate: String,
@@ -41,7 +45,8 @@ fn parameters(
     parameters
         .distinguished_name
         .push(DnType::CommonName, common_name);
-    (parameters.not_before, parameters.not_after) = (time(from - SKEW)?, time(until)?);
+    parameters.not_before = time(from - SKEW)?;
+    parameters.not_after = time(until)?;
     parameters.use_authority_key_identifier_extension = true;
     Ok(parameters)
 }
@@ -70,15 +75,14 @@ impl Authority {
         let (_, parsed) = x509_parser::parse_x509_certificate(&der).ok()?;
         let is_its_key = KeyPair::from_pem(&key).ok()?.public_key_raw()
             == &*parsed.public_key().subject_public_key.data;
-        let (created, expires) = (
-            parsed.validity().not_before.timestamp() + SKEW,
-            parsed.validity().not_after.timestamp(),
-        );
-        is_its_key.then_some(Self {
+        if !is_its_key {
+            return None;
+        }
+        Some(Self {
             certificate,
             key,
-            created,
-            expires,
+            created: parsed.validity().not_before.timestamp() + SKEW,
+            expires: parsed.validity().not_after.timestamp(),
         })
     }
 
@@ -155,7 +159,10 @@ impl Authorities {
             .filter(|authority| now < authority.expires)
             .cloned()
             .collect();
-        if all.last().is_none_or(|newest| newest.is_past(2, now)) {
+        if all
+            .last()
+            .is_none_or(|newest| newest.is_past(QUARTERS_TO_RENEWAL, now))
+        {
             all.push(Authority::new(now, lifetime)?);
         }
         Ok(Self(all))
@@ -164,7 +171,7 @@ impl Authorities {
     pub fn signer(&self, now: i64) -> Option<&Authority> {
         self.0
             .iter()
-            .find(|authority| !authority.is_past(3, now))
+            .find(|authority| !authority.is_past(QUARTERS_TO_HANDOVER, now))
             .or(self.0.last())
     }
 }
@@ -186,7 +193,7 @@ mod tests {
             let signer = all.signer(start + second).unwrap();
             assert!(signer.expires >= start + second + lifetime / 4 && all.0.len() <= 2);
             assert!(
-                history[(second - lifetime / 4).max(0) as usize]
+                history[usize::try_from(second - lifetime / 4).unwrap_or(0)]
                     .0
                     .contains(signer),
                 "at {second}"

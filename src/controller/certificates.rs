@@ -12,41 +12,25 @@ use rustls::{
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{authority::Authorities, backoff::Backoff, provisioning, state::Shared};
+use super::{authority::Authority, backoff::Backoff, state::Shared};
 use crate::{
     api::{Kind, ObjectKey},
-    client::{
-        Mode, {self},
-    },
+    client::{self, Mode},
     flags::Installation,
-    json::text,
     model::keys,
 };
+
+/// The CA's schedule is looked at this often in its life, and at least once in `MAX_CHECK_INTERVAL`.
+const CHECKS_PER_LIFETIME: u32 = 50;
+const MAX_CHECK_INTERVAL: Duration = Duration::from_mins(10);
 
 pub fn secret_key(installation: &Installation) -> ObjectKey {
     ObjectKey::new(
         &installation.namespace,
         &format!("{}-ca", installation.name),
     )
-}
-
-/// A deleted or damaged Secret changes nothing in memory, so the leader writes the same CA back.
-pub fn on_secret(shared: &Shared, secret: Option<&Value>) {
-    let stored = secret.map(Authorities::decode).unwrap_or_default();
-    let mut state = shared.state();
-    state.ca_secret = secret.map(|secret| {
-        (
-            text(secret, &["metadata", "resourceVersion"]).to_owned(),
-            !stored.is_empty(),
-        )
-    });
-    if !stored.is_empty() && stored != state.authorities {
-        state.authorities = stored;
-        provisioning::revisit_all(shared, &state);
-    }
-    shared.trust_changed.notify_one();
 }
 
 #[derive(Default)]
@@ -58,6 +42,10 @@ impl Resolver {
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .clone()
+    }
+
+    fn set(&self, certificate: CertifiedKey) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(certificate));
     }
 
     pub fn is_ready(&self) -> bool {
@@ -90,48 +78,46 @@ pub fn acceptor(resolver: Arc<Resolver>) -> Result<tokio_rustls::TlsAcceptor, ru
 }
 
 pub async fn run(shared: Arc<Shared>, resolver: Arc<Resolver>) {
+    let interval = (shared.options.ca_lifetime / CHECKS_PER_LIFETIME).min(MAX_CHECK_INTERVAL);
     let mut issued_by = None;
     let mut backoff = Backoff::default();
     loop {
         let now = Timestamp::now().as_second();
         let signer = shared.state().authorities.signer(now).cloned();
-        if let Some(signer) = signer.filter(|signer| Some(signer) != issued_by.as_ref()) {
-            let issued = signer.issue(&shared.installation.xds_name(), now).ok();
-            match issued.and_then(|(certificate, key)| {
-                Some(CertifiedKey::new(
-                    vec![certificate],
-                    ring::sign::any_supported_type(&key).ok()?,
-                ))
-            }) {
-                Some(certified) => {
-                    *resolver.0.write().unwrap_or_else(PoisonError::into_inner) =
-                        Some(Arc::new(certified))
-                }
-                None => tracing::error!(
+        if let Some(signer) = signer
+            && issued_by.as_ref() != Some(&signer)
+        {
+            if let Some(certificate) = issue(&signer, &shared.installation.xds_name(), now) {
+                resolver.set(certificate);
+            } else {
+                tracing::error!(
                     "cannot issue an xDS certificate; delete Secret {} and restart",
                     secret_key(&shared.installation)
-                ),
+                );
             }
             shared.metrics.certificate_expiry.set(signer.expires);
             issued_by = Some(signer);
         }
-        match renew(&shared, now).await {
-            // The watch has yet to show someone's write.
-            Err(error) if error.code() != 409 => backoff.fail("write the CA Secret", &error).await,
-            _ => drop(
-                tokio::time::timeout(
-                    (shared.options.ca_lifetime / 50).min(Duration::from_secs(600)),
-                    shared.trust_changed.notified(),
-                )
-                .await,
-            ),
+        // After a conflict, the watch is about to bring the other write.
+        if let Err(error) = renew(&shared, now).await
+            && !error.is_conflict()
+        {
+            backoff.fail("write the CA Secret", &error).await;
+        } else {
+            let _ = tokio::time::timeout(interval, shared.trust_changed.notified()).await;
         }
     }
 }
 
+fn issue(signer: &Authority, name: &str, now: i64) -> Option<CertifiedKey> {
+    let (certificate, key) = signer.issue(name, now).ok()?;
+    let key = ring::sign::any_supported_type(&key).ok()?;
+    Some(CertifiedKey::new(vec![certificate], key))
+}
+
 /// Only writes: the watch brings the result to every replica, this one included.
 async fn renew(shared: &Shared, now: i64) -> client::Result<()> {
-    let (current, secret) = {
+    let (current, stored) = {
         let state = shared.state();
         (state.authorities.clone(), state.ca_secret.clone())
     };
@@ -139,23 +125,31 @@ async fn renew(shared: &Shared, now: i64) -> client::Result<()> {
         return Ok(());
     }
     let next = current
-        .renewed(now, shared.options.ca_lifetime.as_secs() as i64)
+        .renewed(now, shared.options.ca_lifetime.as_secs().cast_signed())
         .map_err(|error| client::Error::Transport(error.to_string()))?;
-    if next == current && secret.as_ref().is_some_and(|(_, is_intact)| *is_intact) {
+    if next == current && stored.as_ref().is_some_and(|stored| stored.is_intact) {
         return Ok(());
     }
     let key = secret_key(&shared.installation);
-    let version = secret.map(|(version, _)| version);
-    let metadata = json!({ "name": key.name, "namespace": key.namespace, "resourceVersion": version, "labels": { keys::MANAGED_BY: "gatewright" } });
-    let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": next.encode() });
-    if version.is_some() {
-        shared.client.replace(Kind::Secret, &secret).await
+    let mut secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {
+            "name": key.name,
+            "namespace": key.namespace,
+            "labels": { keys::MANAGED_BY: "gatewright" },
+        },
+        "data": next.encode(),
+    });
+    if let Some(stored) = stored {
+        secret["metadata"]["resourceVersion"] = stored.resource_version.into();
+        shared.client.replace(Kind::Secret, &secret).await?;
     } else {
         shared
             .client
             .create(Kind::Secret, &secret, Mode::Write)
-            .await
-    }?;
+            .await?;
+    }
     tracing::info!("wrote Secret {key}");
     Ok(())
 }

@@ -1,79 +1,188 @@
 //! Counts what a pass did, and says it in Events.
+//!
+//! kube's `Recorder` does not fit. It folds Events with the same reason into one series and drops the
+//! later messages, and it leaves `lastTimestamp` empty, which `kubectl get events` is sorted by.
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+    jiff::Timestamp,
+};
 
-use super::state::Shared;
+use super::{
+    metrics::Metrics,
+    state::{Shared, State},
+};
 use crate::{
     api::{Kind, ObjectKey},
-    client::Mode,
     json::digest,
-    model::Problem,
+    model::{Problem, ProxyId},
     provision::{Action, Cause},
 };
 
-/// In seconds. They add up to a minute, which outlasts a lapse of the Lease and keeps the backlog bounded.
-const PAUSES: [u64; 6] = [1, 2, 4, 8, 15, 30];
+// Users match on these reasons, so none is ever renamed.
+const HEALED: &str = "Healed";
+const RECREATED: &str = "Recreated";
+const PRUNED: &str = "Pruned";
+const ADOPTED: &str = "Adopted";
+const ADDRESS_CHANGED: &str = "AddressChanged";
 
-/// `gateways` come with their UIDs.
-pub fn announce(shared: &Arc<Shared>, gateways: &[(ObjectKey, Box<str>)], action: &Action) {
-    let (reason, counted) = match action.cause {
-        Cause::Deleted => ("Healed", Some((&shared.metrics.heals, "deleted"))),
-        Cause::Edited => ("Healed", Some((&shared.metrics.heals, "edited"))),
-        Cause::Immutable => (
-            "Recreated",
-            Some((&shared.metrics.recreates, "immutable_field")),
-        ),
-        Cause::Unwanted => ("Pruned", None),
-        Cause::Takeover => ("Adopted", None),
-        Cause::AddressLost => ("AddressChanged", None),
+/// A fleet's Events go to no more of its Gateways than this.
+const MAX_RECIPIENTS: usize = 10;
+
+const NAME_DIGITS: usize = 16;
+
+/// They add up to a minute, which outlasts a lapse of the Lease and keeps the backlog bounded.
+const SECONDS_BEFORE_RETRIES: [u64; 6] = [1, 2, 4, 8, 15, 30];
+
+/// A Gateway that Events about its proxy go to.
+pub struct Recipient {
+    key: ObjectKey,
+    uid: Box<str>,
+}
+
+pub fn recipients(state: &State, id: &ProxyId) -> Vec<Recipient> {
+    let Some(proxy) = state.engine.proxy(id) else {
+        return Vec::new();
     };
-    if let Some((counter, cause)) = counted {
-        counter
-            .get_or_create(&vec![("kind", action.kind.name()), ("cause", cause)])
-            .inc();
-    }
+    proxy
+        .frame
+        .gateways()
+        .take(MAX_RECIPIENTS)
+        .map(|gateway| Recipient {
+            key: gateway.meta.key.clone(),
+            uid: gateway.meta.uid.clone(),
+        })
+        .collect()
+}
+
+pub fn announce(shared: &Arc<Shared>, recipients: &[Recipient], action: &Action) {
+    count(&shared.metrics, action);
     let now = Timestamp::now();
-    for (key, uid) in gateways {
-        // Not a generated name: trying again after a lost answer must not make a second Event.
-        let name = format!(
-            "gatewright-{}",
-            digest(format!("{uid} {now} {}", action.message), 16)
-        );
-        let event = json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": { "namespace": key.namespace, "name": name },
-            "involvedObject": { "apiVersion": Kind::Gateway.api_version(), "kind": "Gateway", "namespace": key.namespace, "name": key.name, "uid": uid },
-            "type": if action.cause == Cause::AddressLost { "Warning" } else { "Normal" },
-            "reason": reason,
-            "message": Problem::new(reason, &action.message).message,
-            "source": { "component": "gatewright" },
-            "count": 1,
-            "firstTimestamp": format!("{now:.0}"),
-            "lastTimestamp": format!("{now:.0}"),
-        });
+    for gateway in recipients {
+        let event = Box::new(event(gateway, action, now));
         // Apart from the pass, so that the next heal does not wait for it.
-        tokio::spawn(write(shared.clone(), key.clone(), event));
+        tokio::spawn(write(shared.clone(), gateway.key.clone(), event));
     }
 }
 
-async fn write(shared: Arc<Shared>, gateway: ObjectKey, event: Value) {
-    for attempt in 0..=PAUSES.len() {
-        match shared.client.create(Kind::Event, &event, Mode::Write).await {
+fn count(metrics: &Metrics, action: &Action) {
+    let (counter, cause) = match action.cause {
+        Cause::Deleted => (&metrics.heals, "deleted"),
+        Cause::Edited => (&metrics.heals, "edited"),
+        Cause::Immutable => (&metrics.recreates, "immutable_field"),
+        Cause::Unwanted | Cause::Takeover | Cause::AddressLost => return,
+    };
+    counter
+        .get_or_create(&vec![("kind", action.kind.name()), ("cause", cause)])
+        .inc();
+}
+
+fn event(Recipient { key, uid }: &Recipient, action: &Action, now: Timestamp) -> Event {
+    let (r#type, reason) = match action.cause {
+        Cause::Deleted | Cause::Edited => ("Normal", HEALED),
+        Cause::Immutable => ("Normal", RECREATED),
+        Cause::Unwanted => ("Normal", PRUNED),
+        Cause::Takeover => ("Normal", ADOPTED),
+        Cause::AddressLost => ("Warning", ADDRESS_CHANGED),
+    };
+    // Not a generated name: trying again after a lost answer must not make a second Event.
+    let suffix = digest(format!("{uid} {now} {}", action.message), NAME_DIGITS);
+    Event {
+        metadata: ObjectMeta {
+            namespace: Some(key.namespace.to_string()),
+            name: Some(format!("gatewright-{suffix}")),
+            ..ObjectMeta::default()
+        },
+        involved_object: ObjectReference {
+            api_version: Some(Kind::Gateway.api_version()),
+            kind: Some(Kind::Gateway.name().into()),
+            namespace: Some(key.namespace.to_string()),
+            name: Some(key.name.to_string()),
+            uid: Some(uid.to_string()),
+            ..ObjectReference::default()
+        },
+        type_: Some(r#type.into()),
+        reason: Some(reason.into()),
+        // Cut to the length of a condition's message.
+        message: Some(Problem::new(reason, &action.message).message),
+        source: Some(EventSource {
+            component: Some("gatewright".into()),
+            host: None,
+        }),
+        count: Some(1),
+        first_timestamp: Some(Time(now)),
+        last_timestamp: Some(Time(now)),
+        ..Event::default()
+    }
+}
+
+async fn write(shared: Arc<Shared>, gateway: ObjectKey, event: Box<Event>) {
+    let attempt = || async {
+        match shared.client.create_event(&event).await {
             // It is there already, or its namespace is gone.
-            Err(error) if matches!(error.code(), 404 | 409) => return,
-            Err(error) if attempt == 0 => {
-                tracing::warn!("cannot write an Event for Gateway {gateway}: {error}")
-            }
-            Err(_) => {}
-            Ok(_) => return,
+            Err(error) if error.is_conflict() || error.is_not_found() => Ok(()),
+            result => result,
         }
-        tokio::time::sleep(Duration::from_secs(
-            PAUSES.get(attempt).copied().unwrap_or_default(),
-        ))
-        .await;
+    };
+    let Err(error) = attempt().await else {
+        return;
+    };
+    tracing::warn!("cannot write an Event for Gateway {gateway}: {error}");
+    for seconds in SECONDS_BEFORE_RETRIES {
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        if attempt().await.is_ok() {
+            return;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_event_has_the_fields_that_kubectl_selects_sorts_and_shows() {
+        let gateway = Recipient {
+            key: ObjectKey::new("ns", "eg"),
+            uid: "1".into(),
+        };
+        let action = Action {
+            kind: Kind::Service,
+            cause: Cause::Deleted,
+            message: "it was deleted".into(),
+        };
+        let mut event = json!(event(
+            &gateway,
+            &action,
+            "2026-01-02T03:04:05.678Z".parse().unwrap()
+        ));
+        event["metadata"]["name"].take();
+        assert_eq!(
+            event,
+            json!({
+                "apiVersion": "v1",
+                "kind": "Event",
+                "metadata": { "namespace": "ns", "name": null },
+                "involvedObject": {
+                    "apiVersion": "gateway.networking.k8s.io/v1",
+                    "kind": "Gateway",
+                    "namespace": "ns",
+                    "name": "eg",
+                    "uid": "1",
+                },
+                "type": "Normal",
+                "reason": "Healed",
+                "message": "it was deleted",
+                "source": { "component": "gatewright" },
+                "count": 1,
+                "firstTimestamp": "2026-01-02T03:04:05Z",
+                "lastTimestamp": "2026-01-02T03:04:05Z",
+            })
+        );
     }
 }

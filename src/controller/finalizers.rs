@@ -11,8 +11,7 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client,
-    json::items,
+    client::{self, Metadata},
     provision::takeover,
     resolve::Ownership,
 };
@@ -22,9 +21,7 @@ const FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
 const INTERVAL: Duration = Duration::from_secs(2);
 
 pub fn is_on(class: &Value) -> bool {
-    items(&class["metadata"]["finalizers"])
-        .iter()
-        .any(|finalizer| finalizer == FINALIZER)
+    Metadata::of(class).finalizers.contains(&FINALIZER)
 }
 
 /// `origin` is the namespace that Envoy Gateway ran in.
@@ -54,7 +51,8 @@ pub async fn run(shared: Arc<Shared>, origin: String) {
     }
 }
 
-/// Until then the class owns Envoy Gateway's objects, and the finalizer keeps them from going with it.
+/// Whether all of a class's proxies have been adopted. Until then the class owns Envoy Gateway's
+/// objects, and the finalizer keeps them from going with it.
 fn is_taken_over(shared: &Shared, state: &State, class: &ObjectKey) -> bool {
     let is_adopted = |gateway: &ObjectKey| match state.engine.ownership(gateway) {
         Ownership::Ours(member) => member.proxies().all(|id| {
@@ -77,19 +75,22 @@ async fn remove(shared: &Shared, origin: &str, key: &ObjectKey) -> client::Resul
     if takeover::is_running(&shared.client, origin).await? {
         return Ok(());
     }
-    let Some(class) = shared
-        .client
-        .get(Kind::GatewayClass, key)
-        .await?
-        .filter(is_on)
-    else {
+    let Some(class) = shared.client.get(Kind::GatewayClass, key).await? else {
         return Ok(());
     };
-    let others: Vec<_> = items(&class["metadata"]["finalizers"])
-        .iter()
-        .filter(|finalizer| *finalizer != FINALIZER)
-        .collect();
-    let patch = json!({ "metadata": { "resourceVersion": class["metadata"]["resourceVersion"], "finalizers": others } });
+    if !is_on(&class) {
+        return Ok(());
+    }
+    let mut metadata = Metadata::of(&class);
+    metadata
+        .finalizers
+        .retain(|finalizer| *finalizer != FINALIZER);
+    let patch = json!({
+        "metadata": {
+            "resourceVersion": metadata.resource_version,
+            "finalizers": metadata.finalizers,
+        },
+    });
     shared.client.merge(Kind::GatewayClass, key, &patch).await?;
     tracing::info!("removed Envoy Gateway's finalizer from GatewayClass {key}");
     Ok(())

@@ -42,7 +42,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Whether objects are created or deleted on its word. Routes and endpoints only reach Envoy.
+    /// Whether what it shows makes us create or delete objects. Routes and endpoints only reach Envoy.
     fn shapes_objects(&self) -> bool {
         match self.role {
             Role::Input => matches!(
@@ -66,7 +66,7 @@ struct Watch {
     source: Source,
     heard: Instant,
     stale_since: Option<Instant>,
-    /// Its last failure was no answer from the API server, but the lack of one.
+    /// Its last failure was that the API server did not answer, as opposed to refusing.
     is_unreachable: bool,
 }
 
@@ -98,11 +98,9 @@ impl Freshness {
 
     /// Since when a watch that shapes objects in these namespaces has been stale.
     pub fn stale_since(&self, matters: impl Fn(&str) -> bool) -> Option<Instant> {
-        let stale = self
-            .0
+        self.0
             .iter()
-            .filter(|watch| watch.stale_since.is_some() && watch.source.shapes_objects());
-        stale
+            .filter(|watch| watch.stale_since.is_some() && watch.source.shapes_objects())
             .filter(|watch| watch.source.namespace.as_deref().is_none_or(&matters))
             .filter_map(|watch| watch.stale_since)
             .min()

@@ -1,4 +1,4 @@
-//! Leader election. A Lease is judged by when this replica last saw it change, never by the time
+//! Leader election. A Lease expires by when this replica last saw it change, never by the time
 //! written in it, so clocks need not agree.
 
 use std::{
@@ -7,8 +7,9 @@ use std::{
 };
 
 use futures::StreamExt;
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
-use serde_json::{Value, json};
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
@@ -21,11 +22,121 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{
-        Client, Mode, Selection, {self},
-    },
-    json::{map_at, set, text},
+    client::{self, Client, Mode, Selection},
 };
+
+const WATCH_LIFETIME: Duration = Duration::from_secs(290);
+const WATCH_PAUSE: Duration = Duration::from_secs(2);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The times that follow from the Lease's duration.
+struct Timing {
+    /// Between attempts to take or renew it.
+    retry_period: Duration,
+    attempt_timeout: Duration,
+    /// How long after the start of a successful attempt we may write. That ends well before a rival
+    /// may start.
+    renew_deadline: Duration,
+}
+
+impl Timing {
+    fn of(lease_duration: Duration) -> Self {
+        Self {
+            retry_period: lease_duration / 7,
+            attempt_timeout: lease_duration / 3,
+            renew_deadline: lease_duration * 2 / 3,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LeaseSpec {
+    /// Empty once it has been released.
+    #[serde(default)]
+    holder_identity: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lease_duration_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lease_transitions: Option<i64>,
+    /// The times are only compared, so none can fail to parse and stop the election.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    acquire_time: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    renew_time: Option<String>,
+    /// Written back as they were read.
+    #[serde(flatten)]
+    other_fields: Map<String, Value>,
+}
+
+impl LeaseSpec {
+    fn of(lease: &Value) -> client::Result<Self> {
+        match Option::<Self>::deserialize(&lease["spec"]) {
+            Ok(spec) => Ok(spec.unwrap_or_default()),
+            Err(error) => Err(client::Error::Transport(error.to_string())),
+        }
+    }
+}
+
+/// One replica's view of the election. It decides, and does no I/O.
+struct Candidate {
+    identity: String,
+    lease_duration: Duration,
+    /// The Lease as it last was, and when it was first seen so.
+    seen: LeaseSpec,
+    seen_since: Instant,
+}
+
+impl Candidate {
+    fn new(identity: String, lease_duration: Duration, now: Instant) -> Self {
+        Self {
+            identity,
+            lease_duration,
+            seen: LeaseSpec::default(),
+            seen_since: now,
+        }
+    }
+
+    /// What to write to take or renew the Lease, or `None` while a rival holds it. `live` is `None` if
+    /// there is no Lease.
+    fn claim(
+        &mut self,
+        live: Option<LeaseSpec>,
+        now: Instant,
+        wall_clock: Timestamp,
+    ) -> Option<LeaseSpec> {
+        // A deleted Lease frees nothing: its holder may not have noticed yet.
+        if let Some(live) = &live
+            && *live != self.seen
+        {
+            self.seen = live.clone();
+            self.seen_since = now;
+        }
+        let is_ours = self.seen.holder_identity == self.identity;
+        if !is_ours && !self.is_free(now) {
+            return None;
+        }
+        let micro_time = format!("{wall_clock:.6}");
+        let mut spec = live.unwrap_or_default();
+        if !is_ours {
+            spec.acquire_time = Some(micro_time.clone());
+            spec.lease_transitions = match self.seen.lease_transitions {
+                Some(transitions) => Some(transitions + 1),
+                None => Some(0),
+            };
+        }
+        spec.holder_identity.clone_from(&self.identity);
+        spec.lease_duration_seconds = Some(self.lease_duration.as_secs());
+        spec.renew_time = Some(micro_time);
+        Some(spec)
+    }
+
+    /// The holder's own duration counts, since that is what it stops writing by.
+    fn is_free(&self, now: Instant) -> bool {
+        let duration = Duration::from_secs(self.seen.lease_duration_seconds.unwrap_or(0));
+        self.seen.holder_identity.is_empty() || now.duration_since(self.seen_since) >= duration
+    }
+}
 
 fn key(shared: &Shared) -> ObjectKey {
     ObjectKey::new(&shared.installation.namespace, &shared.installation.name)
@@ -42,19 +153,19 @@ fn identity() -> String {
 struct Elector<'a> {
     shared: &'a Shared,
     client: &'a Client,
-    identity: String,
-    /// The Lease's `spec`, and when it was first seen so.
-    seen: (Value, Instant),
+    timing: Timing,
+    candidate: Candidate,
 }
 
 /// `client` has a connection to itself, so that slow writes cannot cost the Lease.
 pub async fn run(shared: Arc<Shared>, client: Client) {
     let changed = Notify::new();
+    let lease_duration = shared.options.lease_duration;
     let elector = Elector {
         shared: &shared,
         client: &client,
-        identity: identity(),
-        seen: (Value::Null, Instant::now()),
+        timing: Timing::of(lease_duration),
+        candidate: Candidate::new(identity(), lease_duration, Instant::now()),
     };
     tokio::join!(
         elector.run(&changed),
@@ -62,8 +173,8 @@ pub async fn run(shared: Arc<Shared>, client: Client) {
     );
 }
 
-/// Wakes a standby at each change, so that a released Lease is taken at once. It polls as well, so a
-/// failure here costs only that haste.
+/// Wakes a standby at each change, so that a released Lease is taken at once. The standby polls as
+/// well, so a failure here only delays it.
 async fn announce_changes(shared: &Shared, client: &Client, changed: &Notify) {
     let key = key(shared);
     let ours = Selection {
@@ -71,21 +182,21 @@ async fn announce_changes(shared: &Shared, client: &Client, changed: &Notify) {
         ..Selection::all(Kind::Lease, Some(key.namespace.to_string()))
     };
     loop {
-        if let Ok(mut events) = client.watch(&ours, "0", Duration::from_secs(290)).await {
+        if let Ok(mut events) = client.watch(&ours, "0", WATCH_LIFETIME).await {
             while let Some(Ok(_)) = events.next().await {
                 if !shared.client.is_leader() {
                     changed.notify_one();
                 }
             }
         }
-        sleep(jittered(Duration::from_secs(2))).await;
+        sleep(jittered(WATCH_PAUSE)).await;
     }
 }
 
 impl Elector<'_> {
     async fn run(mut self, changed: &Notify) {
         let shared = self.shared;
-        let interval = shared.options.lease_duration / 7;
+        let interval = self.timing.retry_period;
         let mut backoff = Backoff::default();
         loop {
             if shared.is_blind() {
@@ -107,14 +218,15 @@ impl Elector<'_> {
     /// Makes one attempt, and opens or closes the leadership gate.
     async fn contend(&mut self) -> client::Result<()> {
         let shared = self.shared;
-        let (started, duration) = (Instant::now(), shared.options.lease_duration);
-        let holds = timeout(duration / 3, self.attempt())
+        let started = Instant::now();
+        let holds = timeout(self.timing.attempt_timeout, self.attempt())
             .await
-            .map_err(|_| client::Error::Transport("no answer in time".into()))??;
+            .map_err(|_| client::Error::timed_out())??;
         let was_leading = shared.client.is_leader();
         if holds {
-            // Writes stop well before a rival may start.
-            shared.client.lead_until(Some(started + duration * 2 / 3));
+            shared
+                .client
+                .lead_until(Some(started + self.timing.renew_deadline));
             if !was_leading {
                 tracing::info!("leading");
                 provisioning::start_term(shared);
@@ -128,46 +240,32 @@ impl Elector<'_> {
 
     /// Takes or renews the Lease. Returns whether we hold it.
     async fn attempt(&mut self) -> client::Result<bool> {
-        let (client, key) = (self.client, key(self.shared));
-        let live = client.get(Kind::Lease, &key).await?;
-        let is_new = live.is_none();
-        let mut lease = live.unwrap_or_else(
-            || json!({ "apiVersion": Kind::Lease.api_version(), "kind": "Lease", "metadata": key }),
-        );
-        // A deleted Lease frees nothing: its holder may not have noticed yet.
-        if !is_new && lease["spec"] != self.seen.0 {
-            self.seen = (lease["spec"].clone(), Instant::now());
-        }
-        let (spec, since) = &self.seen;
-        let holder = text(spec, &["holderIdentity"]);
-        let duration =
-            Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or_default());
-        if !holder.is_empty() && holder != self.identity && since.elapsed() < duration {
+        let key = key(self.shared);
+        let live = self.client.get(Kind::Lease, &key).await?;
+        let live_spec = live.as_ref().map(LeaseSpec::of).transpose()?;
+        let Some(spec) = self
+            .candidate
+            .claim(live_spec, Instant::now(), Timestamp::now())
+        else {
             return Ok(false);
-        }
-        let now = json!(MicroTime(Timestamp::now()));
-        let fields = map_at(&mut lease, &["spec"]);
-        if holder != self.identity {
-            fields.insert("acquireTime".into(), now.clone());
-            fields.insert(
-                "leaseTransitions".into(),
-                (spec["leaseTransitions"].as_i64().unwrap_or(-1) + 1).into(),
-            );
-        }
-        fields.insert("holderIdentity".into(), self.identity.as_str().into());
-        fields.insert(
-            "leaseDurationSeconds".into(),
-            self.shared.options.lease_duration.as_secs().into(),
-        );
-        fields.insert("renewTime".into(), now);
-        // The resourceVersion that was read makes a rival's simultaneous write a conflict.
-        match if is_new {
-            client.create(Kind::Lease, &lease, Mode::Write).await
+        };
+        let written = if let Some(mut lease) = live {
+            // The resourceVersion that was read makes a rival's simultaneous write a conflict.
+            lease["spec"] = json!(spec);
+            self.client.replace(Kind::Lease, &lease).await
         } else {
-            client.replace(Kind::Lease, &lease).await
-        } {
-            Err(error) if error.code() == 409 => Ok(false),
-            result => result.map(|_| true),
+            let lease = json!({
+                "apiVersion": Kind::Lease.api_version(),
+                "kind": Kind::Lease.name(),
+                "metadata": key,
+                "spec": spec,
+            });
+            self.client.create(Kind::Lease, &lease, Mode::Write).await
+        };
+        match written {
+            Ok(_) => Ok(true),
+            Err(error) if error.is_conflict() => Ok(false),
+            Err(error) => Err(error),
         }
     }
 }
@@ -178,18 +276,115 @@ pub async fn release(shared: &Shared, client: &Client) {
         return;
     }
     shared.client.lead_until(None);
-    let release = async {
-        let mut lease = client
-            .get(Kind::Lease, &key(shared))
-            .await?
-            .unwrap_or_default();
-        if lease["spec"]["holderIdentity"] == identity() {
-            set(&mut lease, &["spec", "holderIdentity"], "");
-            client.replace(Kind::Lease, &lease).await?;
-        }
-        client::Result::Ok(())
-    };
-    if !matches!(timeout(Duration::from_secs(3), release).await, Ok(Ok(()))) {
+    let released = timeout(RELEASE_TIMEOUT, clear_holder(client, &key(shared))).await;
+    if !matches!(released, Ok(Ok(()))) {
         tracing::warn!("could not release the Lease; it will expire");
+    }
+}
+
+async fn clear_holder(client: &Client, key: &ObjectKey) -> client::Result<()> {
+    let Some(mut lease) = client.get(Kind::Lease, key).await? else {
+        return Ok(());
+    };
+    let mut spec = LeaseSpec::of(&lease)?;
+    if spec.holder_identity == identity() {
+        spec.holder_identity.clear();
+        lease["spec"] = json!(spec);
+        client.replace(Kind::Lease, &lease).await?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DURATION: Duration = Duration::from_secs(15);
+
+    /// A candidate named "us", with a clock that the test sets.
+    struct Replica {
+        candidate: Candidate,
+        start: Instant,
+    }
+
+    impl Replica {
+        fn new() -> Self {
+            let start = Instant::now();
+            Self {
+                candidate: Candidate::new("us".into(), DURATION, start),
+                start,
+            }
+        }
+
+        /// What it writes on reading `live`, this many seconds after its start.
+        fn claim(&mut self, second: u64, live: Option<&Value>) -> Option<Value> {
+            let live = live.map(|spec| LeaseSpec::of(&json!({ "spec": spec })).unwrap());
+            let now = self.start + Duration::from_secs(second);
+            let wall_clock = "2026-01-01T00:00:00Z".parse().unwrap();
+            let spec = self.candidate.claim(live, now, wall_clock)?;
+            Some(json!(spec))
+        }
+    }
+
+    /// By the times in it, this Lease ran out years ago.
+    fn held_by(holder: &str) -> Value {
+        json!({
+            "holderIdentity": holder,
+            "leaseDurationSeconds": 60,
+            "leaseTransitions": 4,
+            "acquireTime": "2020-01-01T00:00:00.000001Z",
+            "renewTime": "2020-01-01T00:00:00.000001Z",
+        })
+    }
+
+    #[test]
+    fn a_rivals_lease_is_taken_once_it_has_stood_still_for_the_rivals_duration() {
+        let mut replica = Replica::new();
+        let mut lease = held_by("rival");
+        assert_eq!(replica.claim(0, Some(&lease)), None);
+        lease["renewTime"] = "2020-01-01T00:00:00.000002Z".into();
+        assert_eq!(replica.claim(50, Some(&lease)), None);
+        assert_eq!(replica.claim(109, Some(&lease)), None);
+        let taken = json!({
+            "holderIdentity": "us",
+            "leaseDurationSeconds": 15,
+            "leaseTransitions": 5,
+            "acquireTime": "2026-01-01T00:00:00.000000Z",
+            "renewTime": "2026-01-01T00:00:00.000000Z",
+        });
+        assert_eq!(replica.claim(110, Some(&lease)), Some(taken));
+    }
+
+    #[test]
+    fn deleting_a_rivals_lease_does_not_free_it_early() {
+        let mut replica = Replica::new();
+        assert_eq!(replica.claim(0, Some(&held_by("rival"))), None);
+        assert_eq!(replica.claim(59, None), None);
+        assert!(replica.claim(60, None).is_some());
+    }
+
+    #[test]
+    fn a_released_or_absent_lease_is_taken_at_once() {
+        let released = Replica::new().claim(0, Some(&held_by(""))).unwrap();
+        assert_eq!(released["leaseTransitions"], 5);
+        let created = Replica::new().claim(0, None).unwrap();
+        assert_eq!(created["leaseTransitions"], 0);
+    }
+
+    #[test]
+    fn a_restarted_holder_renews_at_once_and_keeps_the_other_fields() {
+        let mut lease = held_by("us");
+        lease["strategy"] = "OldestEmulationVersion".into();
+        let renewed = Replica::new().claim(0, Some(&lease));
+        lease["leaseDurationSeconds"] = 15.into();
+        lease["renewTime"] = "2026-01-01T00:00:00.000000Z".into();
+        assert_eq!(renewed, Some(lease));
+    }
+
+    #[test]
+    fn a_leader_can_renew_in_time_and_stops_writing_before_a_rival_may_start() {
+        let timing = Timing::of(DURATION);
+        assert!(timing.retry_period + timing.attempt_timeout < timing.renew_deadline);
+        assert!(timing.renew_deadline < DURATION);
     }
 }

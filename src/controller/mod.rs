@@ -1,28 +1,42 @@
 //! `gatewright run`: watches feed one shared state, and queues turn its changes into writes.
 //!
 //! Every replica watches, resolves and serves xDS. Only the Lease holder writes.
+//!
+//! `state` holds what the tasks share, and is made of types that know nothing of the tasks. `watch`
+//! and `handlers` feed it; `provisioning` and `reporting` work its queues off.
 
 mod acceptance;
 mod authentication;
 mod authority;
 mod backoff;
 mod certificates;
+mod claims;
 mod events;
 mod finalizers;
 mod freshness;
+mod handlers;
 mod lease;
 mod materials;
+mod metrics;
 mod monitoring;
 mod moving;
+mod options;
+mod preparation;
+mod progress;
 mod provisioning;
 mod queue;
 mod refusals;
+mod reported;
 mod reporting;
+mod signing_keys;
 mod state;
 mod tokens;
 mod watch;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+};
 
 use anyhow::{Context, bail};
 use tokio::{
@@ -30,6 +44,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
+pub use self::options::Options;
 use self::{backoff::Backoff, state::Shared};
 use crate::{
     api::{Kind, envoy_proxy::IpFamily},
@@ -47,42 +62,14 @@ const REQUIRED: [Kind; 4] = [
     Kind::EnvoyProxy,
 ];
 
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Controller")]
-pub struct Options {
-    /// Port for /healthz, /readyz and /metrics
-    #[arg(long, default_value_t = 8080, value_name = "PORT")]
-    pub http_port: u16,
-
-    /// How long the Lease outlives its holder
-    #[arg(long, default_value = "15s", value_parser = at_least::<3>, value_name = "DURATION")]
-    pub lease_duration: Duration,
-
-    /// How often every generated object is read again, in case a watch missed something
-    #[arg(long, default_value = "10m", value_parser = at_least::<1>, value_name = "DURATION")]
-    pub resync: Duration,
-
-    /// Lifetime of the xDS CA; proxies get a quarter of it to pick up its successor
-    #[arg(long, default_value = "8760h", value_parser = at_least::<20>, value_name = "DURATION")]
-    pub ca_lifetime: Duration,
-}
-
-fn at_least<const SECONDS: u64>(text: &str) -> Result<Duration, String> {
-    crate::api::units::duration(text)
-        .filter(|duration| duration.as_secs() >= SECONDS)
-        .ok_or_else(|| format!("expected a duration of {SECONDS}s or more, such as 90s or 1h"))
-}
-
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(
     client: Client,
     installation: Installation,
     options: Options,
 ) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let shared = Arc::new(Shared::new(client, installation, options));
     let result = tokio::select! {
         result = work(shared.clone()) => result,
@@ -104,8 +91,10 @@ async fn work(shared: Arc<Shared>) -> anyhow::Result<()> {
     shared.installation.ip_family.get_or_init(|| family);
     start(shared, &mut tasks).await?;
     // None of them ends, so one that does has panicked, and the state is not to be trusted.
-    let ended = tasks.join_next().await;
-    bail!("a controller task stopped: {ended:?}")
+    match tasks.join_next().await {
+        Some(Err(error)) => bail!("a controller task stopped: {error}"),
+        Some(Ok(())) | None => bail!("a controller task stopped"),
+    }
 }
 
 async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> anyhow::Result<()> {
@@ -129,7 +118,7 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     tasks.spawn(certificates::run(shared.clone(), resolver.clone()));
     tasks.spawn(provisioning::run(shared.clone()));
     tasks.spawn(reporting::run(shared.clone()));
-    tasks.spawn(refusals::expire(shared.clone()));
+    tasks.spawn(authentication::expire_refusals(shared.clone()));
     tasks.spawn(shed_streams_while_cut_off(shared.clone()));
     if let Some(origin) = shared.installation.take_over_from.clone() {
         tasks.spawn(finalizers::run(shared.clone(), origin));
@@ -148,7 +137,7 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     Ok(())
 }
 
-/// Such a replica is not Ready, so its proxies reconnect to one that knows the current endpoints, if there is one.
+/// A replica that is cut off from the API server is not Ready, so its proxies reconnect to one that knows the current endpoints, if there is one.
 async fn shed_streams_while_cut_off(shared: Arc<Shared>) {
     loop {
         tokio::time::sleep(shared.options.lease_duration).await;
@@ -164,14 +153,14 @@ async fn primary_ip_family(client: &Client) -> IpFamily {
         match client.primary_ip_family().await {
             Ok(family) => return family,
             // Roles that were written by hand for an earlier release lack this right.
-            Err(error) if error.code() == 403 => {
+            Err(error) if error.is_forbidden() => {
                 tracing::warn!("taking the cluster's primary IP family to be IPv4: {error}");
                 return IpFamily::IPv4;
             }
             Err(error) => {
                 backoff
                     .fail("find the cluster's primary IP family", &error)
-                    .await
+                    .await;
             }
         }
     }
@@ -180,8 +169,8 @@ async fn primary_ip_family(client: &Client) -> IpFamily {
 /// On both address families where there are two.
 async fn listen(port: u16) -> anyhow::Result<TcpListener> {
     let addresses = [
-        SocketAddr::from(([0u16; 8], port)),
-        SocketAddr::from(([0u8; 4], port)),
+        SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)),
+        SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)),
     ];
     TcpListener::bind(&addresses[..])
         .await

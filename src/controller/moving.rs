@@ -4,21 +4,19 @@
 
 use std::time::Duration;
 
-use super::{
-    provisioning::health,
-    queue::Outcome,
-    state::{Shared, State},
-};
+use clap::ValueEnum;
+
+use super::state::{Shared, State};
 use crate::{
-    api::ObjectKey,
+    api::{Kind, ObjectKey},
     flags::Recreate,
     model::{Frame, Listener, Problem, ProxyId, Roster, keys, reason},
     provision::{Record, Retirement},
     resolve::{Member, Ownership},
 };
 
-/// What a proxy waits for here is another proxy's doing, which does not wake it.
-pub const RECHECK: Outcome = Outcome::After(Duration::from_secs(3));
+/// How often the old proxy looks again. It waits for the new one, whose changes do not queue it.
+pub const RECHECK_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Long enough for Envoy to reject a configuration, and to bring that from a standby to the leader.
 const PROBATION: Duration = Duration::from_secs(5);
@@ -31,109 +29,94 @@ fn shortfall(
     matters: impl Fn(&Listener) -> bool,
 ) -> Option<String> {
     let id = &member.proxy;
+    let gateway = &member.gateway.meta.key;
     if !matches!(member.candidate, Ok(Some(_))) {
         return Some("the Gateway's class or parameters are missing or invalid".into());
     }
-    let tried = state
-        .engine
-        .proxy(id)
-        .zip(state.progress.get(id))
-        .filter(|(proxy, _)| {
-            proxy
-                .frame
-                .gateways()
-                .any(|gateway| gateway.meta.key == member.gateway.meta.key)
-        });
-    let Some((proxy, progress, report)) = tried
-        .and_then(|(proxy, progress)| Some((proxy, progress, progress.report_on(&proxy.frame)?)))
-    else {
-        return Some("it is being provisioned".into());
+    let being_provisioned = || Some("it is being provisioned".into());
+    let (Some(proxy), Some(progress)) = (state.engine.proxy(id), state.progress.get(id)) else {
+        return being_provisioned();
     };
-    let mut listeners = proxy
-        .frame
-        .listeners
-        .iter()
-        .filter(|listener| listener.gateway == member.gateway.meta.key);
-    if let Some(listener) = listeners.find(|listener| !listener.is_serving() && matters(listener)) {
-        let problem = listener.refusal.as_ref().or(listener.unresolved.as_ref());
+    if proxy.frame.parent(Kind::Gateway, gateway).is_none() {
+        return being_provisioned();
+    }
+    let Some(report) = progress.report_on(&proxy.frame) else {
+        return being_provisioned();
+    };
+    for listener in &proxy.frame.listeners {
+        if listener.gateway == *gateway && !listener.is_serving() && matters(listener) {
+            let problem = listener.refusal.as_ref().or(listener.unresolved.as_ref());
+            let why = problem.map_or("not served", |problem| &problem.message);
+            return Some(format!("listener {}: {why}", listener.spec.name));
+        }
+    }
+    if let Some(problem) = report.problems.first() {
+        return Some(problem.message.clone());
+    }
+    if let Some(rejection) = shared.hub.rejection(id) {
         return Some(format!(
-            "listener {}: {}",
-            listener.spec.name,
-            problem.map_or("not served", |problem| &problem.message)
+            "Envoy rejected part of its configuration: {rejection}"
         ));
     }
-    let health = health(state, id);
-    if let Some(problem) = report.problems.first() {
-        Some(problem.message.clone())
-    } else if let Some(rejection) = shared.hub.rejection(id) {
-        Some(format!(
-            "Envoy rejected part of its configuration: {rejection}"
-        ))
-    } else if health.ready_pods == 0 || health.addresses.is_empty() {
-        Some(
-            health
-                .rollout
-                .map_or("it needs a ready pod and an address".into(), |problem| {
-                    problem.message
-                }),
-        )
-    } else {
-        progress
-            .since
-            .is_none_or(|since| since.elapsed() < PROBATION)
-            .then(|| "its configuration is on its way".into())
+    let health = state.health(id);
+    if health.ready_pods == 0 || health.addresses.is_empty() {
+        return Some(match health.rollout {
+            Some(problem) => problem.message,
+            None => "it needs a ready pod and an address".into(),
+        });
     }
+    if progress
+        .since
+        .is_none_or(|since| since.elapsed() < PROBATION)
+    {
+        return Some("its configuration is on its way".into());
+    }
+    None
 }
 
-fn asked_by(member: &Member) -> Option<Recreate> {
-    member
-        .gateway
-        .meta
-        .annotations
-        .get(keys::RECREATE)
-        .map(|value| Recreate::read(value))
+/// The recreate policy in the Gateway's own annotation.
+fn annotated_policy(member: &Member) -> Option<Recreate> {
+    let value = member.gateway.meta.annotations.get(keys::RECREATE)?;
+    Some(Recreate::read(value))
 }
 
 /// Why a Gateway that is moving has to stay with its old proxy for now.
 pub fn obstacle(shared: &Shared, state: &State, member: &Member) -> Option<Problem> {
-    let (from, to) = (member.leaving.as_ref()?, &member.proxy);
+    let from = member.leaving.as_ref()?;
+    let to = &member.proxy;
     let waiting = |what: &str| {
         Some(Problem::new(
             reason::MOVING,
             format!("the old proxy serves on until proxy {to} can: {what}"),
         ))
     };
-    let Some((old, record)) = state
-        .engine
-        .proxy(from)
-        .zip(state.records.get(from))
-        .filter(|(old, _)| !old.frame.blueprint.paused)
-    else {
-        return waiting("the old one is paused");
+    let (Some(old), Some(record)) = (state.engine.proxy(from), state.records.get(from)) else {
+        return waiting("the state of the old one is not known yet");
     };
+    if old.frame.blueprint.paused {
+        return waiting("the old one is paused");
+    }
     let works_now = |listener: &Listener| {
         old.frame
             .listeners
             .iter()
-            .any(|twin| twin.id == listener.id && twin.is_serving())
+            .any(|served| served.id == listener.id && served.is_serving())
     };
     if let Some(what) = shortfall(shared, state, member, works_now) {
         return waiting(&what);
     }
-    let policy = record.policy(
-        &shared.installation,
-        asked_by(member).or(old.frame.blueprint.recreate),
+    let asked = annotated_policy(member).or(old.frame.blueprint.recreate);
+    let policy = record.policy(&shared.installation, asked);
+    if policy == Recreate::Always {
+        return None;
+    }
+    let message = format!(
+        "mergeGateways: moving to proxy {to} changes the address to {}, and {} is {}",
+        state.health(to).addresses.join(", "),
+        keys::RECREATE,
+        policy.to_possible_value().unwrap_or_default().get_name(),
     );
-    (policy != Recreate::Always).then(|| {
-        let change = format!(
-            "mergeGateways: moving to proxy {to} changes the address to {}",
-            health(state, to).addresses.join(", ")
-        );
-        Problem::new(
-            reason::RECREATE_HELD,
-            format!("{change}, and {} is {policy:?}", keys::RECREATE),
-        )
-    })
+    Some(Problem::new(reason::RECREATE_HELD, message))
 }
 
 fn members<'a>(state: &'a State, frame: &'a Frame) -> impl Iterator<Item = &'a Member> {
@@ -144,7 +127,8 @@ fn members<'a>(state: &'a State, frame: &'a Frame) -> impl Iterator<Item = &'a M
 
 /// The Gateways for a proxy's record: all but those that may go now.
 pub fn roster(shared: &Shared, state: &State, frame: &Frame) -> Roster {
-    let (mut held, mut joining) = (Vec::new(), Vec::new());
+    let mut held = Vec::new();
+    let mut joining = Vec::new();
     for member in members(state, frame) {
         let uid = member.gateway.meta.uid.clone();
         match &member.leaving {
@@ -165,10 +149,17 @@ pub fn is_being_left(state: &State, frame: &Frame) -> bool {
     members(state, frame).any(|member| member.leaving.as_ref() == Some(&frame.blueprint.id))
 }
 
-/// Whether a proxy that is in the model no more may go. `Err` is the outcome if not.
-pub fn retirement(shared: &Shared, state: &State, record: &Record) -> Result<Retirement, Outcome> {
-    let id = &record.proxy;
-    let gateways: Vec<&ObjectKey> = match id {
+/// What to do about a proxy that is no longer in the model.
+pub enum Disposal {
+    Retire(Retirement),
+    /// One of its Gateways has yet to arrive at another proxy.
+    AwaitMove,
+    /// We cannot tell whose one of its Gateways is.
+    Keep,
+}
+
+pub fn disposal(shared: &Shared, state: &State, record: &Record) -> Disposal {
+    let gateways: Vec<&ObjectKey> = match &record.proxy {
         ProxyId::Gateway(key) => vec![key],
         ProxyId::Fleet(class) => state.engine.gateways_of(class).collect(),
     };
@@ -176,24 +167,34 @@ pub fn retirement(shared: &Shared, state: &State, record: &Record) -> Result<Ret
     for gateway in gateways {
         match state.engine.ownership(gateway) {
             Ownership::Gone | Ownership::Theirs => {}
-            Ownership::Unknown => return Err(Outcome::Done),
-            Ownership::Ours(member) => {
-                let class = state
-                    .engine
-                    .class(&ObjectKey::global(&member.gateway.spec.gateway_class_name));
-                // Without the record, nothing says that this Gateway was let go, or was never here.
-                let may_leave = || {
-                    shortfall(shared, state, member, |_| true).is_none()
-                        && record.policy(&shared.installation, asked_by(member)) == Recreate::Always
-                };
-                let has_left = member.proxies().all(|proxy| proxy != id)
-                    && (record.stored.is_some() || may_leave());
-                if !has_left || !class.is_some_and(|accepted| accepted.status) {
-                    return Err(RECHECK);
-                }
+            Ownership::Unknown => return Disposal::Keep,
+            Ownership::Ours(member) if has_moved_away(shared, state, record, member) => {
                 why = Retirement::Succeeded;
             }
+            Ownership::Ours(_) => return Disposal::AwaitMove,
         }
     }
-    Ok(why)
+    Disposal::Retire(why)
+}
+
+/// Whether a Gateway of ours can do without this record's proxy.
+fn has_moved_away(shared: &Shared, state: &State, record: &Record, member: &Member) -> bool {
+    if member.proxies().any(|proxy| *proxy == record.proxy) {
+        return false;
+    }
+    let class = ObjectKey::global(&member.gateway.spec.gateway_class_name);
+    let is_class_accepted = state
+        .engine
+        .class(&class)
+        .is_some_and(|accepted| accepted.status);
+    if !is_class_accepted {
+        return false;
+    }
+    if record.stored.is_some() {
+        return true;
+    }
+    // The stored record is lost, and with it the proof that this Gateway was let go or was never
+    // here. So the move has to pass its checks now.
+    shortfall(shared, state, member, |_| true).is_none()
+        && record.policy(&shared.installation, annotated_policy(member)) == Recreate::Always
 }

@@ -3,12 +3,14 @@
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
     hash::Hash,
+    ops::{Index, IndexMut},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use tokio::{
     sync::Notify,
+    task::JoinHandle,
     time::{Instant, sleep_until, timeout},
 };
 
@@ -21,6 +23,10 @@ const MAX_BACKOFF: Duration = Duration::from_secs(20);
 /// only as many such jobs as it has slots, so that a slow API server is not sent ever more.
 const SLOT_TIME: Duration = Duration::from_millis(500);
 
+/// An empty queue frees its tables if a burst has made them larger than this.
+const MAX_IDLE_CAPACITY: usize = 256;
+
+/// Ordered from the most pressing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Urgent,
@@ -28,9 +34,44 @@ pub enum Lane {
     Later,
 }
 
-pub enum Outcome {
-    Done,
-    Failed,
+#[derive(Clone, Copy, Default)]
+pub struct PerLane<T> {
+    pub urgent: T,
+    pub normal: T,
+    pub later: T,
+}
+
+impl<T> Index<Lane> for PerLane<T> {
+    type Output = T;
+
+    fn index(&self, lane: Lane) -> &T {
+        match lane {
+            Lane::Urgent => &self.urgent,
+            Lane::Normal => &self.normal,
+            Lane::Later => &self.later,
+        }
+    }
+}
+
+impl<T> IndexMut<Lane> for PerLane<T> {
+    fn index_mut(&mut self, lane: Lane) -> &mut T {
+        match lane {
+            Lane::Urgent => &mut self.urgent,
+            Lane::Normal => &mut self.normal,
+            Lane::Later => &mut self.later,
+        }
+    }
+}
+
+/// How many jobs may run at once in each lane.
+pub type Slots = PerLane<usize>;
+
+/// Whether a job is to run again without being pushed.
+#[derive(Clone, Copy)]
+pub enum Requeue {
+    No,
+    /// It failed.
+    WithBackoff,
     After(Duration),
 }
 
@@ -41,28 +82,40 @@ pub struct Queue<K> {
 
 struct Inner<K> {
     /// A lane may also hold stale entries, for keys that have since moved up.
-    lanes: [VecDeque<K>; 3],
+    lanes: PerLane<VecDeque<K>>,
     waiting: HashMap<K, Lane>,
-    /// With the lane to return to, if it was pushed meanwhile.
-    running: HashMap<K, Option<Lane>>,
-    slots: [usize; 3],
-    /// Jobs that have outlasted `SLOT_TIME`.
-    slow: [usize; 3],
-    timers: BTreeSet<(Instant, K)>,
-    due: HashMap<K, (Instant, Lane)>,
+    running: HashMap<K, Running>,
+    /// How many jobs hold a slot.
+    busy: PerLane<usize>,
+    /// How many have outlasted `SLOT_TIME`.
+    slow: PerLane<usize>,
+    /// The keys of `timers`, by when they are due.
+    schedule: BTreeSet<(Instant, K)>,
+    timers: HashMap<K, Timer>,
     failures: HashMap<K, u32>,
+}
+
+#[derive(Default)]
+struct Running {
+    /// The lane to return to, if the key was pushed meanwhile.
+    again: Option<Lane>,
+}
+
+struct Timer {
+    due: Instant,
+    lane: Lane,
 }
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
         let inner = Inner {
-            lanes: Default::default(),
+            lanes: PerLane::default(),
             waiting: HashMap::new(),
             running: HashMap::new(),
-            slots: [0; 3],
-            slow: [0; 3],
-            timers: BTreeSet::new(),
-            due: HashMap::new(),
+            busy: PerLane::default(),
+            slow: PerLane::default(),
+            schedule: BTreeSet::new(),
+            timers: HashMap::new(),
             failures: HashMap::new(),
         };
         Self {
@@ -72,76 +125,95 @@ impl<K> Default for Queue<K> {
     }
 }
 
+fn backoff(earlier_failures: u32) -> Duration {
+    let pause = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(earlier_failures));
+    jittered(pause.min(MAX_BACKOFF))
+}
+
 impl<K: Clone + Ord + Hash> Inner<K> {
     fn push(&mut self, key: K, lane: Lane) {
-        if let Some(again) = self.running.get_mut(&key) {
-            *again = Some(again.map_or(lane, |other| other.min(lane)));
+        if let Some(running) = self.running.get_mut(&key) {
+            if running.again.is_none_or(|other| lane < other) {
+                running.again = Some(lane);
+            }
         } else if self.waiting.get(&key).is_none_or(|other| lane < *other) {
             self.waiting.insert(key.clone(), lane);
-            self.lanes[lane as usize].push_back(key);
+            self.lanes[lane].push_back(key);
         }
     }
 
-    fn start(&mut self, limits: [usize; 3], now: Instant) -> Option<(K, Lane)> {
-        while self.timers.first().is_some_and(|(time, _)| *time <= now) {
-            let (_, key) = self.timers.pop_first()?;
-            let (_, lane) = self.due.remove(&key)?;
-            self.push(key, lane);
-        }
-        for lane in [Lane::Urgent, Lane::Normal, Lane::Later] {
-            // While urgent work runs the rest only trickles, which leaves the API server to it.
-            let limit = if lane != Lane::Urgent && self.slots[0] > 0 {
-                1
-            } else {
-                limits[lane as usize]
-            };
-            while self.slots[lane as usize] < limit
-                && self.slots[lane as usize] + self.slow[lane as usize] < 2 * limits[lane as usize]
+    fn next_due(&self) -> Option<Instant> {
+        self.schedule.first().map(|(due, _)| *due)
+    }
+
+    fn fire_timers(&mut self, now: Instant) {
+        while self.next_due().is_some_and(|due| due <= now) {
+            if let Some((_, key)) = self.schedule.pop_first()
+                && let Some(timer) = self.timers.remove(&key)
             {
-                let Some(key) = self.lanes[lane as usize].pop_front() else {
-                    break;
-                };
+                self.push(key, timer.lane);
+            }
+        }
+    }
+
+    fn set_timer(&mut self, key: &K, due: Instant, lane: Lane) {
+        self.schedule.insert((due, key.clone()));
+        self.timers.insert(key.clone(), Timer { due, lane });
+    }
+
+    fn has_room(&self, lane: Lane, slots: Slots) -> bool {
+        // While urgent work runs the other lanes run one job each, which leaves the API server to it.
+        let limit = if lane != Lane::Urgent && self.busy.urgent > 0 {
+            1
+        } else {
+            slots[lane]
+        };
+        self.busy[lane] < limit && self.busy[lane] + self.slow[lane] < 2 * slots[lane]
+    }
+
+    /// Takes the next key that may run, and a slot for it.
+    fn start(&mut self, slots: Slots, now: Instant) -> Option<(K, Lane)> {
+        self.fire_timers(now);
+        for lane in [Lane::Urgent, Lane::Normal, Lane::Later] {
+            if !self.has_room(lane, slots) {
+                continue;
+            }
+            while let Some(key) = self.lanes[lane].pop_front() {
                 if self.waiting.get(&key) == Some(&lane) {
                     self.waiting.remove(&key);
-                    self.running.insert(key.clone(), None);
-                    self.slots[lane as usize] += 1;
+                    self.running.insert(key.clone(), Running::default());
+                    self.busy[lane] += 1;
                     return Some((key, lane));
                 }
             }
         }
-        if self.waiting.is_empty() && self.waiting.capacity() > 256 {
-            (self.waiting, self.lanes) = Default::default();
+        if self.waiting.is_empty() && self.waiting.capacity() > MAX_IDLE_CAPACITY {
+            self.waiting = HashMap::new();
+            self.lanes = PerLane::default();
         }
         None
     }
 
     fn count_as_slow(&mut self, lane: Lane) {
-        self.slots[lane as usize] -= 1;
-        self.slow[lane as usize] += 1;
+        self.busy[lane] -= 1;
+        self.slow[lane] += 1;
     }
 
-    fn finish(&mut self, key: K, lane: Lane, outcome: Outcome, now: Instant) {
-        if let Some((time, _)) = self.due.remove(&key) {
-            self.timers.remove(&(time, key.clone()));
+    fn finish(&mut self, key: K, lane: Lane, requeue: Requeue, now: Instant) {
+        if let Some(timer) = self.timers.remove(&key) {
+            self.schedule.remove(&(timer.due, key.clone()));
         }
         let failures = self.failures.remove(&key).unwrap_or(0);
-        let timer = match outcome {
-            Outcome::Done => None,
-            Outcome::After(delay) => Some((now + delay, lane)),
-            Outcome::Failed => {
+        match requeue {
+            Requeue::No => {}
+            Requeue::After(delay) => self.set_timer(&key, now + delay, lane),
+            Requeue::WithBackoff => {
                 self.failures
                     .insert(key.clone(), failures.saturating_add(1));
-                Some((
-                    now + jittered((FIRST_BACKOFF * (1 << failures.min(16))).min(MAX_BACKOFF)),
-                    Lane::Later,
-                ))
+                self.set_timer(&key, now + backoff(failures), Lane::Later);
             }
-        };
-        if let Some((time, lane)) = timer {
-            self.timers.insert((time, key.clone()));
-            self.due.insert(key.clone(), (time, lane));
         }
-        if let Some(Some(lane)) = self.running.remove(&key) {
+        if let Some(Running { again: Some(lane) }) = self.running.remove(&key) {
             self.push(key, lane);
         }
     }
@@ -161,46 +233,50 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
         self.inner().waiting.len()
     }
 
-    /// Runs `work` for each key, never twice at once, with `limits` slots in each lane.
-    pub async fn run<F: Future<Output = Outcome> + Send + 'static>(
+    /// Runs `work` for each key, never twice at once.
+    pub async fn run<F: Future<Output = Requeue> + Send + 'static>(
         self: Arc<Self>,
-        limits: [usize; 3],
+        slots: Slots,
         work: impl Fn(K) -> F,
     ) {
         loop {
-            let started = self.inner().start(limits, Instant::now());
+            let started = self.inner().start(slots, Instant::now());
             let Some((key, lane)) = started else {
-                let next = self.inner().timers.first().map(|(time, _)| *time);
-                tokio::select! {
-                    () = self.changed.notified() => {}
-                    () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {}
-                }
+                self.wait_for_change().await;
                 continue;
             };
             // A task of its own, so that a panic fails one key and not the queue. But see `Shared::state`.
-            let mut job = tokio::spawn(work(key.clone()));
-            let queue = self.clone();
-            tokio::spawn(async move {
-                let early = timeout(SLOT_TIME, &mut job).await;
-                let outcome = if let Ok(outcome) = early {
-                    queue.inner().slots[lane as usize] -= 1;
-                    outcome
-                } else {
-                    queue.inner().count_as_slow(lane);
-                    queue.changed.notify_one();
-                    let outcome = job.await;
-                    queue.inner().slow[lane as usize] -= 1;
-                    outcome
-                };
-                queue.inner().finish(
-                    key,
-                    lane,
-                    outcome.unwrap_or(Outcome::Failed),
-                    Instant::now(),
-                );
-                queue.changed.notify_one();
-            });
+            let job = tokio::spawn(work(key.clone()));
+            tokio::spawn(self.clone().supervise(key, lane, job));
         }
+    }
+
+    async fn wait_for_change(&self) {
+        let next_due = self.inner().next_due();
+        match next_due {
+            Some(due) => tokio::select! {
+                () = self.changed.notified() => {}
+                () = sleep_until(due) => {}
+            },
+            None => self.changed.notified().await,
+        }
+    }
+
+    /// Frees a job's slot when it ends or turns out to be slow, and requeues it as it asks.
+    async fn supervise(self: Arc<Self>, key: K, lane: Lane, mut job: JoinHandle<Requeue>) {
+        let ended = if let Ok(ended) = timeout(SLOT_TIME, &mut job).await {
+            self.inner().busy[lane] -= 1;
+            ended
+        } else {
+            self.inner().count_as_slow(lane);
+            self.changed.notify_one();
+            let ended = job.await;
+            self.inner().slow[lane] -= 1;
+            ended
+        };
+        let requeue = ended.unwrap_or(Requeue::WithBackoff);
+        self.inner().finish(key, lane, requeue, Instant::now());
+        self.changed.notify_one();
     }
 }
 
@@ -208,26 +284,26 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
 mod tests {
     use super::*;
 
-    const LIMITS: [usize; 3] = [9, 9, 9];
+    const SLOTS: Slots = Slots {
+        urgent: 9,
+        normal: 9,
+        later: 9,
+    };
 
     #[test]
     fn urgent_keys_go_first_and_each_key_runs_once_at_a_time() {
         let (queue, now) = (Queue::default(), Instant::now());
-        [
-            ("a", Lane::Normal),
-            ("b", Lane::Normal),
-            ("a", Lane::Normal),
-            ("b", Lane::Urgent),
-        ]
-        .into_iter()
-        .for_each(|(key, lane)| queue.push(key, lane));
+        queue.push("a", Lane::Normal);
+        queue.push("b", Lane::Normal);
+        queue.push("a", Lane::Normal);
+        queue.push("b", Lane::Urgent);
         let mut inner = queue.inner();
-        assert_eq!(inner.start(LIMITS, now), Some(("b", Lane::Urgent)));
-        assert_eq!(inner.start(LIMITS, now), Some(("a", Lane::Normal)));
+        assert_eq!(inner.start(SLOTS, now), Some(("b", Lane::Urgent)));
+        assert_eq!(inner.start(SLOTS, now), Some(("a", Lane::Normal)));
         inner.push("b", Lane::Urgent);
-        assert_eq!(inner.start(LIMITS, now), None);
-        inner.finish("b", Lane::Urgent, Outcome::Done, now);
-        assert_eq!(inner.start(LIMITS, now), Some(("b", Lane::Urgent)));
+        assert_eq!(inner.start(SLOTS, now), None);
+        inner.finish("b", Lane::Urgent, Requeue::No, now);
+        assert_eq!(inner.start(SLOTS, now), Some(("b", Lane::Urgent)));
     }
 
     #[test]
@@ -235,20 +311,20 @@ mod tests {
         let (queue, now) = (Queue::default(), Instant::now());
         (0..100).for_each(|key| queue.push(key, Lane::Normal));
         let mut inner = queue.inner();
-        while let Some((_, lane)) = inner.start(LIMITS, now) {
+        while let Some((_, lane)) = inner.start(SLOTS, now) {
             inner.count_as_slow(lane);
         }
         assert_eq!(inner.running.len(), 18);
         inner.push(100, Lane::Urgent);
-        assert_eq!(inner.start(LIMITS, now), Some((100, Lane::Urgent)));
+        assert_eq!(inner.start(SLOTS, now), Some((100, Lane::Urgent)));
     }
 
     #[test]
     fn keys_that_fail_together_are_not_retried_together() {
         let (queue, now) = (Queue::default(), Instant::now());
         let mut inner = queue.inner();
-        (0..20).for_each(|key| inner.finish(key, Lane::Normal, Outcome::Failed, now));
-        let times: BTreeSet<_> = inner.timers.iter().map(|(time, _)| *time).collect();
+        (0..20).for_each(|key| inner.finish(key, Lane::Normal, Requeue::WithBackoff, now));
+        let times: BTreeSet<_> = inner.schedule.iter().map(|(time, _)| *time).collect();
         assert!(
             times.len() > 10
                 && times
@@ -263,14 +339,18 @@ mod tests {
         queue.push("a", Lane::Normal);
         let mut inner = queue.inner();
         for _ in 0..1000 {
-            let (key, lane) = inner.start(LIMITS, now).expect("a retry");
-            inner.slots = [0; 3];
-            inner.finish(key, lane, Outcome::Failed, now);
-            assert_eq!(inner.start(LIMITS, now), None);
+            let (key, lane) = inner.start(SLOTS, now).expect("a retry");
+            inner.busy = PerLane::default();
+            inner.finish(key, lane, Requeue::WithBackoff, now);
+            assert_eq!(inner.start(SLOTS, now), None);
             now += MAX_BACKOFF;
         }
         assert_eq!(
-            (inner.timers.len(), inner.due.len(), inner.failures.len()),
+            (
+                inner.timers.len(),
+                inner.schedule.len(),
+                inner.failures.len()
+            ),
             (1, 1, 1)
         );
     }

@@ -3,11 +3,9 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
     time::{Duration, Instant},
 };
 
-use super::state::Shared;
 use crate::{
     api::ObjectKey,
     model::{Problem, ProxyId, reason},
@@ -15,7 +13,10 @@ use crate::{
 };
 
 /// A pod that has not been refused for this long is gone, or has been let in by another replica.
-const MEMORY: Duration = Duration::from_secs(30);
+const EXPIRY: Duration = Duration::from_secs(30);
+
+/// Each reason for refusing an unknown client is logged no more often than this.
+const LOG_INTERVAL: Duration = Duration::from_mins(5);
 
 #[derive(Default)]
 pub struct Refusals {
@@ -37,59 +38,41 @@ impl Refusals {
             format!("pod {pod} gets no configuration: {}", refusal.reason),
         ))
     }
-}
 
-pub fn note(shared: &Shared, peer: &Peer, reason: &str) {
-    let mut state = shared.state();
-    let refusal = Refusal {
-        reason: reason.into(),
-        last: Instant::now(),
-    };
-    let earlier = state
-        .refusals
-        .pods
-        .insert((peer.proxy.clone(), peer.pod.clone()), refusal);
-    if earlier.is_none_or(|earlier| earlier.reason != reason) {
-        tracing::warn!(proxy = %peer.proxy, pod = %peer.pod, "refused a proxy: {reason}");
-        shared.report_proxy(&state, &peer.proxy);
-    }
-}
-
-pub fn clear(shared: &Shared, peer: &Peer) {
-    let mut state = shared.state();
-    if state
-        .refusals
-        .pods
-        .remove(&(peer.proxy.clone(), peer.pod.clone()))
-        .is_some()
-    {
-        shared.report_proxy(&state, &peer.proxy);
-    }
-}
-
-/// Nothing that a stranger says is logged, or reaches anyone's status.
-pub fn note_stranger(shared: &Shared, reason: &'static str) {
-    let strangers = &mut shared.state().refusals.strangers;
-    if strangers
-        .get(reason)
-        .is_none_or(|logged| logged.elapsed() > 10 * MEMORY)
-    {
-        strangers.insert(reason, Instant::now());
-        tracing::warn!("refused an xDS client: {reason}");
-    }
-}
-
-pub async fn expire(shared: Arc<Shared>) {
-    loop {
-        tokio::time::sleep(MEMORY / 6).await;
-        let mut state = shared.state();
-        let expired: Vec<_> = state
-            .refusals
+    /// Returns whether the refusal or its reason is new.
+    pub fn insert(&mut self, peer: &Peer, reason: &str, now: Instant) -> bool {
+        let refusal = Refusal {
+            reason: reason.into(),
+            last: now,
+        };
+        let earlier = self
             .pods
-            .extract_if(.., |_, refusal| refusal.last.elapsed() > MEMORY)
-            .collect();
-        for ((proxy, _), _) in expired {
-            shared.report_proxy(&state, &proxy);
+            .insert((peer.proxy.clone(), peer.pod.clone()), refusal);
+        earlier.is_none_or(|earlier| earlier.reason != reason)
+    }
+
+    /// Returns whether the pod had been refused.
+    pub fn remove(&mut self, peer: &Peer) -> bool {
+        self.pods
+            .remove(&(peer.proxy.clone(), peer.pod.clone()))
+            .is_some()
+    }
+
+    /// For a client that is no proxy's pod. Returns whether this reason is due to be logged.
+    pub fn insert_stranger(&mut self, reason: &'static str, now: Instant) -> bool {
+        let logged = self.strangers.get(reason);
+        let is_due = logged.is_none_or(|logged| now.duration_since(*logged) > LOG_INTERVAL);
+        if is_due {
+            self.strangers.insert(reason, now);
         }
+        is_due
+    }
+
+    /// Forgets the refusals that are no longer repeated, and returns their proxies.
+    pub fn expire(&mut self, now: Instant) -> Vec<ProxyId> {
+        self.pods
+            .extract_if(.., |_, refusal| now.duration_since(refusal.last) > EXPIRY)
+            .map(|((proxy, _), _)| proxy)
+            .collect()
     }
 }

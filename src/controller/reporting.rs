@@ -12,70 +12,35 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    acceptance, moving, provisioning,
-    queue::Outcome,
+    acceptance,
+    metrics::STATUS_QUEUE,
+    moving,
+    queue::{Requeue, Slots},
+    reported::Reported,
     state::{Shared, State, Subject},
 };
 use crate::{
     api::{Kind, ObjectKey, Reference},
-    json::{items_mut, remove, text},
+    client::Metadata,
+    json::{items_mut, remove},
     model::{Condition, Problem, Proxy, ProxyId, reason},
     resolve::Ownership,
-    status::{
-        Entries, Situation, Stamp, {self},
-    },
+    status::{self, Entries, Situation, Stamp},
+};
+
+const SLOTS: Slots = Slots {
+    urgent: 4,
+    normal: 4,
+    later: 2,
 };
 
 /// While routes come and go, `attachedRoutes` is written no more often than this.
 const COUNT_INTERVAL: Duration = Duration::from_millis(700);
 
-/// An object's status as the watch last showed it.
-#[derive(Default)]
-pub struct Reported {
-    version: u64,
-    generation: i64,
-    /// JSON text, which is a tenth of the size of the tree.
-    status: Box<str>,
-    /// The hash of a status that the server took without any change: an older CRD drops some of its fields.
-    futile: u64,
-    written: Option<Instant>,
-    withdraw: bool,
-}
-
-impl Reported {
-    pub fn is_kept_for(kind: Kind) -> bool {
-        let is_unimplemented = matches!(
-            kind,
-            Kind::SecurityPolicy | Kind::EnvoyExtensionPolicy | Kind::EnvoyPatchPolicy
-        );
-        kind.is_custom() && kind != Kind::ReferenceGrant && !is_unimplemented
-    }
-
-    /// The watch may be behind the answer to our own write.
-    pub fn observe(&mut self, object: &Value) {
-        let version = text(object, &["metadata", "resourceVersion"])
-            .parse()
-            .unwrap_or(self.version);
-        // A lower number after a while means that the cluster was restored from a backup.
-        if version >= self.version
-            || self
-                .written
-                .is_none_or(|written| written.elapsed() > Duration::from_secs(60))
-        {
-            self.version = version;
-            self.generation = object["metadata"]["generation"]
-                .as_i64()
-                .unwrap_or_default();
-            self.status = object["status"].to_string().into();
-        }
-    }
-}
-
 pub async fn run(shared: Arc<Shared>) {
-    shared
-        .reporting
-        .clone()
-        .run([4, 4, 2], |subject| write(shared.clone(), subject))
+    let queue = shared.reporting.clone();
+    queue
+        .run(SLOTS, |subject| reconcile(shared.clone(), subject))
         .await;
 }
 
@@ -90,62 +55,85 @@ pub fn withdraw(shared: &Shared, state: &mut State, id: &ProxyId) {
     }
 }
 
-async fn write(shared: Arc<Shared>, subject: Subject) -> Outcome {
-    let (kind, key) = &subject;
-    let (version, new, hash) = {
-        let state = shared.settled();
-        let Some(reported) = state
-            .reported
-            .get(&subject)
-            .filter(|_| shared.client.is_leader())
-        else {
-            return Outcome::Done;
-        };
-        let old: Value = serde_json::from_str(&reported.status).unwrap_or_default();
-        let Some(new) = desired(&shared, &state, &subject, reported, &old) else {
-            return Outcome::Done;
-        };
-        let mut hasher = DefaultHasher::new();
-        (reported.version, &new).hash(&mut hasher);
-        if is_same(&new, &old) || hasher.finish() == reported.futile {
-            return Outcome::Done;
-        }
-        let wait = reported.written.map_or(Duration::ZERO, |written| {
-            COUNT_INTERVAL.saturating_sub(written.elapsed())
-        });
-        if !wait.is_zero() && is_same(&without_counts(new.clone()), &without_counts(old)) {
-            return Outcome::After(wait);
-        }
-        (reported.version.to_string(), new, hasher.finish())
-    };
-    let started = Instant::now();
-    let stored = match shared.client.patch_status(*kind, key, &version, new).await {
-        Ok(stored) => stored,
-        // The watch is about to bring the newer version, or the deletion.
-        Err(error) if matches!(error.code(), 404 | 409) => return Outcome::Done,
-        Err(error) => {
-            shared
-                .metrics
-                .errors
-                .get_or_create(&vec![("queue", "status")])
-                .inc();
-            tracing::warn!("cannot write the status of {kind} {key}: {error}");
-            return Outcome::Failed;
-        }
-    };
-    if let Some(reported) = shared.state().reported.get_mut(&subject) {
-        reported.futile = if stored["metadata"]["resourceVersion"] == *version {
-            hash
-        } else {
-            0
-        };
-        (reported.written, reported.withdraw) = (Some(started), false);
-        reported.observe(&stored);
-    }
-    Outcome::Done
+enum Decision {
+    Write(Update),
+    Skip(Requeue),
 }
 
-/// The server omits an empty list.
+struct Update {
+    status: Value,
+    /// The version that it replaces the status of.
+    resource_version: String,
+    /// Of those two. It never leaves this process.
+    hash: u64,
+}
+
+async fn reconcile(shared: Arc<Shared>, subject: Subject) -> Requeue {
+    let decision = decide(&shared, &shared.settled(), &subject);
+    match decision {
+        Decision::Write(update) => write(&shared, &subject, update).await,
+        Decision::Skip(requeue) => requeue,
+    }
+}
+
+fn decide(shared: &Shared, state: &State, subject: &Subject) -> Decision {
+    if !shared.client.is_leader() {
+        return Decision::Skip(Requeue::No);
+    }
+    let Some(reported) = state.reported.get(subject) else {
+        return Decision::Skip(Requeue::No);
+    };
+    let old = reported.status();
+    let Some(new) = desired(shared, state, subject, reported, &old) else {
+        return Decision::Skip(Requeue::No);
+    };
+    let mut hasher = DefaultHasher::new();
+    (reported.version, &new).hash(&mut hasher);
+    let hash = hasher.finish();
+    if is_same(&new, &old) || reported.no_op_write == Some(hash) {
+        return Decision::Skip(Requeue::No);
+    }
+    if let Some(written) = reported.written {
+        let wait = COUNT_INTERVAL.saturating_sub(written.elapsed());
+        if !wait.is_zero() && is_same(&without_counts(new.clone()), &without_counts(old)) {
+            return Decision::Skip(Requeue::After(wait));
+        }
+    }
+    Decision::Write(Update {
+        status: new,
+        resource_version: reported.version.to_string(),
+        hash,
+    })
+}
+
+async fn write(shared: &Shared, subject: &Subject, update: Update) -> Requeue {
+    let (kind, key) = subject;
+    let started = Instant::now();
+    let answer = shared
+        .client
+        .patch_status(*kind, key, &update.resource_version, update.status)
+        .await;
+    let stored = match answer {
+        Ok(stored) => stored,
+        // The watch is about to bring the newer version, or the deletion.
+        Err(error) if error.is_conflict() || error.is_not_found() => return Requeue::No,
+        Err(error) => {
+            shared.metrics.count_error(STATUS_QUEUE);
+            tracing::warn!("cannot write the status of {kind} {key}: {error}");
+            return Requeue::WithBackoff;
+        }
+    };
+    if let Some(reported) = shared.state().reported.get_mut(subject) {
+        let is_unchanged = Metadata::of(&stored).resource_version == update.resource_version;
+        reported.no_op_write = is_unchanged.then_some(update.hash);
+        reported.written = Some(started);
+        reported.withdraw = false;
+        reported.observe(&stored);
+    }
+    Requeue::No
+}
+
+/// Whether patching `old` with `new` would change nothing. The server omits an empty list.
 fn is_same(new: &Value, old: &Value) -> bool {
     new.as_object().into_iter().flatten().all(|(field, value)| {
         old[field] == *value
@@ -154,9 +142,9 @@ fn is_same(new: &Value, old: &Value) -> bool {
 }
 
 fn without_counts(mut status: Value) -> Value {
-    items_mut(&mut status, "/listeners")
-        .iter_mut()
-        .for_each(|listener| drop(remove(listener, &["attachedRoutes"])));
+    for listener in items_mut(&mut status, "/listeners") {
+        remove(listener, &["attachedRoutes"]);
+    }
     status
 }
 
@@ -164,91 +152,115 @@ fn without_counts(mut status: Value) -> Value {
 fn desired(
     shared: &Shared,
     state: &State,
-    (kind, key): &Subject,
+    subject: &Subject,
     reported: &Reported,
     old: &Value,
 ) -> Option<Value> {
+    let (kind, key) = subject;
     let now = format!("{:.0}", Timestamp::now());
-    let mut stamp = Stamp {
+    let stamp = Stamp {
         generation: reported.generation,
         now: &now,
     };
-    let engine = &state.engine;
-    let ancestors;
-    let wanted = match kind {
-        Kind::GatewayClass => return Some(status::class(engine.class(key)?, old, stamp)),
-        Kind::Gateway if reported.withdraw && *engine.ownership(key) == Ownership::Theirs => {
-            return Some(status::withdrawn(old));
+    match kind {
+        Kind::GatewayClass => Some(status::class(state.engine.class(key)?, old, stamp)),
+        Kind::Gateway if reported.withdraw && *state.engine.ownership(key) == Ownership::Theirs => {
+            Some(status::withdrawn(old))
         }
-        Kind::Gateway | Kind::ListenerSet => {
-            let proxy = engine.proxy_of(*kind, key)?;
-            let mut situation = situation(shared, state, proxy)?;
-            situation.refusal = engine
-                .decode_error(*kind, key)
-                .map(|error| Problem::new(reason::INVALID, error))
-                .or(situation.refusal);
-            situation.problems.extend(
-                engine
-                    .member(key)
-                    .filter(|_| *kind == Kind::Gateway)
-                    .and_then(|member| moving::obstacle(shared, state, member)),
-            );
-            let build = if *kind == Kind::Gateway {
-                status::gateway
-            } else {
-                status::listener_set
-            };
-            return Some(build(
-                proxy,
-                proxy.frame.parent(*kind, key)?,
-                &situation,
-                old,
-                &now,
-            ));
+        Kind::Gateway | Kind::ListenerSet => parent_status(shared, state, subject, old, &now),
+        _ if Kind::ROUTES.contains(kind) => Some(route_status(shared, state, subject, old, stamp)),
+        _ => policy_status(shared, state, subject, old, stamp),
+    }
+}
+
+/// Of a Gateway or ListenerSet. `None` until its proxy has been tried.
+fn parent_status(
+    shared: &Shared,
+    state: &State,
+    (kind, key): &Subject,
+    old: &Value,
+    now: &str,
+) -> Option<Value> {
+    let proxy = state.engine.proxy_of(*kind, key)?;
+    let parent = proxy.frame.parent(*kind, key)?;
+    let mut situation = situation(shared, state, proxy)?;
+    if let Some(error) = state.engine.decode_error(*kind, key) {
+        situation.refusal = Some(Problem::new(reason::INVALID, error));
+    }
+    if *kind == Kind::ListenerSet {
+        return Some(status::listener_set(proxy, parent, &situation, old, now));
+    }
+    if let Some(member) = state.engine.member(key)
+        && let Some(obstacle) = moving::obstacle(shared, state, member)
+    {
+        situation.problems.push(obstacle);
+    }
+    Some(status::gateway(proxy, parent, &situation, old, now))
+}
+
+fn route_status(
+    shared: &Shared,
+    state: &State,
+    subject: &Subject,
+    old: &Value,
+    mut stamp: Stamp,
+) -> Value {
+    let (kind, key) = subject;
+    let mut wanted = Vec::new();
+    if let Some(resolved) = state.engine.route(*kind, key) {
+        stamp.generation = resolved.route.meta.generation;
+        for (index, conditions) in &resolved.parents {
+            let reference = resolved.route.spec.parent_refs[*index].clone();
+            wanted.push((reference, &**conditions));
         }
-        _ if Kind::ROUTES.contains(kind) => {
-            engine.route(*kind, key).map_or_else(Vec::new, |resolved| {
-                stamp.generation = resolved.route.meta.generation;
-                resolved
-                    .parents
-                    .iter()
-                    .map(|(index, conditions)| {
-                        (
-                            resolved.route.spec.parent_refs[*index].clone(),
-                            &**conditions,
-                        )
-                    })
-                    .collect()
-            })
-        }
-        _ => {
-            ancestors = verdicts(state, *kind, key)?;
-            ancestors
-                .iter()
-                .map(|(reference, conditions)| (reference.clone(), &**conditions))
-                .collect()
-        }
+    }
+    merge_entries(shared, state, subject, wanted, old, stamp)
+}
+
+/// Of a policy or an EnvoyProxy.
+fn policy_status(
+    shared: &Shared,
+    state: &State,
+    subject: &Subject,
+    old: &Value,
+    stamp: Stamp,
+) -> Option<Value> {
+    let (kind, key) = subject;
+    let ancestors = ancestors(state, *kind, key)?;
+    let wanted = ancestors
+        .iter()
+        .map(|ancestor| (ancestor.reference.clone(), &*ancestor.conditions))
+        .collect();
+    Some(merge_entries(shared, state, subject, wanted, old, stamp))
+}
+
+/// Puts our entries among those of other controllers, and removes those that are no longer wanted.
+fn merge_entries(
+    shared: &Shared,
+    state: &State,
+    (kind, key): &Subject,
+    wanted: Vec<(Reference, &[Condition])>,
+    old: &Value,
+    stamp: Stamp,
+) -> Value {
+    let entries = Entries {
+        kind: *kind,
+        namespace: &key.namespace,
+        controller_name: &shared.installation.controller_name,
+        wanted,
+        speaks_for: &|parent, key| state.engine.speaks_for(parent, key),
     };
-    let speaks_for = |parent, key: &ObjectKey| engine.speaks_for(parent, key);
-    Some(
-        Entries {
-            kind: *kind,
-            namespace: &key.namespace,
-            controller_name: &shared.installation.controller_name,
-            wanted,
-            speaks_for: &speaks_for,
-        }
-        .merge(old, stamp),
-    )
+    entries.merge(old, stamp)
+}
+
+struct Ancestor<'a> {
+    reference: Reference,
+    conditions: Cow<'a, [Condition]>,
 }
 
 /// One entry for each ancestor. A policy that is in force anywhere under it counts as accepted.
 /// `None` while that cannot be told.
-fn verdicts<'a>(
-    state: &'a State,
-    kind: Kind,
-    key: &ObjectKey,
-) -> Option<Vec<(Reference, Cow<'a, [Condition]>)>> {
+fn ancestors<'a>(state: &'a State, kind: Kind, key: &ObjectKey) -> Option<Vec<Ancestor<'a>>> {
     let mut best: BTreeMap<&Subject, &[Condition]> = BTreeMap::new();
     let failures = |conditions: &[Condition]| {
         conditions
@@ -272,7 +284,11 @@ fn verdicts<'a>(
         {
             conditions.to_mut()[valid] = acceptance::condition(state, key, ancestor)?;
         }
-        entries.push((Reference::to(ancestor.0, &ancestor.1), conditions));
+        let (ancestor_kind, ancestor_key) = ancestor;
+        entries.push(Ancestor {
+            reference: Reference::to(*ancestor_kind, ancestor_key),
+            conditions,
+        });
     }
     Some(entries)
 }
@@ -280,7 +296,7 @@ fn verdicts<'a>(
 fn situation(shared: &Shared, state: &State, proxy: &Proxy) -> Option<Situation> {
     let id = &proxy.frame.blueprint.id;
     let report = state.progress.get(id)?.report_on(&proxy.frame)?;
-    let health = provisioning::health(state, id);
+    let health = state.health(id);
     Some(Situation {
         ready_pods: health.ready_pods,
         addresses: health.addresses,

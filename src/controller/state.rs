@@ -1,35 +1,36 @@
-//! What the tasks share, and how a watch event changes it.
+//! What the tasks share: the model, the caches and the queues.
 
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::{
-    Options, acceptance,
     authority::Authorities,
-    finalizers,
     freshness::Freshness,
-    monitoring::Metrics,
-    provisioning::Progress,
+    metrics::Metrics,
+    options::Options,
+    progress::Progress,
     queue::{Lane, Queue},
     refusals::Refusals,
-    reporting::Reported,
+    reported::Reported,
 };
 use crate::{
     api::{Kind, ObjectKey},
     client::Client,
     flags::Installation,
     model::ProxyId,
-    provision::{Inventory, Record, RecordError},
+    provision::{Health, Inventory, Record},
     render,
     resolve::{Accepted, Engine},
     xds::Hub,
 };
+
+/// How often start-up looks whether a step is done.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub type Subject = (Kind, ObjectKey);
 
@@ -55,21 +56,61 @@ pub struct State {
     pub records: HashMap<ProxyId, Arc<Record>>,
     /// Proxies whose record a later release wrote.
     pub newer_records: HashSet<ProxyId>,
-    record_owners: HashMap<Arc<str>, ProxyId>,
+    /// The proxy that each record is of, by the name of its ConfigMap.
+    pub record_owners: HashMap<Arc<str>, ProxyId>,
     pub progress: HashMap<ProxyId, Progress>,
     pub reported: HashMap<Subject, Reported>,
     pub refusals: Refusals,
     /// The classes that have Envoy Gateway's finalizer.
     pub finalized_classes: HashSet<ObjectKey>,
     pub authorities: Authorities,
-    /// The CA Secret's resourceVersion, and whether it holds `authorities`.
-    pub ca_secret: Option<(String, bool)>,
+    pub ca_secret: Option<CaSecret>,
     pub freshness: Freshness,
     /// Watches that have not finished their first list.
     pub unsynced: usize,
     /// The model has been resolved from complete inputs, so it can be acted on.
     pub is_complete: bool,
     pub is_serving: bool,
+}
+
+/// The CA Secret as the watch last showed it.
+#[derive(Clone)]
+pub struct CaSecret {
+    pub resource_version: String,
+    /// It holds [`State::authorities`].
+    pub is_intact: bool,
+}
+
+impl State {
+    pub fn health(&self, id: &ProxyId) -> Health {
+        let Some(proxy) = self.engine.proxy(id) else {
+            return Health::default();
+        };
+        let blueprint = &proxy.frame.blueprint;
+        let record = self.records.get(id);
+        Health::of(self.inventory.of(id), &blueprint.namespace, |object| {
+            object.marked_for.as_deref() == Some(&blueprint.owner)
+                || record.is_some_and(|record| record.holds(&object.uid))
+        })
+    }
+
+    /// Whether we may have something to write in an object's status, or to remove from it.
+    fn has_stake_in(&self, subject: &Subject, controller_name: &str) -> bool {
+        let Some(reported) = self.reported.get(subject) else {
+            return false;
+        };
+        let (kind, key) = subject;
+        let engine = &self.engine;
+        match kind {
+            Kind::GatewayClass => engine.class(key).is_some(),
+            Kind::Gateway => engine.member(key).is_some() || reported.withdraw,
+            Kind::ListenerSet => engine.proxy_of(*kind, key).is_some(),
+            _ if Kind::ROUTES.contains(kind) => {
+                engine.route(*kind, key).is_some() || reported.mentions(controller_name)
+            }
+            _ => engine.verdicts(*kind, key).next().is_some() || reported.mentions(controller_name),
+        }
+    }
 }
 
 impl Shared {
@@ -140,9 +181,9 @@ impl Shared {
         if state.unsynced > 0 || !state.engine.is_dirty() {
             return state;
         }
-        let started = std::time::Instant::now();
+        let started = Instant::now();
         let outcome = state.engine.settle();
-        let resolved = started.elapsed();
+        let resolved = Instant::now();
         for id in &outcome.translate {
             self.hub.publish(
                 id,
@@ -151,23 +192,22 @@ impl Shared {
             );
         }
         if !outcome.translate.is_empty() {
-            self.metrics.resolve_time.observe(resolved.as_secs_f64());
+            self.metrics
+                .resolve_time
+                .observe((resolved - started).as_secs_f64());
             self.metrics
                 .translate_time
-                .observe((started.elapsed() - resolved).as_secs_f64());
+                .observe(resolved.elapsed().as_secs_f64());
         }
-        outcome
-            .fetch
-            .into_iter()
-            .for_each(|subject| self.fetching.push(subject, Lane::Normal));
-        outcome
-            .provision
-            .into_iter()
-            .for_each(|id| self.provisioning.push(id, Lane::Normal));
-        outcome
-            .report
-            .into_iter()
-            .for_each(|subject| self.report(subject));
+        for subject in outcome.fetch {
+            self.fetching.push(subject, Lane::Normal);
+        }
+        for id in outcome.provision {
+            self.provisioning.push(id, Lane::Normal);
+        }
+        for subject in outcome.report {
+            self.report_unless_foreign(&state, subject);
+        }
         state
     }
 
@@ -178,150 +218,38 @@ impl Shared {
         }
     }
 
-    /// For the few steps of start-up.
+    /// Waits for a step of start-up, by polling.
     pub async fn until(&self, holds: impl Fn(&State) -> bool) {
         while !holds(&self.state()) {
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// Gateways go first: a burst of routes must not hold up their counts and addresses.
+    /// Queues an object's status. Gateways go first: a burst of routes must not hold up their counts
+    /// and addresses.
     pub fn report(&self, subject: Subject) {
-        let is_parent = matches!(
-            subject.0,
-            Kind::GatewayClass | Kind::Gateway | Kind::ListenerSet
-        );
-        self.reporting.push(
-            subject,
-            if is_parent {
-                Lane::Urgent
-            } else {
-                Lane::Normal
-            },
-        );
+        let lane = match subject {
+            (Kind::GatewayClass | Kind::Gateway | Kind::ListenerSet, _) => Lane::Urgent,
+            _ => Lane::Normal,
+        };
+        self.reporting.push(subject, lane);
     }
 
+    /// The model need not be settled: the engine reports each object that becomes ours.
+    pub fn report_unless_foreign(&self, state: &State, subject: Subject) {
+        if state.has_stake_in(&subject, &self.installation.controller_name) {
+            self.report(subject);
+        }
+    }
+
+    /// Queues the status of a proxy's Gateways and ListenerSets.
     pub fn report_proxy(&self, state: &State, id: &ProxyId) {
-        for parent in state
-            .engine
-            .proxy(id)
-            .into_iter()
-            .flat_map(|proxy| &proxy.frame.parents)
-        {
+        let Some(proxy) = state.engine.proxy(id) else {
+            return;
+        };
+        for parent in &proxy.frame.parents {
             self.report((parent.kind, parent.meta.key.clone()));
         }
-    }
-
-    pub fn on_input(&self, kind: Kind, key: &ObjectKey, object: Option<&Value>) {
-        let mut state = self.state();
-        state.engine.put(kind, key, object);
-        if kind == Kind::GatewayClass {
-            if object.is_some_and(finalizers::is_on) {
-                state.finalized_classes.insert(key.clone());
-            } else {
-                state.finalized_classes.remove(key);
-            }
-        }
-        if Reported::is_kept_for(kind) {
-            let subject = (kind, key.clone());
-            match object {
-                Some(object) => state
-                    .reported
-                    .entry(subject.clone())
-                    .or_default()
-                    .observe(object),
-                None => drop(state.reported.remove(&subject)),
-            }
-            // A class of someone else's has no status of ours to put right.
-            if kind != Kind::GatewayClass || state.engine.class(key).is_some() {
-                self.report(subject);
-            }
-        }
-        self.dirty.notify_one();
-    }
-
-    pub fn on_generated(&self, kind: Kind, key: &ObjectKey, object: Option<&Value>) {
-        let mut state = self.state();
-        let fingerprint = |state: &State| {
-            state
-                .inventory
-                .find(kind, key)
-                .map(|(_, object)| object.fingerprint)
-        };
-        let before = fingerprint(&state);
-        let changed = state
-            .inventory
-            .put(kind, key, object, &self.installation.id());
-        let needs_healing =
-            Kind::GENERATED.contains(&kind) && before.is_some() && before != fingerprint(&state);
-        for id in changed {
-            if kind == Kind::Pod {
-                self.hub.wake(&id);
-            }
-            self.provisioning.push(
-                id,
-                if needs_healing {
-                    Lane::Urgent
-                } else {
-                    Lane::Normal
-                },
-            );
-        }
-        if kind == Kind::ServiceAccount && object.is_none() {
-            // Other proxies may have been borrowing it.
-            let borrowers: Vec<_> = state
-                .records
-                .values()
-                .filter(|record| record.service_accounts.contains(key))
-                .map(|record| record.proxy.clone())
-                .collect();
-            for id in borrowers {
-                state.progress.entry(id.clone()).or_default().memo = Default::default();
-                self.provisioning.push(id, Lane::Urgent);
-            }
-        }
-    }
-
-    pub fn on_record(&self, key: &ObjectKey, object: Option<&Value>) {
-        let mut state = self.state();
-        let id = match object
-            .map(|object| Record::decode(object, |spec| state.engine.settings(spec)))
-        {
-            Some(Ok(record)) => {
-                let version = |record: &Record| record.stored.as_ref().map(|(_, version)| *version);
-                // The watch may be behind our own writes.
-                if state
-                    .records
-                    .get(&record.proxy)
-                    .is_some_and(|known| version(known) >= version(&record))
-                    || Record::key(&self.installation, &record.proxy) != *key
-                {
-                    return;
-                }
-                state.newer_records.remove(&record.proxy);
-                self.keep_record(&mut state, &record);
-                record.proxy
-            }
-            Some(Err(RecordError::Newer(id))) => {
-                state.record_owners.insert(key.name.clone(), id.clone());
-                state.newer_records.insert(id.clone());
-                id
-            }
-            // What we remember is written back, if its proxy is still wanted.
-            None | Some(Err(RecordError::Damaged)) => {
-                let Some(id) = state.record_owners.get(&key.name).cloned() else {
-                    return;
-                };
-                state.newer_records.remove(&id);
-                state
-                    .records
-                    .get_mut(&id)
-                    .into_iter()
-                    .for_each(|record| Arc::make_mut(record).stored = None);
-                id
-            }
-        };
-        self.provisioning.push(id, Lane::Normal);
     }
 
     pub fn keep_record(&self, state: &mut State, record: &Record) {
@@ -344,14 +272,7 @@ impl Shared {
         self.dirty.notify_one();
     }
 
-    pub fn forget_progress(&self, state: &mut State, id: &ProxyId) {
-        if let Some(progress) = state.progress.remove(id) {
-            acceptance::report(self, state, id, &progress.acceptance);
-        }
-    }
-
-    pub fn forget_proxy(&self, state: &mut State, id: &ProxyId) {
-        self.forget_progress(state, id);
+    pub fn forget_record(&self, state: &mut State, id: &ProxyId) {
         if state.records.remove(id).is_some() {
             state
                 .record_owners
@@ -367,10 +288,12 @@ impl Shared {
 mod tests {
     use std::panic::{AssertUnwindSafe, catch_unwind};
 
+    use serde_json::{Value, json};
+
     use super::*;
 
-    #[tokio::test]
-    async fn the_state_is_never_used_after_a_panic_under_its_lock() {
+    /// Its client is never used.
+    fn shared() -> Shared {
         let unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
         let options = Options {
             http_port: 0,
@@ -378,11 +301,52 @@ mod tests {
             resync: Duration::MAX,
             ca_lifetime: Duration::MAX,
         };
-        let shared = Shared::new(
+        Shared::new(
             Client::connect(unused.into()).unwrap(),
             Installation::from_flags(&[]).unwrap(),
             options,
-        );
+        )
+    }
+
+    /// Whether the engine's report of a new object reaches the status queue.
+    fn is_queued(kind: Kind, key: &ObjectKey, object: &Value) -> bool {
+        let shared = shared();
+        {
+            let mut state = shared.state();
+            state.engine.put(kind, key, Some(object));
+            state
+                .reported
+                .entry((kind, key.clone()))
+                .or_default()
+                .observe(object);
+        }
+        drop(shared.settled());
+        shared.reporting.depth() > 0
+    }
+
+    #[tokio::test]
+    async fn a_foreign_object_is_queued_only_while_its_status_has_an_entry_of_ours() {
+        let ours = shared().installation.controller_name.clone();
+        let class = |controller: &str| {
+            let class = json!({ "spec": { "controllerName": controller } });
+            is_queued(Kind::GatewayClass, &ObjectKey::global("class"), &class)
+        };
+        assert!(class(&ours));
+        assert!(!class("example.com/other"));
+        let route = |writer: &str| {
+            let route = json!({
+                "spec": { "parentRefs": [{ "name": "theirs" }] },
+                "status": { "parents": [{ "controllerName": writer }] },
+            });
+            is_queued(Kind::HTTPRoute, &ObjectKey::new("ns", "route"), &route)
+        };
+        assert!(route(&ours));
+        assert!(!route("example.com/other"));
+    }
+
+    #[tokio::test]
+    async fn the_state_is_never_used_after_a_panic_under_its_lock() {
+        let shared = shared();
         assert!(!shared.is_blind());
         let job = catch_unwind(AssertUnwindSafe(|| {
             let _state = shared.settled();

@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures::StreamExt;
-use kube::{api::WatchEvent, core::Status};
+use kube::api::WatchEvent;
 use serde_json::Value;
 use tokio::{task::JoinSet, time::sleep};
 
@@ -18,21 +18,29 @@ use super::{
     backoff::{Backoff, jittered},
     certificates,
     freshness::{Role, Source, WatchId},
+    handlers,
     queue::Lane,
     state::Shared,
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{
-        Client, Definition, Error, Selection, {self},
-    },
+    client::{self, Client, Definition, Error, Metadata, Selection},
     flags::Installation,
-    json::{remove, text},
+    json::remove,
     model::ProxyId,
     provision::Record,
 };
 
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(3);
+
+/// How often to look whether a watched namespace that was deleted is back.
+const GONE_NAMESPACE_INTERVAL: Duration = Duration::from_secs(15);
+
+/// An expired resourceVersion is routine, so it gets this short pause and no backoff.
+const RELIST_PAUSE: Duration = Duration::from_millis(200);
+
+/// A watch that ends sooner has failed.
+const MIN_LIFETIME: Duration = Duration::from_secs(1);
 
 /// The server ends each watch within this time, so even a quiet one shows that it is alive.
 const LIFETIME: Duration = Duration::from_secs(90);
@@ -143,27 +151,24 @@ impl Watch {
     async fn run(mut self) {
         loop {
             let Err(error) = self.follow().await;
-            self.shared.state().freshness.mark_stale(
-                self.id,
-                Instant::now(),
-                matches!(error, Error::Transport(_)),
-            );
-            match error.code() {
-                // An expired resourceVersion is routine.
-                410 => sleep(jittered(Duration::from_millis(200))).await,
-                403 if self.is_namespace_gone().await => {
-                    self.forget_all();
-                    sleep(DISCOVERY_INTERVAL * 5).await;
-                }
-                _ => {
-                    self.backoff
-                        .fail(&format!("watch {}", self.selection.kind.plural()), &error)
-                        .await
-                }
+            let is_unreachable = matches!(error, Error::Transport(_));
+            self.shared
+                .state()
+                .freshness
+                .mark_stale(self.id, Instant::now(), is_unreachable);
+            if error.is_expired() {
+                sleep(jittered(RELIST_PAUSE)).await;
+            } else if error.is_forbidden() && self.is_namespace_gone().await {
+                self.forget_all();
+                sleep(GONE_NAMESPACE_INTERVAL).await;
+            } else {
+                let action = format!("watch {}", self.selection.kind.plural());
+                self.backoff.fail(&action, &error).await;
             }
         }
     }
 
+    /// Lists, and then watches until something fails.
     async fn follow(&mut self) -> client::Result<Infallible> {
         let kind = self.selection.kind;
         while kind.is_custom() && !self.client.discover(kind).await? {
@@ -187,11 +192,8 @@ impl Watch {
                 Definition::Absent => {}
                 Definition::Unusable if self.known.is_empty() => {}
                 Definition::Unusable | Definition::Served => {
-                    return Err(Error::Api(
-                        Status::failure("its CRD exists, but is not served", "NotFound")
-                            .with_code(404)
-                            .boxed(),
-                    ));
+                    let message = "its CRD exists, but is not served";
+                    return Err(Error::with_code(404, "NotFound", message));
                 }
             }
         }
@@ -205,6 +207,7 @@ impl Watch {
         let mut next = None;
         loop {
             let page = self.client.page(&self.selection, next).await?;
+            // Only the version is needed: the few that are referenced are read by name.
             if self.role == Role::Material {
                 self.finish_list(unseen);
                 return Ok(page.version);
@@ -229,8 +232,7 @@ impl Watch {
         let opened = Instant::now();
         self.mark_current();
         while let Some(event) = events.next().await {
-            let version_of =
-                |object: &Value| text(object, &["metadata", "resourceVersion"]).to_owned();
+            let version_of = |object: &Value| Metadata::of(object).resource_version.to_owned();
             match event? {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                     *version = version_of(&object);
@@ -245,7 +247,7 @@ impl Watch {
             }
             self.mark_current();
         }
-        if opened.elapsed() < Duration::from_secs(1) {
+        if opened.elapsed() < MIN_LIFETIME {
             return Err(Error::Transport("the watch was closed at once".into()));
         }
         Ok(())
@@ -288,12 +290,13 @@ impl Watch {
         }
         let mut state = self.shared.state();
         if self.role == Role::Material {
-            let referenced = state
-                .engine
-                .materials()
-                .filter(|((kind, _), _)| *kind == self.selection.kind);
-            referenced
-                .for_each(|(subject, _)| self.shared.fetching.push(subject.clone(), Lane::Normal));
+            for ((kind, key), _) in state.engine.materials() {
+                if *kind == self.selection.kind {
+                    self.shared
+                        .fetching
+                        .push((*kind, key.clone()), Lane::Normal);
+                }
+            }
         }
         if !self.is_synced {
             self.is_synced = true;
@@ -319,20 +322,18 @@ impl Watch {
     }
 
     fn deliver(&self, key: &ObjectKey, object: Option<&Value>) {
-        let (shared, kind) = (&self.shared, self.selection.kind);
+        let shared = &self.shared;
+        let kind = self.selection.kind;
         match self.role {
-            Role::Input => shared.on_input(kind, key, object),
-            Role::Generated => shared.on_generated(kind, key, object),
+            Role::Input => handlers::on_input(shared, kind, key, object),
+            Role::Generated => handlers::on_generated(shared, kind, key, object),
             Role::InputAndGenerated => {
-                shared.on_input(kind, key, object);
-                shared.on_generated(kind, key, object);
+                handlers::on_input(shared, kind, key, object);
+                handlers::on_generated(shared, kind, key, object);
             }
-            Role::Material if shared.state().engine.refers_to(kind, key) => {
-                shared.fetching.push((kind, key.clone()), Lane::Normal)
-            }
-            Role::Material => {}
-            Role::Records => shared.on_record(key, object),
-            Role::Authority => certificates::on_secret(shared, object),
+            Role::Material => handlers::on_material(shared, kind, key),
+            Role::Records => handlers::on_record(shared, key, object),
+            Role::Authority => handlers::on_ca_secret(shared, object),
         }
     }
 }

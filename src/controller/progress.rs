@@ -1,0 +1,87 @@
+//! What the leader remembers of each proxy's last pass.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    model::Frame,
+    provision::{Acceptance, Memo, Report},
+};
+
+/// Another controller that keeps undoing our writes gets this many answers in each window.
+const MAX_HEALS: u32 = 20;
+const HEAL_WINDOW: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Progress {
+    pub memo: Memo,
+    pub report: Report,
+    pub acceptance: Acceptance,
+    /// What `report` and `acceptance` are about.
+    pub frame: Option<Arc<Frame>>,
+    /// When that frame was first tried.
+    pub since: Option<Instant>,
+    pub heals: HealLimit,
+}
+
+impl Progress {
+    /// The report, if it is about this frame. Status waits for that, or it would call a generation
+    /// done that has not been tried.
+    pub fn report_on(&self, current: &Frame) -> Option<&Report> {
+        let tried = self.frame.as_ref()?;
+        if tried.blueprint == current.blueprint && tried.candidate == current.candidate {
+            Some(&self.report)
+        } else {
+            None
+        }
+    }
+}
+
+/// Limits the rate of passes that undo someone else's change.
+#[derive(Default)]
+pub struct HealLimit {
+    window_ends: Option<Instant>,
+    count: u32,
+}
+
+impl HealLimit {
+    pub fn count(&mut self, now: Instant) {
+        if self.window_ends.is_none_or(|end| end <= now) {
+            self.window_ends = Some(now + HEAL_WINDOW);
+            self.count = 0;
+        }
+        self.count += 1;
+    }
+
+    /// How long the next pass has to wait, if this window is used up.
+    pub fn pause(&self, now: Instant) -> Option<Duration> {
+        let end = self.window_ends?;
+        if self.count >= MAX_HEALS && now < end {
+            Some(end - now)
+        } else {
+            None
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fight_with_another_writer_pauses_until_the_window_ends() {
+        let start = Instant::now();
+        let mut limit = HealLimit::default();
+        for _ in 0..MAX_HEALS {
+            assert_eq!(limit.pause(start), None);
+            limit.count(start);
+        }
+        assert_eq!(limit.pause(start + HEAL_WINDOW / 2), Some(HEAL_WINDOW / 2));
+        let next_window = start + HEAL_WINDOW;
+        assert_eq!(limit.pause(next_window), None);
+        limit.count(next_window);
+        assert_eq!(limit.pause(next_window), None);
+    }
+}
