@@ -27,10 +27,7 @@ pub struct Reported {
 
 impl Reported {
     pub fn is_kept_for(kind: Kind) -> bool {
-        let is_unimplemented = matches!(
-            kind,
-            Kind::SecurityPolicy | Kind::EnvoyExtensionPolicy | Kind::EnvoyPatchPolicy
-        );
+        let is_unimplemented = matches!(kind, Kind::EnvoyExtensionPolicy | Kind::EnvoyPatchPolicy);
         kind.is_custom() && kind != Kind::ReferenceGrant && !is_unimplemented
     }
 

@@ -23,7 +23,9 @@
 - apiGroups: [gateway.envoyproxy.io]
   resources: [envoyproxies, clienttrafficpolicies, backendtrafficpolicies, securitypolicies, envoyextensionpolicies, envoypatchpolicies]
   verbs: [list, watch]
-- {apiGroups: [gateway.envoyproxy.io], resources: [envoyproxies/status, clienttrafficpolicies/status, backendtrafficpolicies/status], verbs: [patch]}
+- apiGroups: [gateway.envoyproxy.io]
+  resources: [envoyproxies/status, clienttrafficpolicies/status, backendtrafficpolicies/status, securitypolicies/status]
+  verbs: [patch]
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [serviceaccounts, configmaps, services], verbs: [get, list, watch, create, patch, delete]}
