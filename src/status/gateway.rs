@@ -5,14 +5,17 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use super::{
+    conditions::{self, Stamp, Stored},
     features,
-    merge::{Stamp, conditions},
 };
 use crate::{
     api::{GATEWAY_GROUP, Kind},
-    json::{items, text},
-    model::{Condition, Listener, Parent, Problem, Proxy, keys, reason},
+    json::items,
+    model::{Condition, Listener, Parent, Problem, Proxy, reason},
 };
+
+/// Gateway API's limit on `status.addresses`.
+const MAX_ADDRESSES: usize = 16;
 
 /// How the proxy is doing, beyond what its model says.
 #[derive(Default)]
@@ -32,45 +35,9 @@ pub fn class(accepted: &Condition, old: &Value, stamp: Stamp) -> Value {
         .iter()
         .map(|name| json!({ "name": name }))
         .collect();
-    json!({ "conditions": conditions(&old["conditions"], std::slice::from_ref(accepted), stamp), "supportedFeatures": features })
-}
-
-fn unprogrammed(proxy: &Proxy, gateway: &Parent, situation: &Situation) -> Option<Problem> {
-    let is_assigned = |wanted: &&IpAddr| {
-        situation
-            .addresses
-            .iter()
-            .any(|address| address.parse() == Ok(**wanted))
-    };
-    let missing = gateway.addresses.iter().find(|wanted| !is_assigned(wanted));
-    let cause = situation
-        .problems
-        .first()
-        .map(|problem| format!(": {}", problem.message))
-        .unwrap_or_default();
-    Some(match (&situation.rejection, missing) {
-        _ if proxy.frame.settings.is_none()
-            || proxy.frame.listeners_of(gateway).next().is_none() =>
-        {
-            Problem::new(reason::INVALID, "the Gateway is not accepted")
-        }
-        (Some(rejection), _) => Problem::new(
-            reason::INVALID,
-            format!("Envoy rejected part of its configuration: {rejection}"),
-        ),
-        (_, Some(address)) => Problem::new(
-            reason::ADDRESS_NOT_USABLE,
-            format!("spec.addresses: the Service has not been given {address}"),
-        ),
-        _ if situation.ready_pods == 0 => Problem::new(
-            reason::NO_RESOURCES,
-            format!("no proxy pod is ready{cause}"),
-        ),
-        _ if situation.addresses.is_empty() => Problem::new(
-            reason::ADDRESS_NOT_ASSIGNED,
-            format!("the Service has no address{cause}"),
-        ),
-        _ => return None,
+    json!({
+        "conditions": conditions::merge(&old["conditions"], std::slice::from_ref(accepted), stamp),
+        "supportedFeatures": features,
     })
 }
 
@@ -85,55 +52,107 @@ pub fn gateway(
         generation: gateway.meta.generation,
         now,
     };
-    let mut own = gateway.conditions.clone();
-    if let (Some(refusal), Some(accepted)) = (
-        &situation.refusal,
-        own.iter_mut()
-            .find(|condition| condition.r#type == Condition::ACCEPTED && condition.status),
-    ) {
+    let own = gateway_conditions(proxy, gateway, situation);
+    let attached_sets = proxy.frame.parents.iter().filter(|set| {
+        set.kind == Kind::ListenerSet && set.gateway == gateway.gateway && set.refusal.is_none()
+    });
+    let mut status = json!({
+        "conditions": conditions::merge(&old["conditions"], &own, stamp),
+        "listeners": listeners(proxy, gateway, situation, old, stamp),
+        "attachedListenerSets": attached_sets.count(),
+    });
+    // The last addresses stay until there are new ones: external-dns deletes its records otherwise.
+    if !situation.addresses.is_empty() {
+        let addresses = situation.addresses.iter().take(MAX_ADDRESSES);
+        status["addresses"] = addresses.map(|value| address(value)).collect();
+    }
+    status
+}
+
+fn address(value: &str) -> Value {
+    let r#type = if value.parse::<IpAddr>().is_ok() {
+        "IPAddress"
+    } else {
+        "Hostname"
+    };
+    json!({ "type": r#type, "value": value })
+}
+
+fn gateway_conditions(proxy: &Proxy, gateway: &Parent, situation: &Situation) -> Vec<Condition> {
+    let mut all = gateway.conditions.clone();
+    let is_accepted =
+        |condition: &&mut Condition| condition.r#type == Condition::ACCEPTED && condition.status;
+    if let Some(refusal) = &situation.refusal
+        && let Some(accepted) = all.iter_mut().find(is_accepted)
+    {
         *accepted = Condition::new(Condition::ACCEPTED, false, refusal.clone());
     }
-    own.push(Condition::unless(
+    all.push(Condition::unless(
         Condition::PROGRAMMED,
-        unprogrammed(proxy, gateway, situation),
+        why_not_programmed(proxy, gateway, situation),
     ));
+    if proxy.frame.settings.is_some() {
+        all.push(Condition::unless(
+            Condition::PROVISIONED,
+            why_not_provisioned(situation),
+        ));
+    }
+    all
+}
+
+fn why_not_programmed(proxy: &Proxy, gateway: &Parent, situation: &Situation) -> Option<Problem> {
+    if proxy.frame.settings.is_none() || proxy.frame.listeners_of(gateway).next().is_none() {
+        return Some(Problem::new(reason::INVALID, "the Gateway is not accepted"));
+    }
+    if let Some(rejection) = &situation.rejection {
+        let message = format!("Envoy rejected part of its configuration: {rejection}");
+        return Some(Problem::new(reason::INVALID, message));
+    }
+    let is_assigned = |wanted: IpAddr| {
+        situation
+            .addresses
+            .iter()
+            .any(|address| address.parse() == Ok(wanted))
+    };
+    if let Some(missing) = gateway
+        .addresses
+        .iter()
+        .find(|wanted| !is_assigned(**wanted))
+    {
+        let message = format!("the Service has not been given {missing}");
+        return Some(Problem::new(reason::ADDRESS_NOT_USABLE, message).at("spec.addresses"));
+    }
+    let with_cause = |symptom: &str| match situation.problems.first() {
+        Some(cause) => format!("{symptom}: {}", cause.message),
+        None => symptom.to_owned(),
+    };
+    if situation.ready_pods == 0 {
+        return Some(Problem::new(
+            reason::NO_RESOURCES,
+            with_cause("no proxy pod is ready"),
+        ));
+    }
+    if situation.addresses.is_empty() {
+        return Some(Problem::new(
+            reason::ADDRESS_NOT_ASSIGNED,
+            with_cause("the Service has no address"),
+        ));
+    }
+    None
+}
+
+/// The reason of the most pressing problem, with the messages of all.
+fn why_not_provisioned(situation: &Situation) -> Option<Problem> {
     let problems: Vec<_> = situation
         .refusal
         .iter()
         .chain(&situation.problems)
         .collect();
-    let all = || {
-        problems
-            .iter()
-            .map(|problem| problem.message.as_str())
-            .collect::<Vec<_>>()
-            .join("; ")
-    };
-    let problem = problems
-        .first()
-        .map(|first| Problem::new(first.reason, all()));
-    own.extend(
-        proxy
-            .frame
-            .settings
-            .is_some()
-            .then(|| Condition::unless(Condition::PROVISIONED, problem)),
-    );
-
-    let sets = proxy.frame.parents.iter().filter(|set| {
-        set.kind == Kind::ListenerSet && set.gateway == gateway.gateway && set.refusal.is_none()
-    });
-    let mut status = json!({
-        "conditions": conditions(&old["conditions"], &own, stamp),
-        "listeners": listeners(proxy, gateway, situation, old, stamp),
-        "attachedListenerSets": sets.count(),
-    });
-    // The last addresses stay until there are new ones: external-dns deletes its records otherwise.
-    if !situation.addresses.is_empty() {
-        let typed = |value: &String| json!({ "type": if value.parse::<IpAddr>().is_ok() { "IPAddress" } else { "Hostname" }, "value": value });
-        status["addresses"] = situation.addresses.iter().take(16).map(typed).collect();
-    }
-    status
+    let messages: Vec<_> = problems
+        .iter()
+        .map(|problem| problem.message.as_str())
+        .collect();
+    Some(Problem::new(problems.first()?.reason, messages.join("; ")))
 }
 
 pub fn listener_set(
@@ -147,39 +166,42 @@ pub fn listener_set(
         generation: set.meta.generation,
         now,
     };
-    let gateway = proxy.frame.parent(Kind::Gateway, &set.gateway);
-    let orphaned = proxy.frame.settings.is_none().then(|| {
-        Problem::new(
-            reason::PARENT_NOT_ACCEPTED,
-            format!("Gateway {} is not accepted", set.gateway),
-        )
-    });
-    let refusal = set.refusal.clone().or(orphaned);
-    let pending = gateway
-        .and_then(|gateway| unprogrammed(proxy, gateway, situation))
-        .map(|problem| Problem {
-            reason: reason::PENDING,
-            ..problem
-        });
-    let mut own = if refusal == set.refusal {
-        set.conditions.clone()
-    } else {
-        vec![Condition::unless(Condition::ACCEPTED, refusal.clone())]
-    };
-    own.push(Condition::unless(
+    let own = listener_set_conditions(proxy, set, situation);
+    json!({
+        "conditions": conditions::merge(&old["conditions"], &own, stamp),
+        "listeners": listeners(proxy, set, situation, old, stamp),
+    })
+}
+
+fn listener_set_conditions(proxy: &Proxy, set: &Parent, situation: &Situation) -> Vec<Condition> {
+    if set.refusal.is_none() && proxy.frame.settings.is_none() {
+        let message = format!("Gateway {} is not accepted", set.gateway);
+        let problem = Problem::new(reason::PARENT_NOT_ACCEPTED, message);
+        return vec![
+            Condition::new(Condition::ACCEPTED, false, problem.clone()),
+            Condition::new(Condition::PROGRAMMED, false, problem),
+        ];
+    }
+    let pending = proxy
+        .frame
+        .parent(Kind::Gateway, &set.gateway)
+        .and_then(|gateway| why_not_programmed(proxy, gateway, situation))
+        .map(|problem| Problem::new(reason::PENDING, problem.message));
+    let mut all = set.conditions.clone();
+    all.push(Condition::unless(
         Condition::PROGRAMMED,
-        refusal.or(pending),
+        set.refusal.clone().or(pending),
     ));
-    json!({ "conditions": conditions(&old["conditions"], &own, stamp), "listeners": listeners(proxy, set, situation, old, stamp) })
+    all
 }
 
 /// For a Gateway that has moved to another controller, which will rewrite the rest.
 pub fn withdrawn(old: &Value) -> Value {
-    let foreign: Vec<_> = items(&old["conditions"])
-        .iter()
-        .filter(|condition| !text(condition, &["type"]).starts_with(keys::PREFIX))
+    let others: Vec<_> = Stored::list(&old["conditions"])
+        .filter(|condition| !condition.has_our_prefix())
+        .map(|condition| condition.json)
         .collect();
-    json!({ "conditions": foreign })
+    json!({ "conditions": others })
 }
 
 fn listeners(
@@ -194,43 +216,59 @@ fn listeners(
             .iter()
             .find(|old| old["name"] == listener.spec.name)
             .unwrap_or(&Value::Null);
+        let kinds: Vec<_> = listener
+            .kinds
+            .iter()
+            .map(|kind| json!({ "group": GATEWAY_GROUP, "kind": kind.name() }))
+            .collect();
+        let own = listener_conditions(listener, situation);
         json!({
             "name": listener.spec.name,
-            "supportedKinds": listener.kinds.iter().map(|kind| json!({ "group": GATEWAY_GROUP, "kind": kind.name() })).collect::<Vec<_>>(),
+            "supportedKinds": kinds,
             "attachedRoutes": proxy.attached.get(&listener.id).unwrap_or(&0),
-            "conditions": conditions(&old["conditions"], &listener_conditions(listener, situation), stamp),
+            "conditions": conditions::merge(&old["conditions"], &own, stamp),
         })
     };
     proxy.frame.listeners_of(parent).map(entry).collect()
 }
 
 fn listener_conditions(listener: &Listener, situation: &Situation) -> Vec<Condition> {
-    let conflict = listener
-        .refusal
-        .clone()
-        .filter(|_| listener.is_conflicted());
-    let invalid = listener
-        .refusal
-        .as_ref()
-        .or(listener.unresolved.as_ref())
-        .filter(|_| !listener.is_serving())
-        .map(|problem| Problem::new(reason::INVALID, &problem.message));
-    let pending =
-        (situation.ready_pods == 0).then(|| Problem::new(reason::PENDING, "no proxy pod is ready"));
     let mut all = vec![
         Condition::unless(Condition::ACCEPTED, listener.refusal.clone()),
         Condition::unless(
             Condition::PROGRAMMED,
-            conflict.clone().or(invalid).or(pending),
+            why_listener_not_programmed(listener, situation),
         ),
         Condition::unless(Condition::RESOLVED_REFS, listener.unresolved.clone()),
     ];
-    all.extend(conflict.map(|problem| Condition::new(Condition::CONFLICTED, true, problem)));
-    all.extend(
-        listener
-            .locked
-            .clone()
-            .map(|problem| Condition::new(Condition::LOCKED, true, problem)),
-    );
+    if let Some(conflict) = &listener.refusal
+        && listener.is_conflicted()
+    {
+        all.push(Condition::new(
+            Condition::CONFLICTED,
+            true,
+            conflict.clone(),
+        ));
+    }
+    if let Some(problem) = &listener.locked {
+        all.push(Condition::new(Condition::LOCKED, true, problem.clone()));
+    }
     all
+}
+
+fn why_listener_not_programmed(listener: &Listener, situation: &Situation) -> Option<Problem> {
+    if let Some(conflict) = &listener.refusal
+        && listener.is_conflicted()
+    {
+        return Some(conflict.clone());
+    }
+    if let Some(problem) = listener.refusal.as_ref().or(listener.unresolved.as_ref())
+        && !listener.is_serving()
+    {
+        return Some(Problem::new(reason::INVALID, &problem.message));
+    }
+    if situation.ready_pods == 0 {
+        return Some(Problem::new(reason::PENDING, "no proxy pod is ready"));
+    }
+    None
 }
