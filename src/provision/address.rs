@@ -9,18 +9,14 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    inventory::Detail,
-    pass::{Cause, Failure, Pass},
-};
+use super::metadata::Metadata;
 use crate::{
-    api::{Kind, ObjectKey},
-    client::Mode,
-    json::{annotation, remove, set, text},
-    model::{Blueprint, Problem, keys, reason},
-    render::Rendered,
+    api::ObjectKey,
+    json::{annotation, remove, set},
+    model::keys,
 };
 
+/// How long the provider has to grant a request.
 const GRANT_SECONDS: i64 = 120;
 
 const FIELD: &[&str] = &["spec", "loadBalancerIP"];
@@ -37,22 +33,77 @@ pub struct Granted {
     lost: Option<i64>,
 }
 
+impl Granted {
+    pub(super) fn new(service: ObjectKey, uid: String, ip: IpAddr) -> Self {
+        Self {
+            service,
+            uid,
+            ip,
+            lost: None,
+        }
+    }
+
+    /// Makes a new Service ask for the address, if it has the name of the one that had it.
+    pub(super) fn ask_again(&self, service: &mut Value) {
+        if self.service == ObjectKey::of(service) {
+            ask(service, self.ip);
+        }
+    }
+}
+
 /// What a live Service asks for on our behalf.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Request {
-    ip: IpAddr,
+    pub(super) ip: IpAddr,
     since: Timestamp,
 }
 
 impl Request {
     pub fn of(service: &Value) -> Option<Self> {
-        let ip = annotation(service, keys::KEPT_ADDRESS).parse().ok()?;
         Some(Self {
-            ip,
-            since: text(service, &["metadata", "creationTimestamp"])
-                .parse()
-                .ok()?,
+            ip: annotation(service, keys::KEPT_ADDRESS).parse().ok()?,
+            since: Metadata::of(service).created_at()?,
         })
+    }
+
+    /// Whether the Service with this UID has waited too long at `now`, in Unix time. The wait starts
+    /// with its creation or, if it has had the address, with the first call, which `granted` notes.
+    pub(super) fn is_overdue(&self, uid: &str, granted: Option<&mut Granted>, now: i64) -> bool {
+        let since = match granted {
+            Some(granted) if granted.uid == uid => *granted.lost.get_or_insert(now),
+            _ => self.since.as_second(),
+        };
+        now - since > GRANT_SECONDS
+    }
+}
+
+/// What to do about a LoadBalancer Service's address.
+#[derive(Debug, PartialEq)]
+pub enum Tracking {
+    Remember(IpAddr),
+    Await(Request),
+    Forget,
+    /// It has no IP address yet, so the last one stays in the record.
+    Unchanged,
+}
+
+impl Tracking {
+    /// `keep_address` is the Gateway's setting.
+    pub fn of(addresses: &[Box<str>], request: Option<Request>, keep_address: bool) -> Self {
+        let ips: Vec<IpAddr> = addresses
+            .iter()
+            .filter_map(|address| address.parse().ok())
+            .collect();
+        match request {
+            // Even if the setting has been turned off since: the request is still on the Service,
+            // and the record has to show that it was granted.
+            Some(request) if ips.contains(&request.ip) => Self::Remember(request.ip),
+            Some(request) => Self::Await(request),
+            None if keep_address => ips
+                .first()
+                .map_or(Self::Unchanged, |ip| Self::Remember(*ip)),
+            None => Self::Forget,
+        }
     }
 }
 
@@ -89,114 +140,23 @@ pub fn keep_asking(service: &mut Value, live: &Value) {
 
 /// Returns whether there was a request to take back.
 pub fn withdraw(service: &mut Value) -> bool {
-    remove(service, MARK).is_some() && remove(service, FIELD).is_some()
+    // Without our mark, the field is the user's.
+    if remove(service, MARK).is_none() {
+        return false;
+    }
+    remove(service, FIELD).is_some()
+}
+
+/// The patch that takes the request off the live Service with this UID.
+pub fn withdrawal_patch(uid: &str) -> Value {
+    let mut patch = json!({ "metadata": { "uid": uid } });
+    set(&mut patch, FIELD, Value::Null);
+    set(&mut patch, MARK, Value::Null);
+    patch
 }
 
 pub fn is_asking(service: &Value) -> bool {
     !annotation(service, keys::KEPT_ADDRESS).is_empty()
-}
-
-impl Pass<'_> {
-    pub(super) fn ask_for_last_address(&self, blueprint: &Blueprint, service: &mut Value) {
-        if let Some(granted) = &self.record.address
-            && blueprint.keep_address
-            && granted.service == ObjectKey::of(service)
-        {
-            ask(service, granted.ip);
-        }
-    }
-
-    /// Notes the Service's address, and gives up a request that is not granted in time.
-    pub(super) async fn tend_address(
-        &mut self,
-        blueprint: &Blueprint,
-        rendered: &Rendered,
-    ) -> Result<(), Failure> {
-        let Some(desired) = rendered
-            .objects
-            .iter()
-            .find(|desired| desired.kind == Kind::Service)
-        else {
-            return Ok(());
-        };
-        if desired.object["spec"]["type"] != "LoadBalancer" {
-            self.record.address = None;
-            return Ok(());
-        }
-        let Some(live) = self.current(desired) else {
-            return Ok(());
-        };
-        let Detail::Service {
-            addresses, request, ..
-        } = &live.detail
-        else {
-            return Ok(());
-        };
-        let ips: Vec<IpAddr> = addresses
-            .iter()
-            .filter_map(|address| address.parse().ok())
-            .collect();
-        let uid = live.uid.to_string();
-        match request.as_deref().copied() {
-            // Even with the setting turned off since, so that the request is known to have been granted.
-            Some(request) if ips.contains(&request.ip) => {
-                self.note_address(&desired.key, uid, request.ip)
-            }
-            Some(request) => return self.await_grant(&desired.key, &uid, request).await,
-            None if !blueprint.keep_address => self.record.address = None,
-            None => {
-                if let Some(ip) = ips.first() {
-                    self.note_address(&desired.key, uid, *ip);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn note_address(&mut self, service: &ObjectKey, uid: String, ip: IpAddr) {
-        self.record.address = Some(Box::new(Granted {
-            service: service.clone(),
-            uid,
-            ip,
-            lost: None,
-        }));
-    }
-
-    async fn await_grant(
-        &mut self,
-        service: &ObjectKey,
-        uid: &str,
-        request: Request,
-    ) -> Result<(), Failure> {
-        let (ip, now) = (request.ip, Timestamp::now().as_second());
-        let since = match &mut self.record.address {
-            Some(granted) if granted.uid == uid => *granted.lost.get_or_insert(now),
-            _ => request.since.as_second(),
-        };
-        if now - since <= GRANT_SECONDS {
-            let message = format!(
-                "Service {service} asks for its earlier address {ip}, and takes a new one after two minutes"
-            );
-            self.report
-                .problems
-                .push(Problem::new(reason::AWAITING_ADDRESS, message));
-            self.report.recheck = true;
-            return Ok(());
-        }
-        let mut patch = json!({ "metadata": { "uid": uid } });
-        set(&mut patch, FIELD, Value::Null);
-        set(&mut patch, MARK, Value::Null);
-        self.client
-            .patch(Kind::Service, service, &patch, Mode::Write)
-            .await?;
-        self.memo.forget(Kind::Service);
-        self.record.address = None;
-        let message = format!(
-            "the provider has not given Service {service} its earlier address {ip} in two minutes, so it takes a new one"
-        );
-        self.announce(Kind::Service, Cause::AddressLost, message);
-        Ok(())
-    }
 }
 
 #[cfg(test)]
@@ -224,5 +184,40 @@ mod tests {
         ] {
             assert_eq!(asked(chosen), None);
         }
+    }
+
+    fn request() -> Request {
+        Request {
+            ip: "192.0.2.1".parse().unwrap(),
+            since: Timestamp::UNIX_EPOCH,
+        }
+    }
+
+    #[test]
+    fn a_request_is_followed_up_even_with_the_setting_off() {
+        let (asked, other) = (["192.0.2.1".into()], ["192.0.2.2".into()]);
+        let remember = Tracking::Remember(request().ip);
+        assert_eq!(Tracking::of(&asked, Some(request()), false), remember);
+        assert_eq!(
+            Tracking::of(&other, Some(request()), false),
+            Tracking::Await(request())
+        );
+        assert_eq!(Tracking::of(&asked, None, false), Tracking::Forget);
+        assert_eq!(Tracking::of(&asked, None, true), remember);
+        assert_eq!(
+            Tracking::of(&["lb.test".into()], None, true),
+            Tracking::Unchanged
+        );
+    }
+
+    #[test]
+    fn the_wait_for_an_address_that_was_taken_back_starts_at_its_loss() {
+        let mut granted = Granted::new(ObjectKey::default(), "had it".into(), request().ip);
+        let mut is_overdue = |uid, now| request().is_overdue(uid, Some(&mut granted), now);
+        assert!(!is_overdue("new", 120));
+        assert!(is_overdue("new", 121));
+        assert!(!is_overdue("had it", 1000));
+        assert!(!is_overdue("had it", 1120));
+        assert!(is_overdue("had it", 1121));
     }
 }

@@ -9,7 +9,7 @@ use super::immutable::needs_health_check_port;
 use crate::{
     api::ObjectKey,
     client::Error,
-    json::{items, items_mut, map_at, remove, text},
+    json::{items, items_mut, map_at, remove, set, text},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,13 +50,15 @@ impl Allocations {
     pub fn in_families_of(mut self, service: &Value) -> Self {
         let families = items(&service["spec"]["ipFamilies"]);
         let family = |ip: &str| if ip.contains(':') { "IPv6" } else { "IPv4" };
-        let fits = |(index, ip): &(usize, &String)| {
-            families
-                .get(*index)
-                .map_or(*index == 0, |wanted| wanted == family(ip))
+        let is_wanted = |index: usize, ip: &str| match families.get(index) {
+            Some(wanted) => wanted == family(ip),
+            // With no family named, the primary address will do, whichever it is.
+            None => index == 0,
         };
-        self.cluster_ips
-            .truncate(self.cluster_ips.iter().enumerate().take_while(fits).count());
+        let mut ips = self.cluster_ips.iter().enumerate();
+        if let Some(first_unwanted) = ips.position(|(index, ip)| !is_wanted(index, ip)) {
+            self.cluster_ips.truncate(first_unwanted);
+        }
         self
     }
 
@@ -69,28 +71,24 @@ impl Allocations {
         let is_free = |port: &u64| !pinned.has_port(*port);
         let spec = service["spec"].clone();
         let ips = self.clone().in_families_of(service).cluster_ips;
-        if let Some(first) = ips.first().filter(|_| {
-            spec["clusterIP"].is_null()
-                && spec["clusterIPs"].is_null()
-                && spec["type"] != "ExternalName"
-        }) {
-            map_at(service, &["spec"]).extend([
-                ("clusterIP".into(), json!(first)),
-                ("clusterIPs".into(), json!(ips)),
-            ]);
+        let needs_cluster_ip = spec["clusterIP"].is_null()
+            && spec["clusterIPs"].is_null()
+            && spec["type"] != "ExternalName";
+        let needs_node_ports = spec["type"] == "NodePort"
+            || (spec["type"] == "LoadBalancer" && spec["allocateLoadBalancerNodePorts"] != false);
+
+        if needs_cluster_ip && let Some(primary) = ips.first() {
+            set(service, &["spec", "clusterIP"], primary.as_str());
+            set(service, &["spec", "clusterIPs"], json!(ips));
         }
-        if let Some(port) = self
-            .health_check_node_port
-            .filter(is_free)
-            .filter(|_| needs_health_check_port(service))
+        if needs_health_check_port(service)
+            && let Some(port) = self.health_check_node_port.filter(is_free)
         {
             map_at(service, &["spec"])
                 .entry("healthCheckNodePort")
                 .or_insert(port.into());
         }
-        if spec["type"] == "NodePort"
-            || (spec["type"] == "LoadBalancer" && spec["allocateLoadBalancerNodePorts"] != false)
-        {
+        if needs_node_ports {
             for port in items_mut(service, "/spec/ports") {
                 if let Some(number) = self.node_ports.get(&port_id(port)).copied().filter(is_free) {
                     map_at(port, &[]).entry("nodePort").or_insert(number.into());
@@ -119,23 +117,17 @@ impl Allocations {
     /// The address or port of `service` that `error` is about, or null.
     pub fn refused(service: &Value, error: &Error) -> Value {
         let spec = &service["spec"];
-        let value = error.causes().find_map(|(field, _)| {
-            match field
-                .strip_prefix("spec.ports[")
-                .and_then(|rest| rest.strip_suffix("].nodePort"))
-            {
-                Some(index) => Some(&spec["ports"][index.parse::<usize>().ok()?]["nodePort"]),
-                None => field
-                    .starts_with("spec.clusterIP")
-                    .then(|| spec.get("clusterIP").unwrap_or(&spec["clusterIPs"][0])),
-            }
-        });
+        if let Some(value) = error
+            .causes()
+            .find_map(|(field, _)| allocation_at(spec, field))
+        {
+            return value.clone();
+        }
         // This one comes as a 500, with no field.
-        let health_check = error
-            .to_string()
-            .contains("HealthCheck NodePort")
-            .then(|| &spec["healthCheckNodePort"]);
-        value.or(health_check).cloned().unwrap_or_default()
+        if error.to_string().contains("HealthCheck NodePort") {
+            return spec["healthCheckNodePort"].clone();
+        }
+        Value::Null
     }
 
     pub fn includes(&self, value: &Value) -> bool {
@@ -147,6 +139,33 @@ impl Allocations {
         self.health_check_node_port == Some(port)
             || self.node_ports.values().any(|held| *held == port)
     }
+}
+
+/// The value in a Service's `spec` at a path that the API server names, if it is an allocation.
+fn allocation_at<'a>(spec: &'a Value, field: &str) -> Option<&'a Value> {
+    if field.starts_with("spec.clusterIP") {
+        return Some(spec.get("clusterIP").unwrap_or(&spec["clusterIPs"][0]));
+    }
+    let index = field
+        .strip_prefix("spec.ports[")?
+        .strip_suffix("].nodePort")?;
+    Some(&spec["ports"][index.parse::<usize>().ok()?]["nodePort"])
+}
+
+/// The API server gives this no reason of its own, only these words.
+pub fn is_already_allocated(error: &Error) -> bool {
+    error.to_string().contains("already allocated")
+}
+
+/// The API server's error for one invalid field.
+#[cfg(test)]
+pub fn invalid_field(field: &str, message: &str) -> Error {
+    let status = json!({
+        "code": 422,
+        "message": format!("{field}: {message}"),
+        "details": { "causes": [{ "field": field, "message": message }] },
+    });
+    Error::Api(serde_json::from_value(status).unwrap())
 }
 
 #[cfg(test)]

@@ -2,28 +2,32 @@
 //!
 //! Each gets a second owner, the anchor, so that it outlives its workload. A new workload adopts
 //! them once they carry its selector's labels, and Kubernetes does an ordinary rolling update.
+//! This file decides; `adoption` writes.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::{
-    inventory::{Detail, Observed},
-    pass::{Failure, Pass},
-    plan,
+    carried,
+    detail::Detail,
+    metadata::Metadata,
+    observed::{Observed, POD_TEMPLATE_GENERATION},
     record::Record,
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::Mode,
-    json::{annotation, items, set, text, uid},
-    model::{Blueprint, keys},
-    render::Rendered,
+    flags::Installation,
+    json::{annotation, set, uid},
+    model::keys,
 };
 
-const ADOPTION_TIME: Duration = Duration::from_secs(5);
+// The Deployment controller's annotations on a ReplicaSet.
+const REVISION: &str = "deployment.kubernetes.io/revision";
+const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 
-/// Pods first: a DaemonSet cannot be paused, and starts another if its controller has yet to see one handed over.
+/// Pods come first. A DaemonSet cannot be paused, and starts a second pod on a node if its
+/// controller has yet to see the first one handed over.
 pub fn kinds_under(workload: Kind) -> &'static [Kind] {
     if workload == Kind::Deployment {
         &[Kind::ReplicaSet]
@@ -32,381 +36,230 @@ pub fn kinds_under(workload: Kind) -> &'static [Kind] {
     }
 }
 
-fn controller(child: &Value) -> Option<&Value> {
-    items(&child["metadata"]["ownerReferences"])
-        .iter()
-        .find(|owner| owner["controller"] == true)
+/// A child as the API server lists it.
+pub struct Child {
+    pub kind: Kind,
+    pub object: Value,
 }
 
-fn is_owned_by(child: &Value, owner: &str) -> bool {
-    items(&child["metadata"]["ownerReferences"])
-        .iter()
-        .any(|reference| reference["uid"] == owner)
+impl Child {
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::of(&self.object)
+    }
+
+    pub fn metadata(&self) -> Metadata<'_> {
+        Metadata::of(&self.object)
+    }
+
+    pub fn has_labels(&self, labels: &Value) -> bool {
+        let own = &self.object["metadata"]["labels"];
+        let mut wanted = labels.as_object().into_iter().flatten();
+        wanted.all(|(key, value)| own[key] == *value)
+    }
+
+    /// Whether it is ours, and has either no controller or one of this workload's kind and name.
+    pub fn is_adoptable_by(
+        &self,
+        kind: Kind,
+        key: &ObjectKey,
+        record: &Record,
+        installation: &Installation,
+    ) -> bool {
+        let metadata = self.metadata();
+        let controller = metadata.controller();
+        let is_anchored = metadata
+            .owner_references
+            .iter()
+            .any(|owner| record.is_anchor(owner.uid));
+        let is_ours = is_anchored
+            || record.proves(installation, &self.object)
+            || controller.is_some_and(|owner| record.holds(owner.uid));
+        is_ours
+            && controller.is_none_or(|owner| owner.kind == kind.name() && *owner.name == *key.name)
+    }
+
+    /// Whether `workload` would adopt it as it is.
+    pub fn is_handed_over(&self, workload: &Value) -> bool {
+        self.metadata().controller().is_none()
+            && self.has_labels(selector_labels(workload))
+            && self.object["metadata"]["labels"][POD_TEMPLATE_GENERATION].is_null()
+    }
+
+    /// The patch that readies it for adoption by `workload`.
+    pub fn handover_patch(&self, workload: &Value, anchor: &Value) -> Value {
+        let mut owners = Vec::new();
+        // Until the garbage collector removed the deleted controller, the new workload could not
+        // adopt the child, and would start a second set of pods.
+        if let Some(deleted) = self.metadata().controller() {
+            owners.push(owner_removal(deleted.uid));
+        }
+        owners.push(anchor.clone());
+        let mut patch = owners_patch(uid(&self.object), &owners);
+        set(
+            &mut patch,
+            &["metadata", "labels"],
+            selector_labels(workload).clone(),
+        );
+        // A new DaemonSet starts at generation 1, and would take a pod with that number to be up
+        // to date.
+        set(
+            &mut patch,
+            &["metadata", "labels", POD_TEMPLATE_GENERATION],
+            Value::Null,
+        );
+        patch
+    }
+
+    /// That of a ReplicaSet or a ControllerRevision. A pod has none.
+    fn revision(&self) -> Option<i64> {
+        let annotated = annotation(&self.object, REVISION).parse().ok();
+        annotated.or(self.object["revision"].as_i64())
+    }
 }
 
-/// The UID makes the patch fail if the child has been replaced.
-fn owners_patch(child_uid: &str, owners: Value) -> Value {
+pub fn selector_labels(workload: &Value) -> &Value {
+    &workload["spec"]["selector"]["matchLabels"]
+}
+
+/// A strategic merge patch. The UID makes it fail if the child has been replaced.
+pub fn owners_patch(child_uid: &str, owners: &[Value]) -> Value {
     json!({ "metadata": { "uid": child_uid, "ownerReferences": owners } })
 }
 
-fn has_labels(child: &Value, labels: &Value) -> bool {
-    labels
-        .as_object()
-        .into_iter()
-        .flatten()
-        .all(|(key, value)| child["metadata"]["labels"][key] == *value)
+/// The item of [`owners_patch`] that removes an owner.
+pub fn owner_removal(uid: &str) -> Value {
+    json!({ "$patch": "delete", "uid": uid })
 }
 
-/// Readies a child for adoption by `workload`.
-fn handover(child: &Value, workload: &Value, anchor: &Value) -> Value {
-    // Left for the garbage collector, the dead owner would make the new workload start a second set of pods.
-    let dead = controller(child).map(|owner| json!({ "$patch": "delete", "uid": owner["uid"] }));
-    let mut patch = owners_patch(
-        uid(child),
-        dead.into_iter().chain([anchor.clone()]).collect(),
-    );
-    set(
-        &mut patch,
-        &["metadata", "labels"],
-        workload["spec"]["selector"]["matchLabels"].clone(),
-    );
-    // A new DaemonSet starts at generation 1, and would take a pod with that number to be up to date.
-    set(
-        &mut patch,
-        &["metadata", "labels", "pod-template-generation"],
-        Value::Null,
-    );
-    patch
+/// Whether a child has lost its workload, and only the anchor keeps it.
+pub fn is_anchored_orphan(child: &Observed, record: &Record) -> bool {
+    child.is_live_child()
+        && child.controller.is_none()
+        && child
+            .other_owners
+            .iter()
+            .any(|owner| record.is_anchor(owner))
 }
 
-impl Pass<'_> {
-    /// An owner must be in its dependents' namespace: there, the Gateway or the record is.
-    fn anchor(&self, blueprint: &Blueprint) -> Value {
-        if blueprint.gateway_owns {
-            return blueprint.gateway_reference();
+/// Carries over what `kubectl rollout restart` and webhooks added to an otherwise equal template.
+/// Without it, the pods would roll again.
+pub fn inherit_template_metadata(workload: &mut Value, orphans: &[Child]) {
+    let template_hash = annotation(workload, keys::TEMPLATE_HASH);
+    let additions = match orphans.iter().max_by_key(|child| child.revision()) {
+        Some(Child { object, .. }) if annotation(object, keys::TEMPLATE_HASH) == template_hash => {
+            // A ControllerRevision holds the DaemonSet's spec under `data`.
+            carried::template_values(object.get("data").unwrap_or(object))
         }
-        let name = Record::key(self.installation, &self.record.proxy).name;
-        json!({ "apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": self.record.stored.as_ref().map(|(uid, _)| uid) })
-    }
+        _ => Vec::new(),
+    };
+    carried::carry(workload, additions);
+}
 
-    async fn list_children(
-        &self,
-        workload: Kind,
-        namespace: &str,
-        selector: &str,
-        exact: bool,
-    ) -> Result<Vec<(Kind, Value)>, Failure> {
-        let mut children = Vec::new();
-        for kind in kinds_under(workload) {
-            let listed = if exact {
-                self.client
-                    .list(*kind, namespace, Some(("labelSelector", selector)))
-                    .await
-            } else {
-                self.client.list_cached(*kind, namespace, selector).await
-            }?;
-            children.extend(
-                listed
-                    .into_iter()
-                    .filter(|child| child["metadata"]["deletionTimestamp"].is_null())
-                    .map(|child| (*kind, child)),
-            );
-        }
-        Ok(children)
-    }
-
-    /// Our children that the workload `name` can adopt, since it or its predecessor of that name is gone.
-    /// One that the list is too early for is handed over when the watch shows it.
-    async fn orphans(&self, kind: Kind, key: &ObjectKey) -> Result<Vec<(Kind, Value)>, Failure> {
-        let mut children = self
-            .list_children(
-                kind,
-                &key.namespace,
-                &self.record.proxy.label_selector(),
-                false,
-            )
-            .await?;
-        children.retain(|(_, child)| {
-            let is_anchored = items(&child["metadata"]["ownerReferences"])
-                .iter()
-                .any(|owner| self.record.is_anchor(text(owner, &["uid"])));
-            let is_ours = is_anchored
-                || self.record.proves(self.installation, child)
-                || controller(child).is_some_and(|owner| self.record.holds(text(owner, &["uid"])));
-            is_ours
-                && controller(child)
-                    .is_none_or(|owner| owner["kind"] == kind.name() && owner["name"] == *key.name)
+/// The count for a new Deployment that declares none: that of its predecessor, or else that of our
+/// workload under another name.
+pub fn inherited_replicas(
+    key: &ObjectKey,
+    orphans: &[Child],
+    observed: &[Arc<Observed>],
+    record: &Record,
+) -> Option<i64> {
+    // A sum over ReplicaSets would be too high in mid-rollout.
+    let of_predecessor = orphans
+        .iter()
+        .filter(|child| child.object["spec"]["replicas"] != 0)
+        .max_by_key(|child| child.revision())
+        .and_then(|newest| annotation(&newest.object, DESIRED_REPLICAS).parse().ok());
+    let of_other_name = observed
+        .iter()
+        .filter(|other| other.key != *key && record.holds(&other.uid))
+        .find_map(|other| match other.detail {
+            Detail::Workload { replicas, .. } => replicas,
+            _ => None,
         });
-        Ok(children)
+    // A count of zero is not carried over: an autoscaler would never leave it.
+    of_predecessor.or(of_other_name).filter(|count| *count > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{model::ProxyId, provision::observed::sample};
+
+    fn record() -> Record {
+        Record::new(ProxyId::Fleet("class".into()), "anchor".into())
     }
 
-    /// Before a workload is deleted: anchors its children, and makes sure that they can be relabelled.
-    pub(super) async fn prepare_children(
-        &self,
-        blueprint: &Blueprint,
-        kind: Kind,
-        replacement: &Value,
-        live: &Value,
-    ) -> Result<(), Failure> {
-        let anchor = self.anchor(blueprint);
-        let selector = live["spec"]["selector"]["matchLabels"]
-            .as_object()
-            .into_iter()
-            .flatten();
-        let selector: Vec<_> = selector
-            .map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default()))
-            .collect();
-        let identity = json!(blueprint.id.labels());
-        for (kind, child) in self
-            .list_children(kind, &blueprint.namespace, &selector.join(","), true)
-            .await?
-        {
-            if !is_owned_by(&child, uid(live)) {
-                continue;
-            }
-            let key = ObjectKey::of(&child);
-            self.client
-                .patch(
-                    kind,
-                    &key,
-                    &handover(&child, replacement, &anchor),
-                    Mode::DryRun,
-                )
-                .await?;
-            // They are found again by the identity labels, which an edited copy may have dropped.
-            if !is_owned_by(&child, text(&anchor, &["uid"])) || !has_labels(&child, &identity) {
-                let mut patch = owners_patch(uid(&child), json!([anchor]));
-                set(&mut patch, &["metadata", "labels"], identity.clone());
-                self.client.patch(kind, &key, &patch, Mode::Write).await?;
-            }
+    fn replica_set(object: Value) -> Child {
+        Child {
+            kind: Kind::ReplicaSet,
+            object,
         }
-        Ok(())
     }
 
-    async fn hand_over(
-        &self,
-        blueprint: &Blueprint,
-        children: &[(Kind, Value)],
-        workload: &Value,
-    ) -> Result<(), Failure> {
-        let anchor = self.anchor(blueprint);
-        let is_ready = |child: &Value| {
-            controller(child).is_none()
-                && has_labels(child, &workload["spec"]["selector"]["matchLabels"])
-                && child["metadata"]["labels"]["pod-template-generation"].is_null()
-        };
-        for (kind, child) in children.iter().filter(|(_, child)| !is_ready(child)) {
-            match self
-                .client
-                .patch(
-                    *kind,
-                    &ObjectKey::of(child),
-                    &handover(child, workload, &anchor),
-                    Mode::Write,
-                )
-                .await
-            {
-                Err(error) if error.code() != 404 => return Err(error.into()),
-                _ => {}
-            }
-        }
-        Ok(())
+    fn owned_by(owners: &[Value]) -> Child {
+        replica_set(json!({ "metadata": { "uid": "child", "ownerReferences": owners } }))
     }
 
-    /// Creates a workload over whatever an earlier one left.
-    pub(super) async fn create_workload(
-        &self,
-        blueprint: &Blueprint,
-        kind: Kind,
-        mut object: Value,
-        existed: bool,
-    ) -> Result<(Value, &'static str), Failure> {
-        let key = ObjectKey::of(&object);
-        let may_have_left = existed
-            || self
-                .observed
-                .iter()
-                .any(|child| kinds_under(kind).contains(&child.kind));
-        let orphans = if may_have_left {
-            self.orphans(kind, &key).await?
-        } else {
-            Vec::new()
-        };
-        self.hand_over(blueprint, &orphans, &object).await?;
-
-        let revision = |child: &Value| {
-            annotation(child, "deployment.kubernetes.io/revision")
-                .parse()
-                .ok()
-                .or(child["revision"].as_i64())
-        };
-        let children = || orphans.iter().map(|(_, child)| child);
-        // `kubectl rollout restart` and webhooks add to the template; without that, the pods would roll again.
-        let newest = children()
-            .max_by_key(|child| revision(child))
-            .filter(|child| {
-                annotation(child, keys::TEMPLATE_HASH) == annotation(&object, keys::TEMPLATE_HASH)
-            });
-        let additions = newest.map(|child| {
-            plan::metadata_values(child.get("data").unwrap_or(child), "spec", |_| true)
-        });
-        plan::carry(&mut object, additions.into_iter().flatten());
-        if kind == Kind::Deployment && object["spec"]["replicas"].is_null() {
-            // A sum over ReplicaSets would be too high in mid-rollout.
-            let active = children()
-                .filter(|child| child["spec"]["replicas"] != 0)
-                .max_by_key(|child| revision(child));
-            let inherited = active.and_then(|child| {
-                annotation(child, "deployment.kubernetes.io/desired-replicas")
-                    .parse()
-                    .ok()
-            });
-            let of_other_name = self
-                .observed
-                .iter()
-                .filter(|other| other.key != key && self.record.holds(&other.uid))
-                .find_map(|other| match other.detail {
-                    Detail::Workload { replicas, .. } => replicas,
-                    _ => None,
-                });
-            // A count of zero is not carried over: an autoscaler would never leave it.
-            if let Some(replicas) = inherited.or(of_other_name).filter(|count: &i64| *count > 0) {
-                set(&mut object, &["spec", "replicas"], replicas);
-            }
-        }
-        if orphans.is_empty() {
-            return Ok((self.create_only(kind, object).await?, ""));
-        }
-        if kind == Kind::Deployment {
-            // Until it has adopted them, it could make a ReplicaSet for a template that has one already.
-            // The next apply, which this hash calls for, unpauses it.
-            set(&mut object, &["spec", "paused"], true);
-            set(
-                &mut object,
-                &["metadata", "annotations", keys::DESIRED_HASH],
-                "adopting",
-            );
-        }
-        let stored = self.create_only(kind, object).await?;
-        let started = tokio::time::Instant::now();
-        while kind == Kind::Deployment && started.elapsed() < ADOPTION_TIME {
-            tokio::time::sleep(Duration::from_millis(10) + started.elapsed() / 4).await;
-            if self.orphans(kind, &key).await.is_ok_and(|children| {
-                children
-                    .iter()
-                    .all(|(_, child)| is_owned_by(child, uid(&stored)))
-            }) {
-                break;
-            }
-        }
-        Ok((stored, "; its pods kept serving"))
+    fn deployment(name: &str) -> Value {
+        json!({ "kind": "Deployment", "name": name, "uid": name, "controller": true })
     }
 
-    /// Anchors new children, and hands any orphan to the workload.
-    pub(super) async fn tend_children(
-        &mut self,
-        blueprint: &Blueprint,
-        rendered: &Rendered,
-    ) -> Result<(), Failure> {
-        let Some(workload) = rendered.workload() else {
-            return Ok(());
+    #[test]
+    fn only_our_children_that_no_other_workload_controls_are_adopted() {
+        let installation = Installation::from_flags(&[]).unwrap();
+        let key = ObjectKey::new("ns", "proxy");
+        let is_adoptable = |owners: &[Value]| {
+            owned_by(owners).is_adoptable_by(Kind::Deployment, &key, &record(), &installation)
         };
-        let Some(workload_uid) = self
-            .record
-            .entry(workload.kind, &workload.key)
-            .map(|entry| entry.uid.clone())
-        else {
-            return Ok(());
-        };
-        let anchor = self.anchor(blueprint);
-        let is_exposed = |child: &Observed| {
-            child.controller.as_deref() == Some(&workload_uid)
-                && !child
-                    .other_owners
-                    .iter()
-                    .any(|owner| anchor["uid"] == **owner)
-        };
-        self.patch_owners(is_exposed, &anchor).await?;
-
-        let is_stray = |child: &Observed| {
-            child.controller.is_none()
-                && kinds_under(workload.kind).contains(&child.kind)
-                && self.is_left_over(child)
-        };
-        if self.current(workload).is_some()
-            && self.observed.iter().any(|child| is_stray(child))
-            && self.report.problems.is_empty()
-        {
-            let mut orphans = self.orphans(workload.kind, &workload.key).await?;
-            orphans.retain(|(_, child)| controller(child).is_none());
-            self.hand_over(blueprint, &orphans, &workload.object)
-                .await?;
-        }
-        Ok(())
+        let anchor = || json!({ "uid": "anchor" });
+        assert!(is_adoptable(&[anchor()]));
+        assert!(is_adoptable(&[anchor(), deployment("proxy")]));
+        assert!(!is_adoptable(&[anchor(), deployment("other")]));
+        assert!(!is_adoptable(&[deployment("proxy")]));
+        assert!(!is_adoptable(&[]));
     }
 
-    /// Whether a child is anchored, and so would outlive its workload.
-    pub(super) fn is_left_over(&self, child: &Observed) -> bool {
-        !Kind::GENERATED.contains(&child.kind)
-            && !child.deleting
-            && child
-                .other_owners
-                .iter()
-                .any(|owner| self.record.is_anchor(owner))
+    #[test]
+    fn a_handover_swaps_the_deleted_controller_for_the_anchor_and_relabels() {
+        let workload = json!({ "spec": { "selector": { "matchLabels": { "team": "a" } } } });
+        assert_eq!(
+            owned_by(&[deployment("old")]).handover_patch(&workload, &json!({ "uid": "anchor" })),
+            json!({ "metadata": {
+                "uid": "child",
+                "ownerReferences": [{ "$patch": "delete", "uid": "old" }, { "uid": "anchor" }],
+                "labels": { "team": "a", "pod-template-generation": null },
+            } })
+        );
     }
 
-    /// Takes the anchor off the children that `which` picks, so that they go with their workload.
-    /// An orphan keeps it, since nothing else would ever collect it.
-    pub(super) async fn release_children(
-        &mut self,
-        which: impl Fn(&Observed) -> bool,
-    ) -> Result<(), Failure> {
-        let anchors = [
-            Some(self.record.owner.clone()),
-            self.record.stored.clone().map(|(uid, _)| uid),
+    #[test]
+    fn a_new_deployment_takes_the_count_of_the_newest_active_replica_set_or_of_its_old_name() {
+        let revision = |revision: &str, replicas: i64, desired: &str| {
+            replica_set(json!({
+                "metadata": { "annotations": { REVISION: revision, DESIRED_REPLICAS: desired } },
+                "spec": { "replicas": replicas },
+            }))
+        };
+        let key = ObjectKey::new("ns", "proxy");
+        let mut record = record();
+        record.claim(Kind::Deployment, &ObjectKey::new("ns", "old"), "old");
+        let old = |replicas: i64| {
+            [sample(
+                Kind::Deployment,
+                "old",
+                &json!({ "spec": { "replicas": replicas } }),
+            )]
+        };
+        let orphans = [
+            revision("9", 2, "3"),
+            revision("10", 2, "4"),
+            revision("11", 0, "5"),
         ];
-        for anchor in anchors.into_iter().flatten() {
-            let is_held = |child: &Observed| {
-                which(child)
-                    && child.controller.is_some()
-                    && child.other_owners.iter().any(|owner| **owner == *anchor)
-            };
-            self.patch_owners(is_held, &json!({ "$patch": "delete", "uid": anchor }))
-                .await?;
-        }
-        Ok(())
-    }
-
-    async fn patch_owners(
-        &mut self,
-        which: impl Fn(&Observed) -> bool,
-        change: &Value,
-    ) -> Result<(), Failure> {
-        let observed = self.observed.clone();
-        self.memo.patched.retain(|fingerprint| {
-            observed
-                .iter()
-                .any(|child| child.fingerprint == *fingerprint)
-        });
-        for child in observed.iter().filter(|child| {
-            !Kind::GENERATED.contains(&child.kind) && !child.deleting && which(child)
-        }) {
-            if !self.memo.patched.contains(&child.fingerprint) {
-                match self
-                    .client
-                    .patch(
-                        child.kind,
-                        &child.key,
-                        &owners_patch(&child.uid, json!([change])),
-                        Mode::Write,
-                    )
-                    .await
-                {
-                    Err(error) if error.code() != 404 => return Err(error.into()),
-                    _ => self.memo.patched.push(child.fingerprint),
-                }
-            }
-        }
-        Ok(())
+        assert_eq!(
+            inherited_replicas(&key, &orphans, &old(7), &record),
+            Some(4)
+        );
+        assert_eq!(inherited_replicas(&key, &[], &old(7), &record), Some(7));
+        assert_eq!(inherited_replicas(&key, &[], &old(0), &record), None);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use http::StatusCode;
 use serde_json::{Map, Value, json};
 
 use super::{drift, fields::we_own};
@@ -11,6 +12,8 @@ use crate::{
     flags::Installation,
     json::{digest, get, items_mut, map_at, remove, set},
 };
+
+const HASH_DIGITS: usize = 64;
 
 /// An immutable field whose live value is not the wanted one.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,32 +25,23 @@ pub struct Change {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.path {
-            ["spec", "selector"] => {
-                let (from, to) = (&self.from["matchLabels"], &self.to["matchLabels"]);
-                let only_in = |sign: char, one: &Value, other: &Value| -> Vec<String> {
-                    let labels = one
-                        .as_object()
-                        .into_iter()
-                        .flatten()
-                        .filter(|(key, value)| other[*key] != **value);
-                    labels
-                        .map(|(key, value)| {
-                            format!("{sign}{key}={}", value.as_str().unwrap_or_default())
-                        })
-                        .collect()
-                };
-                write!(
-                    f,
-                    "spec.selector ({})",
-                    [only_in('-', from, to), only_in('+', to, from)]
-                        .concat()
-                        .join(" ")
-                )
-            }
-            path => write!(f, "{} ({} to {})", path.join("."), self.from, self.to),
+        if self.path != ["spec", "selector"] {
+            return write!(f, "{} ({} to {})", self.path.join("."), self.from, self.to);
         }
+        let (from, to) = (&self.from["matchLabels"], &self.to["matchLabels"]);
+        let mut edits = labels_only_in(from, to, '-');
+        edits.extend(labels_only_in(to, from, '+'));
+        write!(f, "spec.selector ({})", edits.join(" "))
     }
+}
+
+/// The labels of `one` that `other` lacks, each as `sign` and `key=value`.
+fn labels_only_in(one: &Value, other: &Value, sign: char) -> Vec<String> {
+    let labels = one.as_object().into_iter().flatten();
+    labels
+        .filter(|(key, value)| other[*key] != **value)
+        .map(|(key, value)| format!("{sign}{key}={}", value.as_str().unwrap_or_default()))
+        .collect()
 }
 
 fn paths(kind: Kind) -> &'static [&'static [&'static str]] {
@@ -79,7 +73,7 @@ fn hash_of(object: &Value, paths: &[&[&str]]) -> String {
         .map(|path| (path.join("."), value(object, path)))
         .filter(|(_, value)| !value.is_null())
         .collect();
-    digest(Value::Object(fields).to_string(), 64)
+    digest(Value::Object(fields).to_string(), HASH_DIGITS)
 }
 
 /// The hash of the immutable fields that `desired` sets. The annotation only records it: decisions
@@ -105,7 +99,7 @@ fn is_binding(path: &[&str], desired: &Value, live: &Value) -> bool {
         ["immutable"] => {
             live["immutable"] == true && !drift::between(&desired["data"], &live["data"]).is_empty()
         }
-        // Being headless is a choice and not an allocation, but the server keeps it just the same.
+        // A headless Service stays headless when an apply drops the field, so that needs a recreate.
         ["spec", "clusterIP"] if live["spec"]["clusterIP"] == "None" => {
             desired["spec"]["clusterIPs"].is_null() && desired["spec"]["type"] != "ExternalName"
         }
@@ -145,7 +139,9 @@ pub fn hold(desired: &mut Value, live: &Value, changes: &[Change]) {
         match path {
             ["spec", "selector"] => map_at(desired, &["spec", "template", "metadata", "labels"])
                 .extend(from["matchLabels"].as_object().cloned().unwrap_or_default()),
-            ["spec", "ipFamilies"] => drop(remove(desired, &["spec", "ipFamilyPolicy"])),
+            ["spec", "ipFamilies"] => {
+                remove(desired, &["spec", "ipFamilyPolicy"]);
+            }
             ["spec", "clusterIP"] if from == "None" => keep_headless(desired),
             ["immutable"] => set(desired, &["data"], live["data"].clone()),
             _ => {}
@@ -184,9 +180,10 @@ pub fn spell_out_family(desired: &mut Value, live: &Value, installation: &Instal
     }
 }
 
-/// The API server words it in three ways. No other refusal may lead to a delete.
+/// Whether the API server refuses because a field is immutable, which it words in three ways. No
+/// other refusal may lead to a delete.
 pub fn is_refusal_to_change(error: &Error) -> bool {
-    error.code() == 422
+    error.code() == StatusCode::UNPROCESSABLE_ENTITY
         && error.causes().any(|(field, message)| {
             message.contains("field is immutable")
                 || message.contains("may not change once set")

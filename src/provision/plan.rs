@@ -3,19 +3,21 @@
 use serde_json::{Value, json};
 
 use super::{
-    address, drift, fields,
-    immutable::{
-        Change, {self},
-    },
-    record::Record,
+    address, carried, drift, fields,
+    immutable::{self, Change},
+    metadata::Metadata,
+    record::{Entry, Record},
 };
 use crate::{
     api::{Kind, ObjectKey},
     flags::{Installation, Recreate},
-    json::{annotation, digest, get, items, remove, set},
+    json::{annotation, digest, get, remove, set},
     model::{Blueprint, Problem, ProxyId, keys, reason},
     render::Desired,
 };
+
+/// The length of the hashes in annotations and in the record.
+const HASH_DIGITS: usize = 16;
 
 const REPLICAS: &[&str] = &["spec", "replicas"];
 
@@ -51,6 +53,38 @@ pub struct Plan {
     pub autoscaled: bool,
 }
 
+impl Plan {
+    fn new(step: Step, kind: Kind, mut object: Value, replicas: Replicas) -> Self {
+        stamp(kind, &mut object);
+        let autoscaled = replicas == Replicas::Autoscaled;
+        if autoscaled {
+            remove(&mut object, REPLICAS);
+        }
+        Self {
+            step,
+            object,
+            held: None,
+            autoscaled,
+        }
+    }
+
+    /// What to apply over `live`. The apply fails if that has been replaced, or if a replica count
+    /// that we only repeat may have moved.
+    pub(super) fn with_preconditions(&self, live: &Value) -> Value {
+        let metadata = Metadata::of(live);
+        let mut object = self.object.clone();
+        set(&mut object, &["metadata", "uid"], metadata.uid);
+        if get(&object, REPLICAS).is_number() {
+            set(
+                &mut object,
+                &["metadata", "resourceVersion"],
+                metadata.resource_version,
+            );
+        }
+        object
+    }
+}
+
 impl Context<'_> {
     pub fn policy(&self) -> Recreate {
         self.record
@@ -60,63 +94,28 @@ impl Context<'_> {
     /// Why a Service that is no longer wanted, such as one under an earlier name, has to stay.
     pub fn holds_removal(&self, service: &ObjectKey) -> Option<Problem> {
         let policy = self.policy();
-        (policy != Recreate::Always).then(|| {
-            let what = format!(
-                "Service {service}: metadata.name or metadata.namespace cannot change in place"
-            );
-            Problem::new(
-                reason::RECREATE_HELD,
-                format!(
-                    "{what}, and {} is {policy:?}; both Services serve meanwhile",
-                    keys::RECREATE
-                ),
-            )
-        })
+        if allows_recreating(policy, Kind::Service) {
+            return None;
+        }
+        let what = format!("Service {service}: metadata.name or metadata.namespace");
+        let message = format!(
+            "{}; both Services serve meanwhile",
+            describe_hold(&what, policy)
+        );
+        Some(Problem::new(reason::RECREATE_HELD, message))
     }
 }
 
 pub fn plan(context: &Context, desired: &Desired, live: Option<&Value>) -> Plan {
     let kind = desired.kind;
     let entry = context.record.entry(kind, &desired.key);
+    let replicas = Replicas::of(desired, entry, live);
     let mut object = desired.object.clone();
-    let declared = get(&object, REPLICAS).as_i64();
-    let autoscaled = declared.is_some()
-        && entry.is_none_or(|entry| entry.declared_replicas == declared)
-        && (entry.is_some_and(|entry| entry.autoscaled) || live.is_some_and(fields::is_autoscaled));
-    let finish = |step, mut object: Value, held| {
-        stamp(kind, &mut object);
-        if autoscaled {
-            remove(&mut object, REPLICAS);
-        }
-        Plan {
-            step,
-            object,
-            held,
-            autoscaled,
-        }
-    };
-
     let Some(live) = live else {
-        return finish(Step::Create, object, None);
+        return Plan::new(Step::Create, kind, object, replicas);
     };
-    let is_ours = context.record.proves(context.installation, live);
-    if live["metadata"]["deletionTimestamp"].is_string() {
-        let finalizers: Vec<_> = items(&live["metadata"]["finalizers"])
-            .iter()
-            .filter_map(Value::as_str)
-            .collect();
-        return finish(Step::Wait(finalizers.join(", ")), object, None);
-    }
-    if !is_ours {
-        return finish(
-            if desired.may_borrow {
-                Step::Borrow
-            } else {
-                Step::Clash
-            },
-            object,
-            None,
-        );
+    if let Some(step) = step_without_writing(context, desired, live) {
+        return Plan::new(step, kind, object, replicas);
     }
 
     immutable::spell_out_family(&mut object, live, context.installation);
@@ -125,45 +124,119 @@ pub fn plan(context: &Context, desired: &Desired, live: Option<&Value>) -> Plan 
     if !changes.is_empty() {
         let what = format!("{kind} {}: {}", desired.key, describe(&changes));
         let policy = context.policy();
-        if entry.is_some_and(|entry| entry.unreachable == Some(immutable::hash(kind, &object))) {
-            // A selector that admission only added to is as wanted.
-            let only_added_to = changes.iter().all(|change| {
-                change.to.is_object() && drift::between(&change.to, &change.from).is_empty()
-            });
-            held = (!only_added_to).then(|| {
-                Problem::new(reason::RECREATE_FAILED, format!("{what}: creating it anew did not give this value, so that is not tried again"))
-            });
-        } else if policy == Recreate::Never
-            || (policy == Recreate::Workloads && kind == Kind::Service)
-        {
+        let was_tried =
+            entry.is_some_and(|entry| entry.unreachable == Some(immutable::hash(kind, &object)));
+        if was_tried {
+            held = failed_recreate(&what, &changes);
+        } else if allows_recreating(policy, kind) {
+            return Plan::new(Step::Recreate(changes), kind, object, replicas);
+        } else {
             held = Some(Problem::new(
                 reason::RECREATE_HELD,
-                format!(
-                    "{what} cannot change in place, and {} is {policy:?}",
-                    keys::RECREATE
-                ),
+                describe_hold(&what, policy),
             ));
-        } else {
-            return finish(Step::Recreate(changes), object, None);
         }
         immutable::hold(&mut object, live, &changes);
     }
 
-    let mut plan = finish(Step::Keep, object, held);
-    keep_carried(&mut plan.object, live);
-    address::keep_asking(&mut plan.object, live);
-    let drift = drift::between(&plan.object, live);
-    let is_admitted = || entry.is_some_and(|entry| entry.admitted == admitted(&plan.object, live));
-    if fields::is_inherited(live) || (!drift.is_empty() && !is_admitted()) {
-        plan.step = Step::Apply(
-            drift
-                .into_iter()
-                .map(|(path, _)| path)
-                .filter(|path| !path.contains(keys::PREFIX))
-                .collect(),
-        );
-    }
+    let mut plan = Plan::new(Step::Keep, kind, object, replicas);
+    plan.held = held;
+    repeat_live_values(&mut plan.object, live);
+    plan.step = step_in_place(&plan.object, live, entry);
     plan
+}
+
+/// Who sets a workload's replica count.
+#[derive(Clone, Copy, PartialEq)]
+enum Replicas {
+    AsRendered,
+    /// The parameters declare one, but an autoscaler has taken it over since that last changed.
+    Autoscaled,
+}
+
+impl Replicas {
+    fn of(desired: &Desired, entry: Option<&Entry>, live: Option<&Value>) -> Self {
+        let declared = get(&desired.object, REPLICAS).as_i64();
+        let is_newly_declared = entry.is_some_and(|entry| entry.declared_replicas != declared);
+        if declared.is_none() || is_newly_declared {
+            return Self::AsRendered;
+        }
+        if entry.is_some_and(|entry| entry.autoscaled) || live.is_some_and(fields::is_autoscaled) {
+            Self::Autoscaled
+        } else {
+            Self::AsRendered
+        }
+    }
+}
+
+/// The step for a live object that must not be written: it is terminating, or someone else's.
+fn step_without_writing(context: &Context, desired: &Desired, live: &Value) -> Option<Step> {
+    let metadata = Metadata::of(live);
+    if metadata.is_terminating() {
+        Some(Step::Wait(metadata.finalizers.join(", ")))
+    } else if context.record.proves(context.installation, live) {
+        None
+    } else if desired.may_borrow {
+        Some(Step::Borrow)
+    } else {
+        Some(Step::Clash)
+    }
+}
+
+/// The step for an object of ours that needs no recreate.
+fn step_in_place(object: &Value, live: &Value, entry: Option<&Entry>) -> Step {
+    let drift = drift::between(object, live);
+    let is_as_wanted =
+        drift.is_empty() || entry.is_some_and(|entry| entry.admitted == admitted(object, live));
+    if is_as_wanted && !fields::is_inherited(live) {
+        return Step::Keep;
+    }
+    let paths = drift.into_iter().map(|difference| difference.path);
+    Step::Apply(paths.filter(|path| !path.contains(keys::PREFIX)).collect())
+}
+
+/// Repeats what we own in `live` without rendering it, since an apply would drop it.
+fn repeat_live_values(object: &mut Value, live: &Value) {
+    carried::repeat(object, live);
+    // Dropping a count that only we own would reset it to 1.
+    if get(object, REPLICAS).is_null() && fields::we_own(live, REPLICAS) {
+        set(object, REPLICAS, get(live, REPLICAS).clone());
+    }
+    address::keep_asking(object, live);
+}
+
+fn allows_recreating(policy: Recreate, kind: Kind) -> bool {
+    match policy {
+        Recreate::Never => false,
+        Recreate::Workloads => kind != Kind::Service,
+        Recreate::Always => true,
+    }
+}
+
+fn describe_hold(what: &str, policy: Recreate) -> String {
+    let value = match policy {
+        Recreate::Never => "Never",
+        Recreate::Workloads => "Workloads",
+        Recreate::Always => "Always",
+    };
+    format!(
+        "{what} cannot change in place, and {} is {value}",
+        keys::RECREATE
+    )
+}
+
+/// The problem with changes that a recreate did not bring about. There is none if admission only
+/// added to a selector.
+fn failed_recreate(what: &str, changes: &[Change]) -> Option<Problem> {
+    let is_only_added_to = |change: &Change| {
+        change.to.is_object() && drift::between(&change.to, &change.from).is_empty()
+    };
+    if changes.iter().all(is_only_added_to) {
+        return None;
+    }
+    let message =
+        format!("{what}: creating it anew did not give this value, so that is not tried again");
+    Some(Problem::new(reason::RECREATE_FAILED, message))
 }
 
 /// Whose the object in a proxy's way is, going by its marks, and what to do about it.
@@ -180,7 +253,7 @@ pub fn describe_clash(installation: &Installation, id: &ProxyId, live: &Value) -
             )
         }
         Some(_)
-            if live["metadata"]["labels"][keys::MANAGED_BY] == "envoy-gateway"
+            if live["metadata"]["labels"][keys::MANAGED_BY] == fields::ENVOY_GATEWAY
                 && made_by.is_empty() =>
         {
             "is Envoy Gateway's; the installer can adopt it with takeOverFrom".into()
@@ -197,130 +270,46 @@ pub fn describe(changes: &[Change]) -> String {
         .join(", ")
 }
 
-/// A digest of how the stored object differs from the one that we sent, if it does.
+/// A digest of how the stored object differs from the one that we sent, if it does. The record
+/// stores it, so its input must keep this form.
 pub fn admitted(sent: &Value, stored: &Value) -> Option<String> {
     let drift = drift::between(sent, stored);
-    (!drift.is_empty()).then(|| {
-        digest(
-            format!("{}{}", annotation(sent, keys::DESIRED_HASH), json!(drift)),
-            16,
-        )
-    })
+    if drift.is_empty() {
+        return None;
+    }
+    let pairs: Value = drift
+        .iter()
+        .map(|difference| json!([difference.path, difference.live]))
+        .collect();
+    let desired_hash = annotation(sent, keys::DESIRED_HASH);
+    Some(digest(format!("{desired_hash}{pairs}"), HASH_DIGITS))
 }
 
-/// The desired hash makes a field that we drop show as drift.
+/// Annotates the object with its hashes. The desired hash makes a field that we drop show as drift.
 fn stamp(kind: Kind, object: &mut Value) {
-    let template = kind.is_workload().then(|| {
-        (
-            keys::TEMPLATE_HASH,
-            digest(object["spec"]["template"].to_string(), 16),
-        )
-    });
-    let hashes = [
-        (keys::DESIRED_HASH, digest(object.to_string(), 16)),
+    let mut hashes = vec![
+        (keys::DESIRED_HASH, digest(object.to_string(), HASH_DIGITS)),
         (keys::IMMUTABLE_HASH, immutable::hash(kind, object)),
     ];
-    for (key, hash) in hashes.into_iter().chain(template) {
+    if kind.is_workload() {
+        let template = get(object, &["spec", "template"]).to_string();
+        hashes.push((keys::TEMPLATE_HASH, digest(template, HASH_DIGITS)));
+    }
+    for (key, hash) in hashes {
         set(object, &["metadata", "annotations", key], hash);
     }
 }
 
-fn borrowed(path: &[String]) -> Vec<&str> {
-    path.iter().map(String::as_str).collect()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn carried_paths(live: &Value) -> Vec<Vec<String>> {
-    let paths: Vec<Vec<String>> =
-        serde_json::from_str(annotation(live, keys::CARRIED)).unwrap_or_default();
-    paths
-        .into_iter()
-        .filter(|path| {
-            path.split_last()
-                .is_some_and(|(_, parents)| FOREIGN_PLACES.contains(&&borrowed(parents)[..]))
-        })
-        .collect()
-}
-
-/// Adds other writers' values to a new object. We then own them, so they are listed in an
-/// annotation, and later applies repeat them instead of dropping them.
-pub fn carry(object: &mut Value, values: impl IntoIterator<Item = (Vec<String>, Value)>) {
-    let mut paths = carried_paths(object);
-    for (path, value) in values {
-        if !value.is_null() && get(object, &borrowed(&path)).is_null() {
-            set(object, &borrowed(&path), value);
-            paths.push(path);
-        }
-    }
-    if !paths.is_empty() {
-        set(
-            object,
-            &["metadata", "annotations", keys::CARRIED],
-            json!(paths).to_string(),
+    #[test]
+    fn the_digest_of_what_admission_changed_keeps_its_stored_form() {
+        let with_image = |image: &str| json!({ "metadata": { "annotations": { keys::DESIRED_HASH: "hash" } }, "spec": { "image": image } });
+        assert_eq!(
+            admitted(&with_image("envoy"), &with_image("mirror/envoy")),
+            Some(digest(r#"hash[["spec.image","mirror/envoy"]]"#, 16))
         );
     }
-}
-
-fn keep_carried(object: &mut Value, live: &Value) {
-    carry(
-        object,
-        carried_paths(live)
-            .into_iter()
-            .map(|path| (path.clone(), get(live, &borrowed(&path)).clone())),
-    );
-    // Dropping a count that only we own would reset it to 1.
-    if get(object, REPLICAS).is_null() && fields::we_own(live, REPLICAS) {
-        set(object, REPLICAS, get(live, REPLICAS).clone());
-    }
-}
-
-const FOREIGN_PLACES: [&[&str]; 4] = [
-    &["metadata", "labels"],
-    &["metadata", "annotations"],
-    &["spec", "template", "metadata", "labels"],
-    &["spec", "template", "metadata", "annotations"],
-];
-
-/// The labels and annotations under `root` that `is_foreign` picks, leaving out bookkeeping.
-pub fn metadata_values(
-    object: &Value,
-    root: &str,
-    is_foreign: impl Fn(&[&str]) -> bool,
-) -> Vec<(Vec<String>, Value)> {
-    const BOOKKEEPING: [&str; 6] = [
-        keys::PREFIX,
-        keys::OWNING_PREFIX,
-        "deployment.kubernetes.io/",
-        "deprecated.daemonset.",
-        "kubectl.kubernetes.io/last-applied",
-        "pod-template-hash",
-    ];
-    let mut values = Vec::new();
-    for place in FOREIGN_PLACES.into_iter().filter(|place| place[0] == root) {
-        for (key, value) in get(object, place).as_object().into_iter().flatten() {
-            let path = [place, &[key.as_str()]].concat();
-            // In an edited copy, a label of the selector is the edit that is being undone.
-            let selects = place.last() == Some(&"labels")
-                && !object["spec"]["selector"]["matchLabels"][key].is_null();
-            if !selects
-                && !BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix))
-                && is_foreign(&path)
-            {
-                values.push((path.into_iter().map(str::to_owned).collect(), value.clone()));
-            }
-        }
-    }
-    values
-}
-
-/// What other writers added to the live object's labels and annotations, and to its pods'.
-pub fn foreign_values(live: &Value) -> Vec<(Vec<String>, Value)> {
-    let carried = carried_paths(live);
-    let is_foreign = |path: &[&str]| {
-        !fields::we_own(live, path) || carried.iter().any(|carried| borrowed(carried) == path)
-    };
-    [
-        metadata_values(live, "metadata", is_foreign),
-        metadata_values(live, "spec", is_foreign),
-    ]
-    .concat()
 }

@@ -6,42 +6,55 @@ use crate::{api::units::quantity, json::items};
 
 /// Whether the create that `refusal` is about would fit once `live` is gone.
 pub fn fits_without(live: &Value, refusal: &str) -> bool {
-    let amounts = |label: &str| -> Option<Vec<(&str, f64)>> {
-        let list = refusal
-            .split_once("exceeded quota")?
-            .1
-            .split_once(label)?
-            .1
-            .split(", ")
-            .next()?;
-        list.split(',')
-            .map(|entry| {
-                entry
-                    .split_once('=')
-                    .and_then(|(resource, amount)| Some((resource, quantity(&amount.into())?)))
-            })
-            .collect()
-    };
-    let freed = |resource: &str| match resource {
-        "services.loadbalancers" => f64::from(live["spec"]["type"] == "LoadBalancer"),
-        "services.nodeports" => items(&live["spec"]["ports"])
-            .iter()
-            .filter(|port| port["nodePort"].is_number())
-            .count() as f64,
-        _ => 1.0,
-    };
     let (Some(requested), Some(used), Some(limited)) = (
-        amounts("requested: "),
-        amounts("used: "),
-        amounts("limited: "),
+        amounts(refusal, "requested: "),
+        amounts(refusal, "used: "),
+        amounts(refusal, "limited: "),
     ) else {
         return false;
     };
-    requested.iter().zip(used).zip(limited).all(
-        |(((resource, requested), (_, used)), (_, limit))| {
-            used - freed(resource) + requested <= limit
-        },
-    )
+    // The three lists name the same resources, in the same order.
+    requested
+        .iter()
+        .zip(used)
+        .zip(limited)
+        .all(|((requested, used), limit)| {
+            used.quantity - freed(live, requested.resource) + requested.quantity <= limit.quantity
+        })
+}
+
+struct Amount<'a> {
+    resource: &'a str,
+    quantity: f64,
+}
+
+/// The list after `label` in a message such as
+/// `exceeded quota: q, requested: a=1,b=1, used: a=5,b=1, limited: a=5,b=1`.
+fn amounts<'a>(refusal: &'a str, label: &str) -> Option<Vec<Amount<'a>>> {
+    let (_, details) = refusal.split_once("exceeded quota")?;
+    let (_, after_label) = details.split_once(label)?;
+    let mut amounts = Vec::new();
+    for entry in after_label.split(", ").next()?.split(',') {
+        let (resource, amount) = entry.split_once('=')?;
+        amounts.push(Amount {
+            resource,
+            quantity: quantity(&amount.into())?,
+        });
+    }
+    Some(amounts)
+}
+
+/// How much of a resource the delete of `live` frees.
+fn freed(live: &Value, resource: &str) -> f64 {
+    match resource {
+        "services.loadbalancers" if live["spec"]["type"] != "LoadBalancer" => 0.0,
+        "services.nodeports" => {
+            let ports = items(&live["spec"]["ports"]).iter();
+            let count = ports.filter(|port| port["nodePort"].is_number()).count();
+            u32::try_from(count).map_or(0.0, f64::from)
+        }
+        _ => 1.0,
+    }
 }
 
 #[cfg(test)]

@@ -9,10 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    address::Granted,
-    allocations::Allocations,
-    inventory::Observed,
-    trial::{Rejected, Trial},
+    address::Granted, allocations::Allocations, carried::PathValue, metadata::Metadata,
+    observed::Observed,
 };
 use crate::{
     api::{Kind, ObjectKey},
@@ -22,6 +20,9 @@ use crate::{
 };
 
 const VERSION: u64 = 1;
+
+/// The length of the hash in the ConfigMap's name.
+const NAME_HASH_DIGITS: usize = 20;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -99,14 +100,42 @@ pub struct Replacing {
     /// What changed, for the Event.
     pub changes: String,
     /// Other writers' labels and annotations, by path.
-    pub carried: Vec<(Vec<String>, Value)>,
+    pub carried: Vec<PathValue>,
+}
+
+/// What had the name of an object that is about to be created.
+pub enum Predecessor {
+    None,
+    /// Someone else deleted it.
+    Deleted,
+    /// We deleted it, to recreate it.
+    Replaced(Replacing),
+}
+
+/// Parameters that Envoy has yet to take.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Trial {
+    /// The source of the last settings that worked. A new proxy has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<String>,
+    /// What Envoy was rejecting before the trial, which is not the new parameters' fault.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_rejections: Vec<String>,
+}
+
+/// Parameters that Envoy rejected. They are stored so that a restart does not try them again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rejected {
+    pub digest: String,
+    pub reason: String,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum RecordError {
     /// Written by a later release. Its proxy must be left alone.
     Newer(ProxyId),
-    /// As good as lost.
+    /// It cannot be read, and is treated as lost.
     Damaged,
 }
 
@@ -122,6 +151,10 @@ impl Entry {
             autoscaled: false,
             replacing: None,
         }
+    }
+
+    pub(super) fn is_for(&self, kind: Kind, key: &ObjectKey) -> bool {
+        self.kind == kind && self.key == *key
     }
 }
 
@@ -153,7 +186,7 @@ impl Record {
             &format!(
                 "{}-record-{}",
                 installation.name,
-                digest(proxy.to_string(), 20)
+                digest(proxy.to_string(), NAME_HASH_DIGITS)
             ),
         )
     }
@@ -181,12 +214,16 @@ impl Record {
     }
 
     pub fn mark_stored(&mut self, config_map: &Value) {
-        self.stored = Some((
-            uid(config_map).into(),
-            text(config_map, &["metadata", "resourceVersion"])
-                .parse()
-                .unwrap_or_default(),
-        ));
+        let metadata = Metadata::of(config_map);
+        let version = metadata
+            .resource_version
+            .and_then(|version| version.parse().ok());
+        self.stored = Some((metadata.uid.into(), version.unwrap_or_default()));
+    }
+
+    /// The UID of the record's own ConfigMap.
+    pub(super) fn stored_uid(&self) -> Option<&str> {
+        self.stored.as_ref().map(|(uid, _)| uid.as_str())
     }
 
     pub fn encode(&self, installation: &Installation) -> Value {
@@ -225,25 +262,6 @@ impl Record {
         asked.unwrap_or(installation.recreate.min(ceiling))
     }
 
-    /// A new Gateway under an old name inherits the objects, but not the parameters. The exception asks for
-    /// the very ones that Envoy rejected: it is the old one restored, and has nothing else that works.
-    pub(super) fn pass_to(
-        &mut self,
-        installation: &Installation,
-        owner: &str,
-        candidate: Option<&Settings>,
-    ) {
-        if self.owner == owner {
-            return;
-        }
-        owner.clone_into(&mut self.owner);
-        if candidate.is_none_or(|candidate| self.rejection_of(installation, candidate).is_none()) {
-            self.settings = None;
-            self.trial = None;
-            self.rejected = None;
-        }
-    }
-
     /// Enters the objects that a backup has brought back, and what they know that a lost record does not.
     /// Only those in the proxy's own `namespace` count: anyone can put the marks on an object elsewhere.
     pub(crate) fn reclaim(&mut self, namespace: &str, observed: &[Arc<Observed>]) {
@@ -262,36 +280,46 @@ impl Record {
 
     /// Takes from the live objects what a lost record knew and nothing else can tell.
     pub fn recover(&mut self, observed: &[Arc<Observed>]) {
-        if self.objects.is_empty() && self.adopted_as.is_none() {
-            let ours = observed.iter().filter(|object| {
-                object.marked_for.as_deref() == Some(&self.owner) || object.is_restored(&self.owner)
-            });
-            // A takeover gives one of two names. Any other is forged.
-            let is_possible =
-                |name: &&str| *name == self.proxy.name() || *name == self.proxy.hashed_name();
-            self.adopted_as = ours
-                .filter_map(|object| object.adopted_as.as_deref())
-                .find(is_possible)
-                .map(str::to_owned);
+        if !self.objects.is_empty() || self.adopted_as.is_some() {
+            return;
         }
+        let ours = observed.iter().filter(|object| {
+            object.marked_for.as_deref() == Some(&self.owner) || object.is_restored(&self.owner)
+        });
+        // A takeover gives one of two names. Any other is forged.
+        let is_possible =
+            |name: &&str| *name == self.proxy.name() || *name == self.proxy.hashed_name();
+        self.adopted_as = ours
+            .filter_map(|object| object.adopted_as.as_deref())
+            .find(is_possible)
+            .map(str::to_owned);
     }
 
     pub fn entry(&self, kind: Kind, key: &ObjectKey) -> Option<&Entry> {
-        self.objects
-            .iter()
-            .find(|entry| entry.kind == kind && entry.key == *key)
+        self.objects.iter().find(|entry| entry.is_for(kind, key))
+    }
+
+    /// What went before an object that is absent.
+    pub(super) fn predecessor(&self, kind: Kind, key: &ObjectKey) -> Predecessor {
+        let Some(entry) = self.entry(kind, key) else {
+            return Predecessor::None;
+        };
+        match entry.replacing.as_deref() {
+            Some(replacing) => Predecessor::Replaced(replacing.clone()),
+            None => Predecessor::Deleted,
+        }
     }
 
     /// Notes that the object with this UID is ours.
     pub fn claim(&mut self, kind: Kind, key: &ObjectKey, uid: &str) -> &mut Entry {
-        let index = self
+        let known = self
             .objects
             .iter()
-            .position(|entry| entry.kind == kind && entry.key == *key)
-            .unwrap_or_else(|| {
-                self.objects.push(Entry::new(kind, key.clone(), uid));
-                self.objects.len() - 1
-            });
+            .position(|entry| entry.is_for(kind, key));
+        let index = known.unwrap_or(self.objects.len());
+        if known.is_none() {
+            self.objects.push(Entry::new(kind, key.clone(), uid));
+        }
         let entry = &mut self.objects[index];
         uid.clone_into(&mut entry.uid);
         entry
@@ -303,10 +331,17 @@ impl Record {
 
     /// Whether this is the second owner that we give a workload's children.
     pub fn is_anchor(&self, uid: &str) -> bool {
-        uid == self.owner || self.stored.as_ref().is_some_and(|(own, _)| own == uid)
+        self.anchors().any(|anchor| anchor == uid)
     }
 
-    /// A matching name proves nothing.
+    /// The UIDs that such an owner can have: the Gateway's, and the record's own.
+    pub(super) fn anchors(&self) -> impl Iterator<Item = &str> {
+        [Some(self.owner.as_str()), self.stored_uid()]
+            .into_iter()
+            .flatten()
+    }
+
+    /// Whether the object is ours, by its UID or by its annotations. A matching name is not enough.
     pub fn proves(&self, installation: &Installation, object: &Value) -> bool {
         self.holds(uid(object))
             || (annotation(object, keys::INSTALLATION) == installation.id()

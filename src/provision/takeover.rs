@@ -1,44 +1,54 @@
 //! Adopting what a stopped Envoy Gateway left. Adoption is one write: its objects' UIDs go into the
-//! record, and from there on they are put right like any others.
+//! record, and from there on they are reconciled like any others.
 
 use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
 
 use super::{
-    inventory::{Detail, Observed},
-    pass::{Cause, Failure, Pass},
+    detail::Detail,
+    lenient::{self, or_default},
+    observed::Observed,
+    pass::Pass,
     record::Record,
+    report::{Cause, Failure},
 };
 use crate::{
     api::{Kind, Meta, ObjectKey},
-    client::{
-        Client, {self},
-    },
+    client::{self, Client},
     flags::Installation,
-    json::{digest, text},
+    json::digest,
     model::{Blueprint, Problem, ProxyId, keys, reason},
 };
 
+/// The name of Envoy Gateway's Lease, and how long to take it to last if it does not say.
 const LEASE: &str = "5b9825d2.gateway.envoyproxy.io";
+const DEFAULT_LEASE_SECONDS: i64 = 15;
+
+const ACKNOWLEDGEMENT_DIGITS: usize = 12;
 
 /// The value of the annotation that acknowledges exactly these losses.
 pub fn acknowledgement(losses: &BTreeSet<&str>) -> String {
-    digest(losses.iter().copied().collect::<Vec<_>>().join("\n"), 12)
+    digest(
+        losses.iter().copied().collect::<Vec<_>>().join("\n"),
+        ACKNOWLEDGEMENT_DIGITS,
+    )
 }
 
 /// Why a Gateway's owner has to act before its proxy is adopted.
 pub fn unacknowledged(gateway: &Meta, losses: &BTreeSet<&str>) -> Option<Problem> {
     let token = acknowledgement(losses);
-    (!losses.is_empty() && gateway.annotations.get(keys::ACKNOWLEDGE) != Some(&token)).then(|| {
-        let list = losses.iter().copied().collect::<Vec<_>>().join("; ");
-        let message = format!(
-            "annotate Gateway {} with {}={token} to accept that these stop working: {list}",
-            gateway.key,
-            keys::ACKNOWLEDGE
-        );
-        Problem::new(reason::TAKEOVER_BLOCKED, message)
-    })
+    if losses.is_empty() || gateway.annotations.get(keys::ACKNOWLEDGE) == Some(&token) {
+        return None;
+    }
+    let list = losses.iter().copied().collect::<Vec<_>>().join("; ");
+    let message = format!(
+        "annotate Gateway {} with {}={token} to accept that these stop working: {list}",
+        gateway.key,
+        keys::ACKNOWLEDGE
+    );
+    Some(Problem::new(reason::TAKEOVER_BLOCKED, message))
 }
 
 /// Envoy Gateway's objects for this proxy that the record does not hold yet.
@@ -47,13 +57,12 @@ pub fn legacy_objects<'a>(
     record: &Record,
     observed: &'a [Arc<Observed>],
 ) -> Vec<&'a Observed> {
-    let Some(origin) = installation
-        .take_over_from
-        .as_deref()
-        .filter(|_| record.objects.is_empty())
-    else {
+    let Some(origin) = installation.take_over_from.as_deref() else {
         return Vec::new();
     };
+    if !record.objects.is_empty() {
+        return Vec::new();
+    }
     // Anyone can put those labels on an object elsewhere.
     let is_its_place = |namespace: &str| {
         namespace == origin
@@ -77,51 +86,72 @@ pub fn adopt(
     objects: &[&Observed],
     record: &mut Record,
 ) -> Result<(), Problem> {
-    let blocked = |message: String| Err(Problem::new(reason::TAKEOVER_BLOCKED, message));
     for object in objects {
-        let name = format!("{} {}", object.kind, object.key);
-        if *object.key.namespace != *blueprint.namespace {
-            return blocked(format!(
-                "{name} is not in {}, where this installation puts the proxy; match Envoy Gateway's namespace and proxyNamespace",
-                blueprint.namespace
-            ));
-        }
-        let is_allowed = |ip: &str| {
-            ip.parse::<IpAddr>()
-                .is_ok_and(|ip| installation.allows_external(&ip))
-        };
-        if let Detail::Service { external_ips, .. } = &object.detail
-            && let Some(ip) = external_ips.iter().find(|ip| !is_allowed(ip))
-        {
-            return blocked(format!(
-                "{name} would lose the external IP {ip}; add it to the installation's externalIPRanges"
-            ));
+        if let Some(message) = why_not_adoptable(installation, blueprint, object) {
+            return Err(Problem::new(reason::TAKEOVER_BLOCKED, message));
         }
     }
-    let usual_names = [blueprint.id.hashed_name(), blueprint.id.name().to_owned()];
-    let name = usual_names.into_iter().find(|name| {
-        objects
-            .iter()
-            .any(|object| object.kind == Kind::ConfigMap && *object.key.name == **name)
-    });
-    let name = name.unwrap_or_else(|| {
-        if blueprint.gateway_owns
-            && installation.take_over_from.as_ref() != Some(&blueprint.namespace)
-        {
-            blueprint.id.name().into()
-        } else {
-            blueprint.id.hashed_name()
+    let name = adopted_name(installation, blueprint, objects);
+    for object in objects {
+        // Envoy Gateway also labels a ServiceAccount that it was only told to use.
+        let is_the_users = object.kind == Kind::ServiceAccount && *object.key.name != *name;
+        if !is_the_users {
+            record.claim(object.kind, &object.key, &object.uid);
         }
-    });
-    // Envoy Gateway labels a ServiceAccount that it was only told to use. That one stays the user's.
-    for object in objects
-        .iter()
-        .filter(|object| object.kind != Kind::ServiceAccount || *object.key.name == *name)
-    {
-        record.claim(object.kind, &object.key, &object.uid);
     }
     record.adopted_as = Some(name);
     Ok(())
+}
+
+fn why_not_adoptable(
+    installation: &Installation,
+    blueprint: &Blueprint,
+    object: &Observed,
+) -> Option<String> {
+    let Observed { kind, key, .. } = object;
+    if *key.namespace != *blueprint.namespace {
+        return Some(format!(
+            "{kind} {key} is not in {}, where this installation puts the proxy; match Envoy Gateway's namespace and proxyNamespace",
+            blueprint.namespace
+        ));
+    }
+    let Detail::Service { external_ips, .. } = &object.detail else {
+        return None;
+    };
+    let is_allowed = |ip: &str| {
+        ip.parse::<IpAddr>()
+            .is_ok_and(|ip| installation.allows_external(&ip))
+    };
+    let ip = external_ips.iter().find(|ip| !is_allowed(ip))?;
+    Some(format!(
+        "{kind} {key} would lose the external IP {ip}; add it to the installation's externalIPRanges"
+    ))
+}
+
+/// Which of its two forms of name Envoy Gateway gave the objects. Users cannot rename its
+/// ConfigMap, so that tells; without one, the namespace does.
+fn adopted_name(
+    installation: &Installation,
+    blueprint: &Blueprint,
+    objects: &[&Observed],
+) -> String {
+    let hashed = blueprint.id.hashed_name();
+    let plain = blueprint.id.name();
+    let has_config_map = |name: &str| {
+        objects
+            .iter()
+            .any(|object| object.kind == Kind::ConfigMap && *object.key.name == *name)
+    };
+    if has_config_map(&hashed) {
+        return hashed;
+    }
+    let is_beside_gateway = blueprint.gateway_owns
+        && installation.take_over_from.as_ref() != Some(&blueprint.namespace);
+    if has_config_map(plain) || is_beside_gateway {
+        plain.to_owned()
+    } else {
+        hashed
+    }
 }
 
 /// Whether nothing of a proxy is left as Envoy Gateway wrote it.
@@ -139,17 +169,38 @@ pub(crate) fn is_complete(
             .any(|object| object.is_legacy && record.holds(&object.uid))
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec<'a> {
+    #[serde(deserialize_with = "or_default")]
+    holder_identity: &'a str,
+    #[serde(deserialize_with = "or_default")]
+    renew_time: &'a str,
+    #[serde(deserialize_with = "or_default")]
+    lease_duration_seconds: Option<i64>,
+}
+
+impl LeaseSpec<'_> {
+    fn is_held_at(&self, now: Timestamp) -> bool {
+        let Ok(renewed) = self.renew_time.parse::<Timestamp>() else {
+            return false;
+        };
+        let seconds = self.lease_duration_seconds.unwrap_or(DEFAULT_LEASE_SECONDS);
+        !self.holder_identity.is_empty()
+            && now.duration_since(renewed) < SignedDuration::from_secs(seconds)
+    }
+}
+
 /// Whether the Lease of the Envoy Gateway in the namespace `origin` is live.
 pub(crate) async fn is_running(client: &Client, origin: &str) -> client::Result<bool> {
-    let lease = client
+    let Some(lease) = client
         .get(Kind::Lease, &ObjectKey::new(origin, LEASE))
         .await?
-        .unwrap_or_default();
-    let duration =
-        SignedDuration::from_secs(lease["spec"]["leaseDurationSeconds"].as_i64().unwrap_or(15));
-    let renewed = text(&lease, &["spec", "renewTime"]).parse::<Timestamp>();
-    Ok(!text(&lease, &["spec", "holderIdentity"]).is_empty()
-        && renewed.is_ok_and(|renewed| Timestamp::now().duration_since(renewed) < duration))
+    else {
+        return Ok(false);
+    };
+    let spec: LeaseSpec = lenient::read(&lease["spec"]);
+    Ok(spec.is_held_at(Timestamp::now()))
 }
 
 impl Pass<'_> {
@@ -159,10 +210,13 @@ impl Pass<'_> {
         blueprint: &Blueprint,
         unacknowledged: Option<Problem>,
     ) -> bool {
-        let result = self.try_take_over(blueprint, unacknowledged).await;
-        let may_go_on = result.is_ok();
-        self.note("taking over", result);
-        may_go_on
+        match self.try_take_over(blueprint, unacknowledged).await {
+            Ok(()) => true,
+            Err(failure) => {
+                self.report_failure("taking over", failure);
+                false
+            }
+        }
     }
 
     async fn try_take_over(
@@ -170,41 +224,51 @@ impl Pass<'_> {
         blueprint: &Blueprint,
         unacknowledged: Option<Problem>,
     ) -> Result<(), Failure> {
-        let observed = self.observed.clone();
-        let objects = legacy_objects(self.installation, &self.record, &observed);
-        let concerned =
-            (!objects.is_empty() || self.record.adopted_as.is_some()) && !blueprint.paused;
-        let Some(origin) = self
-            .installation
-            .take_over_from
-            .as_deref()
-            .filter(|_| concerned)
-        else {
+        let Some(origin) = self.installation.take_over_from.as_deref() else {
             return Ok(());
         };
+        let objects = legacy_objects(self.installation, &self.record, &self.observed);
+        let was_never_envoy_gateways = objects.is_empty() && self.record.adopted_as.is_none();
+        if was_never_envoy_gateways || blueprint.paused {
+            return Ok(());
+        }
         // Also after adoption: the two controllers would undo each other's writes.
         if is_running(self.client, origin).await? {
-            return Err(Failure::Blocked(Problem::new(
-                reason::TAKEOVER_BLOCKED,
-                format!("Envoy Gateway is running: Lease {origin}/{LEASE} is live"),
-            )));
+            let message = format!("Envoy Gateway is running: Lease {origin}/{LEASE} is live");
+            return Err(Failure::blocked(reason::TAKEOVER_BLOCKED, message));
         }
         if objects.is_empty() {
             return Ok(());
         }
-        unacknowledged
-            .map_or(Ok(()), Err)
-            .and_then(|()| adopt(self.installation, blueprint, &objects, &mut self.record))
+        if let Some(problem) = unacknowledged {
+            return Err(Failure::Blocked(problem));
+        }
+        adopt(self.installation, blueprint, &objects, &mut self.record)
             .map_err(Failure::Blocked)?;
         self.save().await?;
-        self.announce(
-            Kind::Service,
-            Cause::Takeover,
-            format!(
-                "adopted {} objects from Envoy Gateway",
-                self.record.objects.len()
-            ),
+        let message = format!(
+            "adopted {} objects from Envoy Gateway",
+            self.record.objects.len()
         );
+        self.record_event(Kind::Service, Cause::Takeover, message);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn envoy_gateway_runs_until_its_lease_is_released_or_expires() {
+        let is_held = |holder: &str, now: &str| {
+            let spec = json!({ "holderIdentity": holder, "renewTime": "2030-01-01T00:00:00.000000Z", "leaseDurationSeconds": 30 });
+            lenient::read::<LeaseSpec>(&spec).is_held_at(now.parse().unwrap())
+        };
+        assert!(is_held("pod", "2030-01-01T00:00:29Z"));
+        assert!(!is_held("pod", "2030-01-01T00:00:30Z"));
+        assert!(!is_held("", "2030-01-01T00:00:01Z"));
     }
 }

@@ -1,46 +1,21 @@
 //! New parameters are on trial until Envoy has taken them. If it rejects them, over xDS or by refusing
 //! to start, the last ones that worked come back.
 
-use std::{sync::Arc, time::Duration};
-
-use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
+use std::sync::Arc;
 
 use super::{
-    inventory::{Detail, Observed},
-    pass::{Failure, Job, Pass},
-    record::Record,
+    observed::Observed,
+    record::{Record, Rejected, Trial},
+    report::Report,
 };
 use crate::{
     api::Kind,
     flags::Installation,
     json::digest,
-    model::{Answer, Blueprint, Problem, Settings, envoy_error, reason},
-    render::Rendered,
+    model::{Answer, Settings},
 };
 
-/// How long the objects wait for a running Envoy's answer. It takes milliseconds, or a few seconds by
-/// way of a standby.
-const ANSWER_TIME: Duration = Duration::from_secs(10);
-
-/// Part of the stored record.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Trial {
-    /// The source of the last settings that worked. A new proxy has none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    fallback: Option<String>,
-    /// What Envoy was rejecting before the trial, which is not the new parameters' fault.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    earlier_rejections: Vec<String>,
-}
-
-/// Part of the stored record, so that a restart does not try the same parameters again.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rejected {
-    digest: String,
-    reason: String,
-}
+const DIGEST_DIGITS: usize = 16;
 
 /// How far a proxy has come with the parameters that it is asked to have.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,15 +29,15 @@ pub enum Acceptance {
     Failing(String),
 }
 
-/// Another default image may take what this one does not.
+/// Includes the default image, since another Envoy may take the parameters that this one rejects.
 fn digest_of(installation: &Installation, settings: &Settings) -> String {
     digest(
         format!("{} {}", installation.proxy_image, settings.source),
-        16,
+        DIGEST_DIGITS,
     )
 }
 
-fn rejections(answers: &[Answer]) -> impl Iterator<Item = &str> {
+pub fn rejections(answers: &[Answer]) -> impl Iterator<Item = &str> {
     answers
         .iter()
         .filter_map(|answer| answer.rejection.as_deref())
@@ -87,25 +62,48 @@ impl Record {
         (rejected.digest == digest_of(installation, candidate)).then_some(&rejected.reason)
     }
 
-    fn fallback(&self, installation: &Installation) -> Option<Arc<Settings>> {
+    pub(super) fn fallback(&self, installation: &Installation) -> Option<Arc<Settings>> {
         let spec = serde_json::from_str(self.trial.as_ref()?.fallback.as_ref()?).ok()?;
         Settings::for_installation(&spec, installation)
             .ok()
             .map(Arc::new)
     }
 
+    /// A new Gateway under an old name inherits the objects, but not the parameters, unless it asks
+    /// for the very ones that Envoy rejected. Then it is the old Gateway restored from a backup,
+    /// and the parameters in force are the only ones that work for it.
+    pub(super) fn set_owner(
+        &mut self,
+        installation: &Installation,
+        owner: &str,
+        candidate: Option<&Settings>,
+    ) {
+        if self.owner == owner {
+            return;
+        }
+        owner.clone_into(&mut self.owner);
+        let is_restored =
+            candidate.is_some_and(|candidate| self.rejection_of(installation, candidate).is_some());
+        if !is_restored {
+            self.settings = None;
+            self.trial = None;
+            self.rejected = None;
+        }
+    }
+
     /// `answers` are about the settings in force until now.
-    fn start_trial(&mut self, candidate: &Arc<Settings>, answers: &[Answer]) {
-        // Settings that are still on trial are nothing to fall back on.
+    pub(super) fn start_trial(&mut self, candidate: &Arc<Settings>, answers: &[Answer]) {
+        // A running trial keeps its fallback, since settings on trial are not known to work.
         let trial = self.trial.take().unwrap_or_else(|| {
             let mut earlier_rejections: Vec<_> = rejections(answers).map(str::to_owned).collect();
             earlier_rejections.sort();
             earlier_rejections.dedup();
+            let fallback = self
+                .settings
+                .as_ref()
+                .map(|settings| settings.source.clone());
             Box::new(Trial {
-                fallback: self
-                    .settings
-                    .as_ref()
-                    .map(|settings| settings.source.clone()),
+                fallback,
                 earlier_rejections,
             })
         });
@@ -115,7 +113,7 @@ impl Record {
     }
 
     /// Does nothing if there is nothing to fall back on.
-    fn fall_back(&mut self, installation: &Installation, reason: &str) {
+    pub(super) fn fall_back(&mut self, installation: &Installation, reason: &str) {
         let (Some(fallback), Some(tried)) = (self.fallback(installation), &self.settings) else {
             return;
         };
@@ -127,205 +125,44 @@ impl Record {
         self.trial = None;
     }
 
-    /// `answers` are about the settings in force.
-    fn heed(&mut self, installation: &Installation, answers: &[Answer]) {
+    /// Acts on Envoy's `answers` about the settings in force.
+    pub(super) fn apply_answers(&mut self, installation: &Installation, answers: &[Answer]) {
         if let Some(trial) = &self.trial {
-            if let Some(reason) = rejections(answers).find(|reason| {
+            let is_new = |reason: &&str| {
                 !trial
                     .earlier_rejections
                     .iter()
                     .any(|earlier| earlier == reason)
-            }) {
+            };
+            if let Some(reason) = rejections(answers).find(is_new) {
                 self.fall_back(installation, reason);
             }
-        } else if self
-            .rejected
-            .as_ref()
-            .is_some_and(|rejected| rejections(answers).any(|reason| reason == rejected.reason))
+        } else if let Some(rejected) = &self.rejected
+            && rejections(answers).any(|reason| reason == rejected.reason)
         {
             // Envoy says the same without the new parameters, so they were not the cause.
             self.rejected = None;
         }
     }
-}
 
-impl Pass<'_> {
-    /// The connected pods' answers, if they are about the settings in force.
-    fn answers<'j>(&self, job: &'j Job) -> &'j [Answer] {
-        if job.answers.settings == self.record.settings {
-            &job.answers.pods
-        } else {
-            &[]
-        }
-    }
-
-    /// Decides which settings are in force: the candidate, those on trial, or the last that worked.
-    pub(super) async fn choose_settings(&mut self, job: &Job, blueprint: &Blueprint) {
-        self.record.heed(self.installation, self.answers(job));
-        let Some(candidate) = &job.candidate else {
-            return;
-        };
-        if self
-            .record
-            .rejection_of(self.installation, candidate)
-            .is_some()
-        {
-            return;
-        }
-        self.record.rejected = None;
-        if self.record.settings.as_ref() == Some(candidate) {
-            return;
-        }
-        match self.vet(job, blueprint, candidate).await {
-            Ok(()) => {
-                self.record.start_trial(candidate, self.answers(job));
-                self.memo.trial_started = Some(Instant::now());
-            }
-            Err(Failure::Blocked(problem)) => {
-                self.report.retry = true;
-                self.report.rejected = Some(problem);
-            }
-            Err(failure) => self.note("checking new parameters", Err(failure)),
-        }
-    }
-
-    /// The running pods are asked before any object changes, so that an edit which they reject costs no
-    /// rollout and no address.
-    pub(super) fn awaits_answer(
+    /// How far `candidate` has come after the pass that gave `report`.
+    pub(super) fn acceptance(
         &self,
-        job: &Job,
-        blueprint: &Blueprint,
-        settings: &Settings,
-    ) -> bool {
-        if self
-            .memo
-            .trial_started
-            .is_none_or(|started| started.elapsed() > ANSWER_TIME)
-            || !self.answers(job).is_empty()
-        {
-            return false;
-        }
-        let Some(fallback) = self.record.fallback(self.installation) else {
-            return false;
-        };
-        let needs_healing = self
-            .record
-            .objects
-            .iter()
-            .any(|entry| self.watched(entry.kind, &entry.key).is_none());
-        let listeners_move =
-            blueprint.container_ports(&fallback) != blueprint.container_ports(settings);
-        !needs_healing && !listeners_move && self.observed.iter().any(|pod| pod.is_ready_pod())
-    }
-
-    /// Ends the trial once a pod of the current template is ready on these settings, or cannot start.
-    pub(super) async fn conclude_trial(
-        &mut self,
-        job: &Job,
-        blueprint: &Blueprint,
-        rendered: &Rendered,
-    ) -> Result<(), Failure> {
-        if !self.record.is_on_trial() {
-            return Ok(());
-        }
-        let answers = self.answers(job);
-        let pods = self.pods_of_current_template(rendered);
-        let has_taken = |pod: &Observed| {
-            answers
-                .iter()
-                .any(|answer| answer.pod == pod.key && answer.rejection.is_none())
-        };
-        if pods
-            .iter()
-            .any(|pod| pod.is_ready_pod() && (has_taken(pod) || !rendered.uses_our_xds))
-        {
-            self.record.trial = None;
-            return Ok(());
-        }
-        self.report.objection = rejections(answers).next().map(str::to_owned);
-        let Some(pod) = pods.iter().find(|pod| {
-            matches!(
-                pod.detail,
-                Detail::Pod {
-                    envoy_failed: true,
-                    ..
-                }
-            )
-        }) else {
-            return Ok(());
-        };
-        let Some(reason) = envoy_error::in_log(&self.client.log(&pod.key, "envoy").await?) else {
-            // The container may just have started again.
-            self.report.retry = true;
-            return Ok(());
-        };
-        let template = |rendered: &Rendered| {
-            rendered
-                .workload()
-                .map(|workload| workload.object["spec"]["template"].clone())
-        };
-        if let Some(fallback) = self.record.fallback(self.installation)
-            && template(&self.render(job, blueprint, &fallback)?) != template(rendered)
-        {
-            self.record.fall_back(self.installation, &reason);
-        }
-        self.report.objection = Some(reason);
-        Ok(())
-    }
-
-    fn pods_of_current_template(&self, rendered: &Rendered) -> Vec<Arc<Observed>> {
-        let Some(workload) = rendered
-            .workload()
-            .and_then(|desired| self.current(desired))
-        else {
-            return Vec::new();
-        };
-        let is_rolled_out = matches!(
-            workload.detail,
-            Detail::Workload {
-                rolled_out: true,
-                ..
-            }
-        );
-        let is_current_child = |child: &Observed| {
-            child.controller.as_ref() == Some(&workload.uid)
-                && (is_rolled_out || child.revision == workload.revision)
-        };
-        let is_current = |pod: &Observed| {
-            is_current_child(pod)
-                || self
-                    .observed
-                    .iter()
-                    .any(|set| pod.controller.as_ref() == Some(&set.uid) && is_current_child(set))
-        };
-        self.observed
-            .iter()
-            .filter(|pod| pod.kind == Kind::Pod && !pod.deleting && is_current(pod))
-            .cloned()
-            .collect()
-    }
-
-    pub(super) fn report_rejection(&mut self, job: &Job) {
-        if let Acceptance::Rejected(message) = self.acceptance(job) {
-            self.report.rejected = Some(Problem::new(reason::INVALID_PARAMETERS, message));
-        }
-    }
-
-    pub(crate) fn acceptance(&self, job: &Job) -> Acceptance {
-        let Some(candidate) = &job.candidate else {
-            return Acceptance::Pending;
-        };
-        if let Some(reason) = self.record.rejection_of(self.installation, candidate) {
+        installation: &Installation,
+        candidate: &Arc<Settings>,
+        report: &Report,
+    ) -> Acceptance {
+        if let Some(reason) = self.rejection_of(installation, candidate) {
             Acceptance::Rejected(format!(
                 "Envoy rejects these parameters, so the last working ones stay in force: {reason}"
             ))
-        } else if let Some(refusal) = &self.report.rejected {
+        } else if let Some(refusal) = &report.rejected {
             Acceptance::Failing(refusal.message.clone())
-        } else if self.record.settings.as_ref() != Some(candidate) {
+        } else if self.settings.as_ref() != Some(candidate) {
             Acceptance::Pending
-        } else if !self.record.is_on_trial() {
+        } else if !self.is_on_trial() {
             Acceptance::Taken
-        } else if let Some(reason) = &self.report.objection {
+        } else if let Some(reason) = &report.objection {
             Acceptance::Failing(format!(
                 "Envoy rejects the configuration that these parameters are part of: {reason}"
             ))
@@ -335,12 +172,39 @@ impl Pass<'_> {
     }
 }
 
+/// The pods that run the workload's current template, and are not being deleted.
+pub fn pods_of_current_template<'a>(
+    workload: &Observed,
+    observed: &'a [Arc<Observed>],
+) -> Vec<&'a Observed> {
+    let is_current_child = |child: &Observed| {
+        child.is_controlled_by(&workload.uid)
+            && (workload.is_rolled_out() || child.revision == workload.revision)
+    };
+    // A DaemonSet controls its pods itself, and a Deployment through a ReplicaSet.
+    let is_current = |pod: &Observed| {
+        is_current_child(pod)
+            || observed
+                .iter()
+                .any(|set| pod.is_controlled_by(&set.uid) && is_current_child(set))
+    };
+    observed
+        .iter()
+        .map(Arc::as_ref)
+        .filter(|pod| pod.kind == Kind::Pod && !pod.deleting && is_current(pod))
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{api::ObjectKey, model::ProxyId};
+    use crate::{
+        api::ObjectKey,
+        model::{ProxyId, keys},
+        provision::observed::sample,
+    };
 
     fn settings(concurrency: i32) -> Arc<Settings> {
         Arc::new(Settings::new(&json!({ "concurrency": concurrency })).unwrap())
@@ -368,7 +232,7 @@ mod tests {
             Settings::new(spec).map(Arc::new)
         })
         .unwrap();
-        record.heed(&installation, &saying("no"));
+        record.apply_answers(&installation, &saying("no"));
         assert_eq!(
             (&record.settings, record.is_on_trial()),
             (&Some(settings(1)), false)
@@ -386,15 +250,15 @@ mod tests {
         let (installation, mut record) = working();
         let certificate = saying("a tenant's certificate");
         record.start_trial(&settings(2), &[]);
-        record.heed(&installation, &certificate);
+        record.apply_answers(&installation, &certificate);
         assert_eq!(record.settings, Some(settings(1)));
-        record.heed(&installation, &certificate);
+        record.apply_answers(&installation, &certificate);
         assert_eq!(record.rejection_of(&installation, &settings(2)), None);
 
         record.start_trial(&settings(2), &certificate);
-        record.heed(&installation, &certificate);
+        record.apply_answers(&installation, &certificate);
         assert_eq!(record.settings, Some(settings(2)));
-        record.heed(&installation, &saying("their own mistake"));
+        record.apply_answers(&installation, &saying("their own mistake"));
         assert_eq!(record.settings, Some(settings(1)));
     }
 
@@ -404,7 +268,7 @@ mod tests {
         record.settings = None;
         for edit in [1, 2] {
             record.start_trial(&settings(edit), &saying("no"));
-            record.heed(&installation, &saying("no"));
+            record.apply_answers(&installation, &saying("no"));
             assert_eq!(
                 (&record.settings, record.is_on_trial()),
                 (&Some(settings(edit)), true)
@@ -417,10 +281,54 @@ mod tests {
         for (asked, inherited) in [(2, Some(settings(1))), (3, None)] {
             let (installation, mut record) = working();
             record.start_trial(&settings(2), &[]);
-            record.heed(&installation, &saying("no"));
-            record.pass_to(&installation, "restored", Some(&settings(asked)));
+            record.apply_answers(&installation, &saying("no"));
+            record.set_owner(&installation, "restored", Some(&settings(asked)));
             assert_eq!(record.settings, inherited);
         }
+    }
+
+    #[test]
+    fn parameters_are_taken_only_once_their_trial_is_over() {
+        let (installation, mut record) = working();
+        let acceptance = |record: &Record, report: &Report| {
+            record.acceptance(&installation, &settings(2), report)
+        };
+        let quiet = Report::default();
+        let objecting = Report {
+            objection: Some("no".into()),
+            ..Report::default()
+        };
+        assert_eq!(acceptance(&record, &quiet), Acceptance::Pending);
+        record.start_trial(&settings(2), &[]);
+        assert_eq!(acceptance(&record, &quiet), Acceptance::Pending);
+        assert!(matches!(
+            acceptance(&record, &objecting),
+            Acceptance::Failing(_)
+        ));
+        record.trial = None;
+        assert_eq!(acceptance(&record, &quiet), Acceptance::Taken);
+    }
+
+    #[test]
+    fn the_pods_of_an_earlier_template_have_no_say_in_a_trial() {
+        let object = |kind, name, controller: &str, template: &str| {
+            let metadata = json!({
+                "ownerReferences": [{ "uid": controller, "controller": true }],
+                "annotations": { keys::TEMPLATE_HASH: template },
+            });
+            sample(kind, name, &json!({ "metadata": metadata }))
+        };
+        let observed = [
+            object(Kind::Deployment, "proxy", "gateway", "2"),
+            object(Kind::ReplicaSet, "old", "proxy", "1"),
+            object(Kind::ReplicaSet, "new", "proxy", "2"),
+            object(Kind::Pod, "old-pod", "old", ""),
+            object(Kind::Pod, "new-pod", "new", ""),
+        ];
+        assert_eq!(
+            pods_of_current_template(&observed[0], &observed),
+            [&*observed[4]]
+        );
     }
 
     #[test]
