@@ -1,7 +1,7 @@
 //! `keepAddress`: a LoadBalancer Service that is made anew first asks for the address that it had.
 //!
-//! The request is `spec.loadBalancerIP`, and an annotation says that it is ours. Both stay once it is
-//! granted, since a provider may take their removal as a wish for another address.
+//! The request is `spec.loadBalancerIP`, and an annotation says that it is ours. Both stay once it
+//! is granted, since a provider may take their removal as a wish for another address.
 
 use std::net::IpAddr;
 
@@ -66,8 +66,9 @@ impl Request {
         })
     }
 
-    /// Whether the Service with this UID has waited too long at `now`, in Unix time. The wait starts
-    /// with its creation or, if it has had the address, with the first call, which `granted` notes.
+    /// Whether the Service with this UID has waited too long at `now`, in Unix time. The wait
+    /// starts with its creation or, if it has had the address, with the first call, which `granted`
+    /// notes.
     pub(super) fn is_overdue(&self, uid: &str, granted: Option<&mut Granted>, now: i64) -> bool {
         let since = match granted {
             Some(granted) if granted.uid == uid => *granted.lost.get_or_insert(now),

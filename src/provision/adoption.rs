@@ -98,7 +98,8 @@ impl Pass<'_> {
         Ok(children)
     }
 
-    /// Before a workload is deleted: anchors its children, and makes sure that they can be relabelled.
+    /// Before a workload is deleted: anchors its children, and makes sure that they can be
+    /// relabelled.
     pub(super) async fn prepare_children(
         &self,
         blueprint: &Blueprint,

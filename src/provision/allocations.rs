@@ -176,7 +176,8 @@ mod tests {
     fn an_address_of_the_family_that_a_recreate_is_to_change_is_not_carried_over() {
         let old = Allocations::of(&json!({ "spec": { "clusterIPs": ["fd00::1"] } }));
         let carried = |family| {
-            // As for `ipFamily: IPv4`, which the plan for a live Service spells out and that for a new one does not.
+            // As for `ipFamily: IPv4`, which the plan for a live Service spells out and that for a
+            // new one does not.
             let mut service = json!({ "spec": {} });
             old.clone()
                 .in_families_of(&json!({ "spec": { "ipFamilies": [family] } }))

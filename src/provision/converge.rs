@@ -91,7 +91,8 @@ impl Pass<'_> {
         }
 
         let rendered = self.render_into_record(job, blueprint, &settings).await?;
-        // Where the Gateway cannot be the children's anchor, the record is, so it needs a UID first.
+        // Where the Gateway cannot be the children's anchor, the record is, so it needs a UID
+        // first.
         let needs_first_record = self.record.stored.is_none() && !blueprint.gateway_owns;
         if needs_first_record
             || is_ahead_of_saved(&self.record, &self.saved, earlier_settings.as_ref())

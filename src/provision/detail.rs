@@ -266,7 +266,8 @@ impl ContainerStatus<'_> {
         self.ready == Some(false)
     }
 
-    /// The wording stays the same through back-off cycles, so that status is not rewritten for each.
+    /// The wording stays the same through back-off cycles, so that status is not rewritten for
+    /// each.
     fn trouble(&self) -> Option<String> {
         let Self { name, image, .. } = self;
         let Waiting { reason, message } = &self.state.waiting;

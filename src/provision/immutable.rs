@@ -86,7 +86,8 @@ pub fn needs_health_check_port(service: &Value) -> bool {
     service["spec"]["type"] == "LoadBalancer" && service["spec"]["externalTrafficPolicy"] == "Local"
 }
 
-/// Whether we set the field, or did set it and now drop it, where the server would refuse the change.
+/// Whether we set the field, or did set it and now drop it, where the server would refuse the
+/// change.
 fn is_binding(path: &[&str], desired: &Value, live: &Value) -> bool {
     let we_set = !get(desired, path).is_null();
     let both = |test: fn(&Value) -> bool| test(desired) && test(live);
@@ -99,7 +100,8 @@ fn is_binding(path: &[&str], desired: &Value, live: &Value) -> bool {
         ["immutable"] => {
             live["immutable"] == true && !drift::between(&desired["data"], &live["data"]).is_empty()
         }
-        // A headless Service stays headless when an apply drops the field, so that needs a recreate.
+        // A headless Service stays headless when an apply drops the field, so that needs a
+        // recreate.
         ["spec", "clusterIP"] if live["spec"]["clusterIP"] == "None" => {
             desired["spec"]["clusterIPs"].is_null() && desired["spec"]["type"] != "ExternalName"
         }
@@ -165,7 +167,8 @@ fn keep_headless(service: &mut Value) {
     }
 }
 
-/// Going back to the cluster's family has to be spelled out, since the server keeps one that an apply drops.
+/// Going back to the cluster's family has to be spelled out, since the server keeps one that an
+/// apply drops.
 pub fn spell_out_family(desired: &mut Value, live: &Value, installation: &Installation) {
     let (primary, other) = if installation.is_ipv6_first() {
         ("IPv6", "IPv4")

@@ -1,7 +1,8 @@
 //! Makes the cluster's objects match a rendering: plan each one (pure), then carry the plan out.
 //!
 //! All state is in the cluster, so healing, recreating and resuming after a crash are one path.
-//! Start at `converge`, which lists the steps of a pass, and at `plan`, which decides for one object.
+//! Start at `converge`, which lists the steps of a pass, and at `plan`, which decides for one
+//! object.
 
 // What is known: the watched objects, the stored record, and what a pass remembers and reports.
 mod detail;

@@ -223,7 +223,8 @@ impl Pass<'_> {
         Ok(stored)
     }
 
-    /// Deletes the object, for the next step to create, unless the server takes the change in place.
+    /// Deletes the object, for the next step to create, unless the server takes the change in
+    /// place.
     async fn recreate(
         &mut self,
         blueprint: &Blueprint,
@@ -256,7 +257,8 @@ impl Pass<'_> {
     }
 }
 
-/// Whether the live object was made from what we want now, so that any difference is someone's edit.
+/// Whether the live object was made from what we want now, so that any difference is someone's
+/// edit.
 fn is_heal(wanted: &Value, live: &Value) -> bool {
     let live_hash = annotation(live, keys::DESIRED_HASH);
     live_hash.is_empty() || live_hash == annotation(wanted, keys::DESIRED_HASH)

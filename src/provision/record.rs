@@ -240,7 +240,8 @@ impl Record {
         })
     }
 
-    /// The blueprint with the ports and bootstrap that the proxy has, and under the name that the objects were adopted with.
+    /// The blueprint with the ports and bootstrap that the proxy has, and under the name that the
+    /// objects were adopted with.
     pub fn adapt(&self, blueprint: &Blueprint) -> Blueprint {
         Blueprint {
             name: self.adopted_as.clone().unwrap_or(blueprint.name.clone()),
@@ -262,8 +263,9 @@ impl Record {
         asked.unwrap_or(installation.recreate.min(ceiling))
     }
 
-    /// Enters the objects that a backup has brought back, and what they know that a lost record does not.
-    /// Only those in the proxy's own `namespace` count: anyone can put the marks on an object elsewhere.
+    /// Enters the objects that a backup has brought back, and what they know that a lost record
+    /// does not. Only those in the proxy's own `namespace` count: anyone can put the marks on an
+    /// object elsewhere.
     pub(crate) fn reclaim(&mut self, namespace: &str, observed: &[Arc<Observed>]) {
         let at_home: Vec<_> = observed
             .iter()

@@ -17,8 +17,8 @@ use crate::{
     render::Rendered,
 };
 
-/// How long the objects wait for a running Envoy's answer. It takes milliseconds, or a few seconds by
-/// way of a standby.
+/// How long the objects wait for a running Envoy's answer. It takes milliseconds, or a few seconds
+/// by way of a standby.
 const ANSWER_TIME: Duration = Duration::from_secs(10);
 
 impl Pass<'_> {
@@ -91,7 +91,8 @@ impl Pass<'_> {
         !needs_healing && !listeners_move && self.observed.iter().any(|pod| pod.is_ready_pod())
     }
 
-    /// Ends the trial once a pod of the current template is ready on these settings, or cannot start.
+    /// Ends the trial once a pod of the current template is ready on these settings, or cannot
+    /// start.
     pub(super) async fn conclude_trial(
         &mut self,
         job: &Job,

@@ -1,5 +1,5 @@
-//! New parameters are on trial until Envoy has taken them. If it rejects them, over xDS or by refusing
-//! to start, the last ones that worked come back.
+//! New parameters are on trial until Envoy has taken them. If it rejects them, over xDS or by
+//! refusing to start, the last ones that worked come back.
 
 use std::sync::Arc;
 

@@ -15,7 +15,8 @@ pub struct Entries<'a> {
     pub namespace: &'a str,
     pub controller_name: &'a str,
     pub wanted: Vec<(Reference, &'a [Condition])>,
-    /// Whether entries about this parent are this instance's. Another may share our controller name.
+    /// Whether entries about this parent are this instance's. Another may share our controller
+    /// name.
     pub speaks_for: &'a dyn Fn(Kind, &ObjectKey) -> bool,
 }
 
@@ -56,7 +57,8 @@ impl Entries<'_> {
                 .ok()
                 .and_then(|reference| self.target(&reference));
             let is_ours = author(old) == Some(self.controller_name);
-            // An EnvoyProxy has one entry for each user, which passes to whoever serves that user now.
+            // An EnvoyProxy has one entry for each user, which passes to whoever serves that user
+            // now.
             let may_replace = is_ours || self.kind == Kind::EnvoyProxy;
             if may_replace
                 && let Some(index) = wanted
@@ -112,7 +114,8 @@ impl Entries<'_> {
         let mut entry = json!({ self.layout().reference: reference });
         let mut own = new.to_vec();
         if self.kind == Kind::EnvoyProxy {
-            // Envoy Gateway's EnvoyProxy status has no `controllerName`, so a condition names the author.
+            // Envoy Gateway's EnvoyProxy status has no `controllerName`, so a condition names the
+            // author.
             let author = Problem::new(reason::CONTROLLER, self.controller_name);
             own.push(Condition::new(Condition::CONTROLLER, true, author));
         } else {

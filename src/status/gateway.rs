@@ -1,4 +1,5 @@
-//! The status of GatewayClasses, Gateways and ListenerSets. Each function returns the fields to write.
+//! The status of GatewayClasses, Gateways and ListenerSets. Each function returns the fields to
+//! write.
 
 use std::net::IpAddr;
 
