@@ -1,6 +1,6 @@
 //! What the installer decides. `run`, `render` and `diff` share these flags.
 
-use std::{net::IpAddr, sync::OnceLock};
+use std::{collections::BTreeSet, net::IpAddr, sync::OnceLock};
 
 use clap::{Args, Parser, ValueEnum};
 use ipnet::IpNet;
@@ -114,7 +114,7 @@ pub enum Recreate {
 }
 
 impl Recreate {
-    /// An annotation's value. One that cannot be read may have been meant to hold us back.
+    /// Reads an annotation's value. A misspelt one means `Never`: it may have been meant to forbid.
     pub fn read(value: &str) -> Self {
         Self::parse(value).unwrap_or(Self::Never)
     }
@@ -194,7 +194,7 @@ impl Installation {
         if self.watch_namespaces.is_empty() || !kind.is_namespaced() {
             return vec![None];
         }
-        let all: std::collections::BTreeSet<_> = self
+        let all: BTreeSet<_> = self
             .watch_namespaces
             .iter()
             .chain([&self.namespace])

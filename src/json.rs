@@ -29,12 +29,14 @@ pub fn map_at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Map<String, Va
     }
 }
 
+/// Sets the field at `path`, making the maps on the way.
 pub fn set(value: &mut Value, path: &[&str], new: impl Into<Value>) {
     if let [parents @ .., last] = path {
         map_at(value, parents).insert((*last).to_owned(), new.into());
     }
 }
 
+/// Null if there is nothing at `path`.
 pub fn get<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().fold(value, |value, key| &value[*key])
 }
@@ -48,14 +50,17 @@ pub fn remove(value: &mut Value, path: &[&str]) -> Option<Value> {
         .remove(*last)
 }
 
+/// Empty unless there is a string at `path`.
 pub fn text<'a>(value: &'a Value, path: &[&str]) -> &'a str {
     get(value, path).as_str().unwrap_or_default()
 }
 
+/// Empty unless `value` is a list.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// Empty unless there is a list at the JSON pointer.
 pub fn items_mut<'a>(value: &'a mut Value, pointer: &str) -> &'a mut [Value] {
     value
         .pointer_mut(pointer)

@@ -5,9 +5,13 @@
 
 use serde_json::{Map, Value};
 
-use crate::json::items;
+use crate::{field_error::FieldError, json::items};
 
-const DIRECTIVE: &str = "$patch";
+const PATCH: &str = "$patch";
+const RETAIN_KEYS: &str = "$retainKeys";
+// These two are followed by the name of a list.
+const DELETE_FROM_LIST: &str = "$deleteFromPrimitiveList/";
+const SET_ORDER: &str = "$setElementOrder/";
 
 /// The field that identifies an item of the list `field` inside `parent`. Other lists are replaced whole.
 pub fn merge_key(parent: &str, field: &str) -> Option<&'static str> {
@@ -21,8 +25,9 @@ pub fn merge_key(parent: &str, field: &str) -> Option<&'static str> {
             | "imagePullSecrets"
             | "schedulingGates"
             | "resourceClaims",
-        ) => "name",
-        ("envoyDeployment", "initContainers") | (_, "env") => "name",
+        )
+        | ("envoyDeployment", "initContainers")
+        | (_, "env") => "name",
         (_, "volumeMounts") => "mountPath",
         (_, "volumeDevices") => "devicePath",
         (_, "hostAliases") => "ip",
@@ -36,7 +41,14 @@ pub fn merge_key(parent: &str, field: &str) -> Option<&'static str> {
 
 /// Applies `patch` to `target`. The error names the place in the patch.
 pub fn strategic(target: &mut Value, patch: &Value) -> Result<(), String> {
-    let patch = patch.as_object().ok_or("must be an object")?;
+    Ok(apply(target, patch)?)
+}
+
+/// Applies `patch` to `target`. The error's path starts inside the patch.
+pub(crate) fn apply(target: &mut Value, patch: &Value) -> Result<(), FieldError> {
+    let Some(patch) = patch.as_object() else {
+        return Err(FieldError::new("", "must be an object"));
+    };
     *target = Value::Object(merge_maps(into_map(target.take()), patch, "")?);
     Ok(())
 }
@@ -49,148 +61,140 @@ fn into_map(value: Value) -> Map<String, Value> {
     }
 }
 
+/// `parent` is the name of the field that holds the map.
 fn merge_maps(
     mut target: Map<String, Value>,
     patch: &Map<String, Value>,
     parent: &str,
-) -> Result<Map<String, Value>, String> {
-    match patch
-        .get(DIRECTIVE)
-        .map(|directive| directive.as_str().unwrap_or_default())
-    {
-        Some("replace") => target.clear(),
-        Some("delete") => return Ok(Map::new()),
-        Some(other) => {
-            return Err(format!(
-                "{DIRECTIVE}: {other:?} is neither replace nor delete"
-            ));
+) -> Result<Map<String, Value>, FieldError> {
+    if let Some(directive) = patch.get(PATCH) {
+        match directive.as_str().unwrap_or_default() {
+            "replace" => target.clear(),
+            "delete" => return Ok(Map::new()),
+            other => {
+                let message = format!("{other:?} is neither replace nor delete");
+                return Err(FieldError::new(PATCH, message));
+            }
         }
-        None => {}
     }
-    if let Some(kept) = patch.get("$retainKeys") {
+    if let Some(kept) = patch.get(RETAIN_KEYS) {
         target.retain(|key, _| items(kept).iter().any(|kept| kept == key));
     }
-    for (field, change) in patch {
-        if let Some(list) = field
-            .strip_prefix("$deleteFromPrimitiveList/")
-            .and_then(|field| target.get_mut(field)?.as_array_mut())
+    for (directive, unwanted) in patch {
+        if let Some(field) = directive.strip_prefix(DELETE_FROM_LIST)
+            && let Some(Value::Array(list)) = target.get_mut(field)
         {
-            list.retain(|item| !items(change).contains(item));
+            list.retain(|item| !items(unwanted).contains(item));
         }
     }
-    let is_directive = |field: &str| {
-        [
-            DIRECTIVE,
-            "$retainKeys",
-            "$deleteFromPrimitiveList/",
-            "$setElementOrder/",
-        ]
-        .iter()
-        .any(|directive| field.starts_with(directive))
-    };
-    for (field, change) in patch.iter().filter(|(field, _)| !is_directive(field)) {
+    for (field, change) in patch {
+        if is_directive(field) {
+            continue;
+        }
         let old = target.remove(field).unwrap_or_default();
-        let within = |error: String| format!("{field}.{error}");
-        let new = match (change, merge_key(parent, field)) {
-            (Value::Null, _) => continue,
-            (Value::Object(change), _)
-                if !old.is_object()
-                    && change.contains_key(DIRECTIVE)
-                    && change[DIRECTIVE] == "delete" =>
-            {
-                continue;
-            }
-            (Value::Object(change), _) => {
-                Value::Object(merge_maps(into_map(old), change, field).map_err(within)?)
-            }
-            (Value::Array(changes), Some(key)) => {
-                Value::Array(merge_lists(items(&old), changes, field, key).map_err(within)?)
-            }
-            (Value::Array(changes), None)
-                if (parent, field.as_str()) == ("metadata", "finalizers") =>
-            {
-                Value::Array(interleave(items(&old), changes.clone(), |one, other| {
-                    one == other
-                }))
-            }
-            _ => change.clone(),
-        };
-        target.insert(field.clone(), new);
+        let new = merge_field(old, change, parent, field).map_err(|error| error.within(field))?;
+        if let Some(new) = new {
+            target.insert(field.clone(), new);
+        }
     }
-    for (field, order) in patch
-        .iter()
-        .filter_map(|(field, order)| Some((field.strip_prefix("$setElementOrder/")?, items(order))))
-    {
-        if let (Some(key), Some(Value::Array(list))) =
-            (merge_key(parent, field), target.get_mut(field))
+    for (directive, order) in patch {
+        if let Some(field) = directive.strip_prefix(SET_ORDER)
+            && let Some(key) = merge_key(parent, field)
+            && let Some(Value::Array(list)) = target.get_mut(field)
         {
-            let mut unordered = list.clone();
-            let take = |entry| {
-                Some(
-                    unordered.remove(
-                        unordered
-                            .iter()
-                            .position(|item| selects(entry, item, key))?,
-                    ),
-                )
-            };
-            let ordered = order.iter().filter_map(take).collect();
-            *list = interleave(list, ordered, |one, other| is_same(one, other, key));
+            *list = reorder(list, items(order), key);
         }
     }
     Ok(target)
 }
 
+fn is_directive(field: &str) -> bool {
+    [PATCH, RETAIN_KEYS, DELETE_FROM_LIST, SET_ORDER]
+        .iter()
+        .any(|directive| field.starts_with(directive))
+}
+
+/// The field's new value, or `None` if it is to be left out.
+fn merge_field(
+    old: Value,
+    change: &Value,
+    parent: &str,
+    field: &str,
+) -> Result<Option<Value>, FieldError> {
+    let new = match change {
+        Value::Null => return Ok(None),
+        Value::Object(_) if change[PATCH] == "delete" && !old.is_object() => return Ok(None),
+        Value::Object(fields) => Value::Object(merge_maps(into_map(old), fields, field)?),
+        Value::Array(changes) if parent == "metadata" && field == "finalizers" => {
+            Value::Array(interleave(items(&old), changes.clone(), Value::eq))
+        }
+        Value::Array(changes) => match merge_key(parent, field) {
+            Some(key) => Value::Array(merge_lists(items(&old), changes, field, key)?),
+            None => change.clone(),
+        },
+        scalar => scalar.clone(),
+    };
+    Ok(Some(new))
+}
+
+fn reorder(list: &[Value], order: &[Value], key: &str) -> Vec<Value> {
+    let mut unordered = list.to_vec();
+    let mut ordered = Vec::new();
+    for entry in order {
+        if let Some(index) = unordered.iter().position(|item| selects(entry, item, key)) {
+            ordered.push(unordered.remove(index));
+        }
+    }
+    interleave(list, ordered, |one, other| is_same(one, other, key))
+}
+
+/// Merges a list whose items are identified by `key`.
 fn merge_lists(
     old: &[Value],
     changes: &[Value],
     field: &str,
     key: &str,
-) -> Result<Vec<Value>, String> {
-    let (directives, changes): (Vec<_>, Vec<_>) = changes
-        .iter()
-        .partition(|change| !change[DIRECTIVE].is_null());
+) -> Result<Vec<Value>, FieldError> {
+    let (directives, changes): (Vec<_>, Vec<_>) =
+        changes.iter().partition(|change| !change[PATCH].is_null());
     let mut old = old.to_vec();
     for directive in directives {
-        match directive[DIRECTIVE].as_str() {
+        match directive[PATCH].as_str() {
             Some("replace") => old.clear(),
             Some("delete") if !directive[key].is_null() => {
-                old.retain(|item| !selects(directive, item, key))
+                old.retain(|item| !selects(directive, item, key));
             }
             _ => {
-                return Err(format!(
-                    "{DIRECTIVE}: must be replace, or delete with a {key}"
-                ));
+                let message = format!("must be replace, or delete with a {key}");
+                return Err(FieldError::new(PATCH, message));
             }
         }
     }
     let mut merged: Vec<Value> = Vec::new();
     for change in changes {
-        let fields = change
-            .as_object()
-            .filter(|_| !change[key].is_null())
-            .ok_or_else(|| format!("{key}: every item needs one"))?;
+        let fields = match change {
+            Value::Object(fields) if !change[key].is_null() => fields,
+            _ => return Err(FieldError::new(key, "every item needs one")),
+        };
+        // A port with no protocol means the TCP one, if there is one, and otherwise any.
         let has_exact_match = old
             .iter()
             .chain(&merged)
             .any(|item| is_same(change, item, key));
-        let same = |item: &Value| {
+        let is_target = |item: &Value| {
             if has_exact_match {
                 is_same(change, item, key)
             } else {
                 selects(change, item, key)
             }
         };
-        let index = merged.iter().position(same).unwrap_or_else(|| {
-            merged.push(
-                old.iter()
-                    .find(|item| same(item))
-                    .cloned()
-                    .unwrap_or_default(),
-            );
-            merged.len() - 1
-        });
-        merged[index] = Value::Object(merge_maps(into_map(merged[index].take()), fields, field)?);
+        if let Some(item) = merged.iter_mut().find(|item| is_target(item)) {
+            *item = Value::Object(merge_maps(into_map(item.take()), fields, field)?);
+        } else {
+            let item = old.iter().find(|item| is_target(item));
+            let item = into_map(item.cloned().unwrap_or_default());
+            merged.push(Value::Object(merge_maps(item, fields, field)?));
+        }
     }
     Ok(interleave(&old, merged, |one, other| {
         is_same(one, other, key)
@@ -207,9 +211,11 @@ fn selects(entry: &Value, item: &Value, key: &str) -> bool {
 }
 
 fn is_same(one: &Value, other: &Value, key: &str) -> bool {
-    let [protocol, other_protocol] =
-        [one, other].map(|item| item["protocol"].as_str().unwrap_or("TCP"));
-    one[key] == other[key] && protocol == other_protocol
+    one[key] == other[key] && protocol(one) == protocol(other)
+}
+
+fn protocol(item: &Value) -> &str {
+    item["protocol"].as_str().unwrap_or("TCP")
 }
 
 /// Kubernetes' order: patched items as the patch has them, and each untouched item before the

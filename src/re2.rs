@@ -1,91 +1,103 @@
 //! Whether Envoy's regular expression engine would take a pattern.
 
 use regex_syntax::ast::{
-    Ast, {self},
+    self, AssertionKind, Ast, Flag, FlagsItemKind, GroupKind, RepetitionKind, RepetitionRange,
 };
+
+const MAX_NESTING: u32 = 100;
+/// RE2's own limit, which nested repetitions count against together.
+const MAX_REPETITIONS: u64 = 1000;
+/// A weight is a rough size of the compiled program, where a literal counts as one.
+const MAX_WEIGHT: u64 = 20_000;
+const UNICODE_CLASS_WEIGHT: u64 = 400;
 
 /// Accepts the syntax that RE2 and the regex crate share.
 pub fn check(pattern: &str) -> Result<(), String> {
     let refuse = |why: &str| format!("{pattern:?} is not an RE2 expression: {why}");
+    if pattern.is_empty() {
+        return Err(refuse("it is empty"));
+    }
     let tree = ast::parse::ParserBuilder::new()
-        .nest_limit(100)
+        .nest_limit(MAX_NESTING)
         .build()
         .parse(pattern)
         .map_err(|error| refuse(&error.kind().to_string()))?;
     regex_syntax::Parser::new()
         .parse(pattern)
         .map_err(|_| refuse("unknown class or character"))?;
-    match weight(&tree, 1) {
-        _ if pattern.is_empty() => Err(refuse("it is empty")),
-        Ok(weight) if weight <= 20_000 => Ok(()),
-        Ok(_) => Err(refuse("it is too large")),
-        Err(why) => Err(refuse(why)),
+    if weight(&tree, 1).map_err(refuse)? > MAX_WEIGHT {
+        return Err(refuse("it is too large"));
     }
+    Ok(())
 }
 
-/// A rough size of the compiled program, or the feature that RE2 lacks.
+/// The weight of so many copies of `tree`, or the feature that RE2 lacks.
 fn weight(tree: &Ast, copies: u64) -> Result<u64, &'static str> {
-    let flags = |flags: &ast::Flags| {
-        use ast::{Flag, FlagsItemKind};
-        let foreign = flags.items.iter().any(|item| {
-            matches!(
-                item.kind,
-                FlagsItemKind::Flag(Flag::Unicode | Flag::CRLF | Flag::IgnoreWhitespace)
-            )
-        });
-        if foreign {
-            Err("only the flags i, m, s and U exist")
-        } else {
-            Ok(0)
-        }
-    };
     match tree {
         Ast::Empty(_) | Ast::Dot(_) | Ast::ClassPerl(_) => Ok(copies),
-        Ast::Flags(set) => flags(&set.flags),
-        Ast::Literal(literal) => literal_weight(literal).map(|weight| weight * copies),
-        Ast::ClassUnicode(class) => unicode_weight(class).map(|weight| weight * copies),
+        Ast::Flags(set) => check_flags(&set.flags).map(|()| 0),
+        Ast::Literal(literal) => Ok(literal_weight(literal)? * copies),
+        Ast::ClassUnicode(class) => Ok(unicode_weight(class)? * copies),
         Ast::ClassBracketed(class) => match &class.kind {
-            ast::ClassSet::Item(item) => class_weight(item).map(|weight| weight * copies),
+            ast::ClassSet::Item(item) => Ok(class_weight(item)? * copies),
             ast::ClassSet::BinaryOp(_) => Err("set operations do not exist"),
         },
-        Ast::Assertion(assertion) => {
-            use ast::AssertionKind::{
-                EndLine, EndText, NotWordBoundary, StartLine, StartText, WordBoundary,
-            };
-            let known = matches!(
-                assertion.kind,
-                StartLine | EndLine | StartText | EndText | WordBoundary | NotWordBoundary
-            );
-            if known {
-                Ok(copies)
-            } else {
-                Err("unknown word boundary")
-            }
-        }
-        Ast::Repetition(repetition) => {
-            use ast::{RepetitionKind::Range, RepetitionRange::*};
-            let count = match repetition.op.kind {
-                Range(Exactly(count) | AtLeast(count) | Bounded(_, count)) => {
-                    u64::from(count.max(1))
-                }
-                _ => 1,
-            };
-            match *repetition.ast {
-                Ast::Repetition(_) => Err("a repetition cannot be repeated"),
-                _ if copies * count > 1000 => Err("more than 1000 repetitions"),
-                _ => weight(&repetition.ast, copies * count),
-            }
-        }
+        Ast::Assertion(assertion) => match assertion.kind {
+            AssertionKind::StartLine
+            | AssertionKind::EndLine
+            | AssertionKind::StartText
+            | AssertionKind::EndText
+            | AssertionKind::WordBoundary
+            | AssertionKind::NotWordBoundary => Ok(copies),
+            _ => Err("unknown word boundary"),
+        },
+        Ast::Repetition(repetition) => repetition_weight(repetition, copies),
         Ast::Group(group) => {
-            let odd_name = matches!(&group.kind, ast::GroupKind::CaptureName { name, .. } if !name.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
-            if odd_name {
-                return Err("a group's name must be a word");
-            }
-            Ok(group.flags().map_or(Ok(0), flags)? + weight(&group.ast, copies)?)
+            check_group(&group.kind)?;
+            weight(&group.ast, copies)
         }
         Ast::Alternation(all) => all.asts.iter().map(|tree| weight(tree, copies)).sum(),
         Ast::Concat(all) => all.asts.iter().map(|tree| weight(tree, copies)).sum(),
     }
+}
+
+fn check_flags(flags: &ast::Flags) -> Result<(), &'static str> {
+    for item in &flags.items {
+        if let FlagsItemKind::Flag(Flag::Unicode | Flag::CRLF | Flag::IgnoreWhitespace) = item.kind
+        {
+            return Err("only the flags i, m, s and U exist");
+        }
+    }
+    Ok(())
+}
+
+fn check_group(kind: &GroupKind) -> Result<(), &'static str> {
+    let is_in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    match kind {
+        GroupKind::CaptureName { name, .. } if !name.name.chars().all(is_in_word) => {
+            Err("a group's name must be a word")
+        }
+        GroupKind::NonCapturing(flags) => check_flags(flags),
+        _ => Ok(()),
+    }
+}
+
+fn repetition_weight(repetition: &ast::Repetition, copies: u64) -> Result<u64, &'static str> {
+    if matches!(*repetition.ast, Ast::Repetition(_)) {
+        return Err("a repetition cannot be repeated");
+    }
+    let count = match repetition.op.kind {
+        RepetitionKind::Range(
+            RepetitionRange::Exactly(count)
+            | RepetitionRange::AtLeast(count)
+            | RepetitionRange::Bounded(_, count),
+        ) => u64::from(count.max(1)),
+        _ => 1,
+    };
+    if copies * count > MAX_REPETITIONS {
+        return Err("more than 1000 repetitions");
+    }
+    weight(&repetition.ast, copies * count)
 }
 
 fn literal_weight(literal: &ast::Literal) -> Result<u64, &'static str> {
@@ -102,11 +114,14 @@ fn literal_weight(literal: &ast::Literal) -> Result<u64, &'static str> {
 
 /// RE2 has general categories by their short names only; scripts are left out for want of a common list.
 fn unicode_weight(class: &ast::ClassUnicode) -> Result<u64, &'static str> {
-    const CATEGORIES: &str = "C Cc Cf Co Cs L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No P Pc Pd Pe Pf Pi Po Ps S Sc Sk Sm So Z Zl Zp Zs";
+    const CATEGORIES: &str = "C Cc Cf Co Cs L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No \
+        P Pc Pd Pe Pf Pi Po Ps S Sc Sk Sm So Z Zl Zp Zs";
     let is_category = |name: &str| CATEGORIES.split(' ').any(|category| category == name);
     match &class.kind {
-        ast::ClassUnicodeKind::OneLetter(letter) if is_category(&letter.to_string()) => Ok(400),
-        ast::ClassUnicodeKind::Named(name) if is_category(name) => Ok(400),
+        ast::ClassUnicodeKind::OneLetter(letter) if is_category(&letter.to_string()) => {
+            Ok(UNICODE_CLASS_WEIGHT)
+        }
+        ast::ClassUnicodeKind::Named(name) if is_category(name) => Ok(UNICODE_CLASS_WEIGHT),
         _ => Err("only short Unicode categories, such as \\p{Lu}, are supported"),
     }
 }

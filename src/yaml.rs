@@ -6,6 +6,8 @@ pub const MAX_DEPTH: usize = 64;
 /// For each document, counting what aliases expand to.
 const MAX_NODES: usize = 2_000_000;
 const MAX_ALIASED_NODES: usize = 100_000;
+/// Half of what a ConfigMap holds.
+const MAX_MODEST_BYTES: usize = 512 * 1024;
 
 #[derive(Debug)]
 pub struct Error {
@@ -25,6 +27,7 @@ pub fn parse(text: &str) -> Result<Value, Error> {
         budget.max_events = 2 * MAX_NODES;
     }
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        // The line is reported on its own, as a line of the whole file.
         let message = error.to_string();
         let message = message
             .split(" at line ")
@@ -32,16 +35,18 @@ pub fn parse(text: &str) -> Result<Value, Error> {
             .unwrap_or_default()
             .to_owned();
         Error {
-            line: error
-                .location()
-                .map_or(1, |location| location.line() as usize),
+            line: error.location().map_or(1, |location| line_of(&location)),
             message,
         }
     })
 }
 
+pub(crate) fn line_of(location: &serde_saphyr::Location) -> usize {
+    usize::try_from(location.line()).unwrap_or(usize::MAX)
+}
+
 pub fn print(value: &Value) -> String {
-    // JSON is YAML too.
+    // JSON is valid YAML, so it can stand in if the serializer fails.
     serde_saphyr::to_string(value).unwrap_or_else(|_| format!("{value:#}\n"))
 }
 
@@ -55,5 +60,5 @@ pub fn depth(value: &Value) -> usize {
 
 /// Whether a value is shallow and small enough to go into a ConfigMap.
 pub fn is_modest(value: &Value) -> bool {
-    depth(value) <= MAX_DEPTH && value.to_string().len() <= 512 * 1024
+    depth(value) <= MAX_DEPTH && value.to_string().len() <= MAX_MODEST_BYTES
 }

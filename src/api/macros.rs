@@ -16,6 +16,17 @@ macro_rules! choice {
     ($name:ident: $first:ident $(| $variant:ident)*) => {
         #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize, schemars::JsonSchema)]
         pub enum $name { #[default] $first, $($variant,)* }
+
+        impl $name {
+            /// As it is spelt in a manifest.
+            #[allow(dead_code, reason = "only some enums are ever written out")]
+            pub(crate) fn name(self) -> &'static str {
+                match self {
+                    Self::$first => stringify!($first),
+                    $(Self::$variant => stringify!($variant),)*
+                }
+            }
+        }
     };
 }
 pub(crate) use choice;

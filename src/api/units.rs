@@ -8,16 +8,26 @@ use crate::field_error::FieldError;
 
 pub const DURATION_PATTERN: &str = "^([0-9]{1,5}(h|m|s|ms)){1,4}$";
 
+/// The limits that [`DURATION_PATTERN`] sets.
+const MAX_PARTS: usize = 4;
+const MAX_DIGITS: usize = 5;
+
+/// In milliseconds. `ms` comes before `m`, which it starts with.
+const DURATION_UNITS: [(&str, u64); 4] = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000)];
+
 /// Parses a Gateway API duration, such as `1m30s`.
 pub fn duration(text: &str) -> Option<Duration> {
-    let (mut rest, mut millis) = (text, 0);
-    for _ in 0..4 {
-        let digits = rest
-            .find(|c: char| !c.is_ascii_digit())
-            .filter(|count| (1..=5).contains(count))?;
+    let mut rest = text;
+    let mut millis = 0;
+    for _ in 0..MAX_PARTS {
+        let digits = rest.find(|c: char| !c.is_ascii_digit())?;
+        if !(1..=MAX_DIGITS).contains(&digits) {
+            return None;
+        }
         let (number, tail) = rest.split_at(digits);
-        let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000)];
-        let (unit, scale) = units.into_iter().find(|(unit, _)| tail.starts_with(unit))?;
+        let (unit, scale) = DURATION_UNITS
+            .into_iter()
+            .find(|(unit, _)| tail.starts_with(unit))?;
         millis += number.parse::<u64>().ok()? * scale;
         rest = &tail[unit.len()..];
         if rest.is_empty() {
@@ -40,22 +50,38 @@ pub fn duration_in(field: &str, text: Option<&str>) -> Result<Option<Duration>, 
     Ok(duration_at(field, text)?)
 }
 
+/// Each suffix, with the base and exponent that it multiplies by.
+const QUANTITY_SUFFIXES: [(&str, f64, i32); 16] = [
+    ("Ki", 1024.0, 1),
+    ("Mi", 1024.0, 2),
+    ("Gi", 1024.0, 3),
+    ("Ti", 1024.0, 4),
+    ("Pi", 1024.0, 5),
+    ("Ei", 1024.0, 6),
+    ("n", 1000.0, -3),
+    ("u", 1000.0, -2),
+    ("m", 1000.0, -1),
+    ("", 1000.0, 0),
+    ("k", 1000.0, 1),
+    ("M", 1000.0, 2),
+    ("G", 1000.0, 3),
+    ("T", 1000.0, 4),
+    ("P", 1000.0, 5),
+    ("E", 1000.0, 6),
+];
+
 /// Parses a Kubernetes quantity, such as `512Mi`, `100m` or `2`.
 pub fn quantity(value: &Value) -> Option<f64> {
     let Some(text) = value.as_str() else {
         return value.as_f64();
     };
-    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]
-        .into_iter()
-        .zip(1..)
-        .map(|(unit, n)| (unit, 1024_f64.powi(n)));
-    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]
-        .into_iter()
-        .zip(-3..);
-    binary
-        .chain(decimal.map(|(unit, n)| (unit, 1000_f64.powi(n))))
-        .find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale))
-        .filter(|amount| amount.is_finite())
+    let amount = QUANTITY_SUFFIXES
+        .iter()
+        .find_map(|&(suffix, base, exponent)| {
+            let number: f64 = text.strip_suffix(suffix)?.parse().ok()?;
+            Some(number * base.powi(exponent))
+        });
+    amount.filter(|amount| amount.is_finite())
 }
 
 #[cfg(test)]

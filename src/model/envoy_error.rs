@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Settings;
+use super::settings::Settings;
 use crate::api::ObjectKey;
 
 const MAX_REASON: usize = 600;
@@ -16,7 +16,7 @@ pub struct Answer {
 
 #[derive(Clone, Default)]
 pub struct Answers {
-    /// What they are about.
+    /// The settings that the answers are about.
     pub settings: Option<Arc<Settings>>,
     pub pods: Vec<Answer>,
 }
@@ -44,8 +44,16 @@ pub fn in_log(log: &str) -> Option<String> {
     }
     // Arguments are read before logging starts. The usage follows a blank line.
     let has_logged = log.lines().any(|line| line.starts_with(['[', '{']));
+    if has_logged {
+        return None;
+    }
     let first_paragraph = log.split("\n\n").next().unwrap_or_default();
-    Some(concise(first_paragraph)).filter(|reason| !has_logged && !reason.is_empty())
+    let reason = concise(first_paragraph);
+    if reason.is_empty() {
+        None
+    } else {
+        Some(reason)
+    }
 }
 
 #[cfg(test)]

@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use crate::{
     api::{Labels, ObjectKey},
-    json::{
-        digest, {self},
-    },
+    json::{self, digest},
 };
+
+/// Kubernetes' limit on a label's value, and on a Service's name.
+const MAX_LABEL: usize = 63;
 
 /// Label and annotation keys.
 pub mod keys {
@@ -61,14 +62,14 @@ impl ProxyId {
     pub fn of(object: &Value) -> Option<Self> {
         let label = |key: &str| object["metadata"]["labels"][key].as_str();
         let full_name = json::annotation(object, keys::FULL_NAME);
+        // A label holds a long name only in its shortened form.
         let name = |key: &str| {
-            label(key).map(|value| {
-                if label_value(full_name) == value {
-                    full_name
-                } else {
-                    value
-                }
-            })
+            let value = label(key)?;
+            if label_value(full_name) == value {
+                Some(full_name)
+            } else {
+                Some(value)
+            }
         };
         match (label(keys::OWNING_NAMESPACE), name(keys::OWNING_NAME)) {
             (Some(namespace), Some(name)) => Some(Self::Gateway(ObjectKey::new(namespace, name))),
@@ -86,34 +87,34 @@ impl ProxyId {
 
     /// Envoy Gateway's name for the proxy's objects, with dots replaced so that a Service can bear it.
     pub fn hashed_name(&self) -> String {
+        const HASH_DIGITS: usize = 8;
+        const MAX_STEM: usize = MAX_LABEL - "envoy--".len() - HASH_DIGITS;
         let key = self.to_string();
         let mut stem = key.replace(['/', '.'], "-");
-        if stem.len() > 48 {
-            stem.truncate(stem.floor_char_boundary(48));
+        if stem.len() > MAX_STEM {
+            stem.truncate(stem.floor_char_boundary(MAX_STEM));
             if stem.ends_with('-') {
                 stem.pop();
             }
         }
-        format!("envoy-{stem}-{}", digest(key, 8))
+        format!("envoy-{stem}-{}", digest(key, HASH_DIGITS))
     }
 
     pub fn labels(&self) -> Labels {
-        let owner = match self {
-            Self::Gateway(key) => vec![
-                (keys::OWNING_NAME, label_value(&key.name)),
-                (keys::OWNING_NAMESPACE, key.namespace.to_string()),
-            ],
-            Self::Fleet(class) => vec![(keys::OWNING_CLASS, label_value(class))],
-        };
-        let fixed = [
-            (keys::APP_NAME, "envoy".to_owned()),
-            (keys::COMPONENT, "proxy".to_owned()),
-        ];
-        fixed
-            .into_iter()
-            .chain(owner)
-            .map(|(key, value)| (key.to_owned(), value))
-            .collect()
+        let mut labels = Labels::from([
+            (keys::APP_NAME.into(), "envoy".into()),
+            (keys::COMPONENT.into(), "proxy".into()),
+        ]);
+        match self {
+            Self::Gateway(key) => {
+                labels.insert(keys::OWNING_NAME.into(), label_value(&key.name));
+                labels.insert(keys::OWNING_NAMESPACE.into(), key.namespace.to_string());
+            }
+            Self::Fleet(class) => {
+                labels.insert(keys::OWNING_CLASS.into(), label_value(class));
+            }
+        }
+        labels
     }
 
     pub fn selector_for_any() -> String {
@@ -141,15 +142,13 @@ impl fmt::Display for ProxyId {
 /// A name as a label value. A shortened one has an underscore, which no name has, so no other
 /// Gateway can be named to match it.
 pub fn label_value(name: &str) -> String {
-    if name.len() <= 63 {
-        name.to_owned()
-    } else {
-        format!(
-            "{}_{}",
-            &name[..name.floor_char_boundary(46)],
-            digest(name, 16)
-        )
+    const HASH_DIGITS: usize = 16;
+    const MAX_STEM: usize = MAX_LABEL - "_".len() - HASH_DIGITS;
+    if name.len() <= MAX_LABEL {
+        return name.to_owned();
     }
+    let stem = &name[..name.floor_char_boundary(MAX_STEM)];
+    format!("{stem}_{}", digest(name, HASH_DIGITS))
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! Envoy's command operators, such as `%REQ(HOST)%`. One that Envoy does not know would make it
 //! reject a whole listener.
 
+use crate::field_error::FieldError;
+
 const PLAIN: &[&str] = &[
     "ACCESS_LOG_TYPE",
     "BYTES_RECEIVED",
@@ -70,41 +72,46 @@ const FAMILIES: &[&str] = &[
     "UPSTREAM_",
 ];
 
-pub fn check(format: &str) -> Result<(), String> {
+/// The error has no path: the caller knows which field holds the format.
+pub fn check(format: &str) -> Result<(), FieldError> {
     let mut rest = format;
-    while let Some((_, after)) = rest.split_once('%') {
-        if let Some(after) = after.strip_prefix('%') {
-            rest = after;
-            continue;
-        }
-        let (name, tail) = after.split_at(
-            after
-                .find(|c: char| !(c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_'))
-                .unwrap_or(after.len()),
-        );
-        if !PLAIN.contains(&name) && !FAMILIES.iter().any(|family| name.starts_with(family)) {
-            return Err(format!(
-                "%{name} is not one of Envoy's command operators; write %% for a percent sign"
-            ));
-        }
-        // Arguments may hold percent signs and brackets of their own.
-        let mut ends: Vec<&str> = tail
-            .match_indices(')')
-            .map(|(index, _)| &tail[index + 1..])
-            .collect();
-        if !tail.starts_with('(') {
-            if NEED_ARGUMENTS.contains(&name) {
-                return Err(format!("%{name} needs an argument in brackets"));
-            }
-            ends = vec![tail];
-        }
-        let closed = ends.into_iter().find_map(|end| {
-            end.trim_start_matches(|c: char| c == ':' || c.is_ascii_digit())
-                .strip_prefix('%')
-        });
-        rest = closed.ok_or_else(|| format!("%{name} lacks its closing %"))?;
+    while let Some((_, after_percent)) = rest.split_once('%') {
+        rest = match after_percent.strip_prefix('%') {
+            Some(after_escape) => after_escape,
+            None => skip_operator(after_percent)?,
+        };
     }
     Ok(())
+}
+
+/// `text` follows an operator's opening percent sign. Returns what follows its closing one.
+fn skip_operator(text: &str) -> Result<&str, FieldError> {
+    let is_in_name = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+    let name_length = text.find(|c| !is_in_name(c)).unwrap_or(text.len());
+    let (name, tail) = text.split_at(name_length);
+    let mistake = |what: &str| FieldError::new("", format!("%{name} {what}"));
+
+    if !PLAIN.contains(&name) && !FAMILIES.iter().any(|family| name.starts_with(family)) {
+        return Err(mistake(
+            "is not one of Envoy's command operators; write %% for a percent sign",
+        ));
+    }
+    let rest = if tail.starts_with('(') {
+        // Arguments may hold percent signs and brackets of their own, so any bracket may be the last.
+        tail.match_indices(')')
+            .find_map(|(index, _)| skip_closing(&tail[index + 1..]))
+    } else if NEED_ARGUMENTS.contains(&name) {
+        return Err(mistake("needs an argument in brackets"));
+    } else {
+        skip_closing(tail)
+    };
+    rest.ok_or_else(|| mistake("lacks its closing %"))
+}
+
+/// Skips an optional length limit, such as `:10`, and the closing percent sign.
+fn skip_closing(text: &str) -> Option<&str> {
+    text.trim_start_matches(|c: char| c == ':' || c.is_ascii_digit())
+        .strip_prefix('%')
 }
 
 #[cfg(test)]

@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
+use super::settings::Settings;
+pub use super::settings::helper_ports::{ADMIN, METRICS, READINESS};
 
-pub const ADMIN: u16 = 19000;
-pub const METRICS: u16 = 19001;
-pub const READINESS: u16 = 19003;
+/// Binding a lower port takes privileges that the pods do not have.
+const FIRST_UNPRIVILEGED: u16 = 1024;
+/// What Envoy Gateway adds to a privileged port.
+const SHIFT: u16 = 10000;
+/// Where the search starts for a socket whose usual port is taken, and how many starting points there are.
+const SPARE_START: u16 = 20000;
+const SPARE_SPREAD: u16 = 10000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Protocol {
@@ -67,51 +72,50 @@ pub(crate) fn reassign(
     settings: &Settings,
     earlier: &[Bound],
 ) -> BTreeMap<Socket, u16> {
-    let shift = !settings.kubernetes().use_listener_port_as_container_port;
-    let usual = |socket: Socket| {
-        if shift && socket.port < 1024 {
-            socket.port + 10000
-        } else {
-            socket.port
-        }
-    };
-    let mut taken: BTreeSet<Socket> = settings
-        .reserved_ports()
-        .into_iter()
-        .map(|port| Socket { port, udp: false })
-        .collect();
-    let mut waiting: BTreeSet<_> = sockets.collect();
+    let shifts = !settings.kubernetes().use_listener_port_as_container_port;
+    let mut taken = BTreeSet::from(
+        settings
+            .reserved_ports()
+            .map(|port| Socket { port, udp: false }),
+    );
     let mut assigned = BTreeMap::new();
-    for &(socket, port) in earlier {
-        // A port below 1024 is left over from `useListenerPortAsContainerPort`.
-        if shift
-            && port >= 1024
-            && waiting.contains(&socket)
-            && taken.insert(Socket { port, ..socket })
-        {
-            waiting.remove(&socket);
+    // Binds the socket on the port, unless that is taken.
+    let mut try_bind = |socket: Socket, port: u16| {
+        let is_free = taken.insert(Socket { port, ..socket });
+        if is_free {
             assigned.insert(socket, port);
+        }
+        is_free
+    };
+
+    let mut waiting: BTreeSet<_> = sockets.collect();
+    if shifts {
+        for &(socket, port) in earlier {
+            // A privileged port is left over from `useListenerPortAsContainerPort`.
+            if port >= FIRST_UNPRIVILEGED && waiting.contains(&socket) && try_bind(socket, port) {
+                waiting.remove(&socket);
+            }
         }
     }
     let mut displaced = Vec::new();
     for socket in waiting {
-        if taken.insert(Socket {
-            port: usual(socket),
-            ..socket
-        }) {
-            assigned.insert(socket, usual(socket));
+        let usual = if shifts && socket.port < FIRST_UNPRIVILEGED {
+            socket.port + SHIFT
         } else {
+            socket.port
+        };
+        if !try_bind(socket, usual) {
             displaced.push(socket);
         }
     }
     // Each starts its search at a port of its own, so that it stays put when others come and go.
     for socket in displaced {
-        let mut candidates = (20000 + socket.port % 10000..=u16::MAX).chain(1024..20000);
-        assigned.extend(
-            candidates
-                .find(|&port| taken.insert(Socket { port, ..socket }))
-                .map(|port| (socket, port)),
-        );
+        let start = SPARE_START + socket.port % SPARE_SPREAD;
+        for port in (start..=u16::MAX).chain(FIRST_UNPRIVILEGED..SPARE_START) {
+            if try_bind(socket, port) {
+                break;
+            }
+        }
     }
     assigned
 }
@@ -131,10 +135,16 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn no_socket_moves_or_shares_a_port_as_others_come_and_go(history in prop::collection::vec(sockets(), 1..8)) {
+        fn no_socket_moves_or_shares_a_port_as_others_come_and_go(
+            history in prop::collection::vec(sockets(), 1..8),
+        ) {
             let settings = Settings::new(&serde_json::json!({})).unwrap();
             let mut earlier: Vec<Bound> = Vec::new();
             for sockets in history {

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Desired, Inputs};
+use super::{inputs::Inputs, outputs::Desired};
 use crate::{
     api::{Kind, Labels, ObjectKey},
+    field_error::FieldError,
     json::{map_at, text},
     model::{Blueprint, ProxyId, keys, label_value},
 };
@@ -23,7 +24,7 @@ pub fn labels(blueprint: &Blueprint) -> Labels {
 }
 
 /// Rewrites the `metadata` of an object or a pod template, keeping only the user's labels and annotations.
-pub fn metadata(holder: &mut Value, id: &ProxyId) -> Result<(), String> {
+pub fn metadata(holder: &mut Value, id: &ProxyId) -> Result<(), FieldError> {
     let mut sealed = json!({});
     for field in ["labels", "annotations"] {
         let mut entries = std::mem::take(map_at(holder, &["metadata", field]));
@@ -31,17 +32,14 @@ pub fn metadata(holder: &mut Value, id: &ProxyId) -> Result<(), String> {
             !key.starts_with(keys::PREFIX) && !key.starts_with(keys::OWNING_PREFIX)
         });
         if let Some((key, _)) = entries.iter().find(|(_, value)| !value.is_string()) {
-            return Err(format!(
-                "patch: the value of {key} in metadata.{field} must be a string"
-            ));
+            let message = format!("the value of {key} in metadata.{field} must be a string");
+            return Err(FieldError::new("patch", message));
         }
         *map_at(&mut sealed, &[field]) = entries;
     }
-    map_at(&mut sealed, &["labels"]).extend(
-        id.labels()
-            .into_iter()
-            .map(|(key, value)| (key, value.into())),
-    );
+    for (key, value) in id.labels() {
+        map_at(&mut sealed, &["labels"]).insert(key, value.into());
+    }
     if label_value(id.name()) != id.name() {
         map_at(&mut sealed, &["annotations"]).insert(keys::FULL_NAME.into(), id.name().into());
     }
@@ -49,33 +47,33 @@ pub fn metadata(holder: &mut Value, id: &ProxyId) -> Result<(), String> {
     Ok(())
 }
 
-pub fn object(inputs: &Inputs, kind: Kind, mut object: Value) -> Result<Desired, String> {
+/// Sets the identity of a patched object, whatever the patch made of it.
+pub fn object(inputs: &Inputs, kind: Kind, mut object: Value) -> Result<Desired, FieldError> {
     let blueprint = inputs.blueprint;
     let key = ObjectKey::new(&blueprint.namespace, text(&object, &["metadata", "name"]));
     if !key.has_valid_name() {
-        return Err(format!("name: {:?} is not a valid name", key.name));
+        let message = format!("{:?} is not a valid name", key.name);
+        return Err(FieldError::new("name", message));
     }
     let finalizers = object["metadata"]["finalizers"].clone();
     metadata(&mut object, &blueprint.id)?;
 
     let annotations = map_at(&mut object, &["metadata", "annotations"]);
     annotations.insert(keys::INSTALLATION.into(), inputs.installation.id().into());
-    annotations.extend(
-        blueprint
-            .adopted
-            .then(|| (keys::ADOPTED_AS.into(), blueprint.name.as_str().into())),
-    );
+    if blueprint.adopted {
+        annotations.insert(keys::ADOPTED_AS.into(), blueprint.name.as_str().into());
+    }
     // A Gateway read from a file has no UID yet.
     let has_owner = !blueprint.owner.is_empty();
-    annotations.extend(has_owner.then(|| (keys::OWNER.into(), blueprint.owner.as_str().into())));
+    if has_owner {
+        annotations.insert(keys::OWNER.into(), blueprint.owner.as_str().into());
+    }
     let metadata = map_at(&mut object, &["metadata"]);
     metadata.insert("name".into(), json!(key.name));
     metadata.insert("namespace".into(), json!(key.namespace));
-    metadata.extend(
-        finalizers
-            .is_array()
-            .then(|| ("finalizers".into(), finalizers)),
-    );
+    if finalizers.is_array() {
+        metadata.insert("finalizers".into(), finalizers);
+    }
     if blueprint.gateway_owns && has_owner {
         metadata.insert(
             "ownerReferences".into(),

@@ -4,6 +4,7 @@
 //! than this build must not be dropped on the way.
 
 mod kubernetes;
+mod sinks;
 mod telemetry;
 mod unused;
 
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 
 pub use kubernetes::*;
 use serde_json::Value;
+pub use sinks::*;
 pub use telemetry::*;
 
 use super::{choice, crd::any, section, units::DURATION_PATTERN};
@@ -85,6 +87,21 @@ pub enum LogLevel {
     Error,
     Critical,
     Off,
+}
+
+impl LogLevel {
+    /// As it is spelt in a manifest, and on Envoy's command line.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Trace => "trace",
+            Self::Debug => "debug",
+            Self::Info => "info",
+            Self::Warn => "warn",
+            Self::Error => "error",
+            Self::Critical => "critical",
+            Self::Off => "off",
+        }
+    }
 }
 
 section! {

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::unused;
+use super::{
+    sinks::{CollectorRef, FileSink},
+    unused,
+};
 use crate::api::{
     Labels, choice,
     crd::quantity,
@@ -45,37 +48,23 @@ macro_rules! collector {
 
         impl $name {
             pub fn location(&self) -> Location<'_> {
-                Location { references: &self.backend_refs, has_singular_reference: self.backend_ref.is_some(), host: self.host.as_deref(), port: self.port }
+                Location {
+                    references: &self.backend_refs,
+                    has_singular_reference: self.backend_ref.is_some(),
+                    host: self.host.as_deref(),
+                    port: self.port,
+                }
             }
         }
     };
 }
 
+/// The fields that say where a collector is, whatever it collects.
 pub struct Location<'a> {
     pub references: &'a [CollectorRef],
     pub has_singular_reference: bool,
     pub host: Option<&'a str>,
     pub port: Option<u16>,
-}
-
-section! {
-    /// A Service.
-    CollectorRef {
-        /// Empty.
-        group: Option<String>,
-        /// Service.
-        kind: Option<String>,
-        /// The Service's name.
-        name: String,
-        /// Default: the EnvoyProxy's namespace.
-        namespace: Option<String>,
-        /// The Service's port.
-        port: Option<u16>,
-        /// Has no effect on a single entry.
-        weight: Option<u32>,
-        /// Has no effect on a single entry.
-        fallback: Option<bool>,
-    }
 }
 
 section! {
@@ -212,14 +201,6 @@ section! {
         file: Option<FileSink>,
         open_telemetry: Option<OtelLogs>,
         als: Option<unused::Als>,
-    }
-}
-
-section! {
-    /// A file in the container.
-    FileSink {
-        /// Its path, such as /dev/stdout.
-        path: String,
     }
 }
 

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::Value;
 
-use super::{CollectorRef, FileSink};
+use super::sinks::{CollectorRef, FileSink};
 use crate::api::{
     choice,
     crd::{any, standard},
@@ -61,6 +61,7 @@ section! { GeoIpProvider { r#type: String, max_mind: MaxMind, } }
 section! { Database { local: LocalFile, } }
 
 section! {
+    #[expect(clippy::struct_field_names, reason = "the names are Envoy Gateway's")]
     MaxMind {
         city_db_source: Database,
         country_db_source: Database,

@@ -1,0 +1,153 @@
+//! The checks of `spec.telemetry`. Paths start inside it.
+
+use crate::{
+    api::envoy_proxy::{
+        AccessLogSetting, Location, LogScope, MatchType, SinkType, StringMatch, TagType, Telemetry,
+        TracerType, Tracing,
+    },
+    field_error::{FieldError, require},
+    model::operators,
+    re2,
+};
+
+/// A collector's location, and the path of the section that gives it.
+struct Destination<'a> {
+    path: String,
+    location: Location<'a>,
+}
+
+/// Returns the parts that are valid but have no effect.
+pub fn check(telemetry: &Telemetry) -> Result<Vec<String>, FieldError> {
+    let mut ignored = Vec::new();
+    for (index, pattern) in telemetry.metrics.matches.iter().enumerate() {
+        check_pattern(pattern)
+            .map_err(|error| error.within(&format!("metrics.matches[{index}]")))?;
+    }
+    for (index, log) in telemetry.access_log.settings.iter().enumerate() {
+        let path = format!("accessLog.settings[{index}]");
+        check_access_log(log).map_err(|error| error.within(&path))?;
+        if log.r#type == Some(LogScope::Upstream) {
+            ignored.push(format!("{path} (type Upstream)"));
+        }
+    }
+    if let Some(tracing) = &telemetry.tracing {
+        check_tracing(tracing).map_err(|error| error.within("tracing"))?;
+        if tracing.provider.r#type == TracerType::Datadog {
+            ignored.push("tracing (provider Datadog)".to_owned());
+        }
+    }
+    for Destination { path, location } in destinations(telemetry) {
+        check_location(&location).map_err(|error| error.within(&path))?;
+        if let Some(first) = location.references.first()
+            && !first.is_service()
+        {
+            ignored.push(format!("{path} (its backend is not a Service)"));
+        }
+        if location.references.len() > 1 {
+            ignored.push(format!("{path}.backendRefs (all but the first)"));
+        }
+    }
+    Ok(ignored)
+}
+
+fn check_pattern(pattern: &StringMatch) -> Result<(), FieldError> {
+    if pattern.r#type == MatchType::RegularExpression {
+        re2::check(&pattern.value).map_err(|message| FieldError::new("value", message))
+    } else {
+        require(!pattern.value.is_empty(), "value", "required")
+    }
+}
+
+fn check_access_log(log: &AccessLogSetting) -> Result<(), FieldError> {
+    for format in log.format.text.iter().chain(log.format.json.values()) {
+        operators::check(format).map_err(|error| error.within("format"))?;
+    }
+    for (index, sink) in log.sinks.iter().enumerate() {
+        match sink.r#type {
+            SinkType::File => require(
+                sink.file.as_ref().is_some_and(|file| !file.path.is_empty()),
+                &format!("sinks[{index}].file.path"),
+                "required",
+            )?,
+            SinkType::OpenTelemetry => require(
+                sink.open_telemetry.is_some(),
+                &format!("sinks[{index}].openTelemetry"),
+                "required",
+            )?,
+            SinkType::ALS => {}
+        }
+    }
+    Ok(())
+}
+
+fn check_tracing(tracing: &Tracing) -> Result<(), FieldError> {
+    require(
+        tracing.sampling_rate.is_none() || tracing.sampling_fraction.is_none(),
+        "samplingRate",
+        "excludes samplingFraction",
+    )?;
+    for format in tracing.tags.values() {
+        operators::check(format)?;
+    }
+    if let Some(name) = &tracing.span_name {
+        operators::check(&name.client)?;
+        operators::check(&name.server)?;
+    }
+    for (name, tag) in &tracing.custom_tags {
+        let source = match tag.r#type {
+            TagType::Literal => &tag.literal.value,
+            TagType::Environment => &tag.environment.name,
+            TagType::RequestHeader => &tag.request_header.name,
+        };
+        require(
+            !name.is_empty() && !source.is_empty(),
+            &format!("customTags.{name}"),
+            "needs a name, and the field for its type",
+        )?;
+    }
+    Ok(())
+}
+
+fn destinations(telemetry: &Telemetry) -> Vec<Destination<'_>> {
+    let mut destinations = Vec::new();
+    for (index, sink) in telemetry.metrics.sinks.iter().enumerate() {
+        destinations.push(Destination {
+            path: format!("metrics.sinks[{index}].openTelemetry"),
+            location: sink.open_telemetry.location(),
+        });
+    }
+    for (log_index, log) in telemetry.access_log.settings.iter().enumerate() {
+        for (index, sink) in log.sinks.iter().enumerate() {
+            if sink.r#type == SinkType::OpenTelemetry
+                && let Some(collector) = &sink.open_telemetry
+            {
+                destinations.push(Destination {
+                    path: format!("accessLog.settings[{log_index}].sinks[{index}].openTelemetry"),
+                    location: collector.location(),
+                });
+            }
+        }
+    }
+    if let Some(tracing) = &telemetry.tracing {
+        destinations.push(Destination {
+            path: "tracing.provider".to_owned(),
+            location: tracing.provider.location(),
+        });
+    }
+    destinations
+}
+
+fn check_location(location: &Location) -> Result<(), FieldError> {
+    require(
+        !location.has_singular_reference,
+        "backendRef",
+        "use backendRefs",
+    )?;
+    if let Some(first) = location.references.first() {
+        let lacks_port = first.is_service() && first.port.is_none();
+        require(!lacks_port, "backendRefs[0].port", "required")
+    } else {
+        let has_host = location.host.is_some_and(|host| !host.is_empty());
+        require(has_host, "", "needs backendRefs or host")
+    }
+}
