@@ -1,27 +1,42 @@
 //! Reads manifests as people have them, and can say on which line a field is.
 
 use std::{
+    cell::LazyCell,
     collections::BTreeMap,
-    fmt,
-    io::Read,
+    fs::{self, DirEntry, File},
+    io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, anyhow, bail};
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use anyhow::bail;
 use serde_json::Value;
-use serde_saphyr::Spanned;
 
+use super::{
+    documents::{self, Document},
+    lines,
+};
 use crate::{
     api::{Kind, ObjectKey, crd},
-    json::{
-        text, {self},
-    },
-    yaml,
+    field_error::{FieldError, require},
+    json::{self, text},
 };
 
-const MAX_FILE: u64 = 32 << 20;
+const MAX_FILE_MIB: u64 = 32;
+const MAX_FILE_BYTES: u64 = MAX_FILE_MIB * 1024 * 1024;
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// A YAML or JSON file, a folder of them, or - for standard input (repeatable)
+    #[arg(short, long = "filename", required = true, value_name = "FILE|DIR|-")]
+    pub filename: Vec<PathBuf>,
+    /// Namespace for objects that name none [default: the kubeconfig context's, or default]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    /// For diff: also show the proxies that the files do not touch
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+}
 
 /// The objects of the kinds that we read. A later one replaces an earlier one of the same name.
 #[derive(Default)]
@@ -36,28 +51,18 @@ pub struct Manifest {
     prefix: String,
 }
 
-struct Document {
-    file: Arc<str>,
-    /// How many lines of the file come before it.
-    offset: usize,
-    text: String,
-}
-
 impl Manifests {
     pub fn read(paths: &[PathBuf], namespace: &str) -> anyhow::Result<Self> {
         let mut manifests = Self::default();
         for path in paths {
-            manifests
-                .add_path(path, namespace)
-                .with_context(|| format!("cannot read {}", path.display()))
-                .map_err(|error| {
-                    // A parse error names its file already.
-                    if error.root_cause().is::<std::io::Error>() {
-                        error
-                    } else {
-                        anyhow!("{}", error.root_cause())
-                    }
-                })?;
+            manifests.add_path(path, namespace).map_err(|error| {
+                // Any other error names its file already.
+                if error.is::<io::Error>() {
+                    error.context(format!("cannot read {}", path.display()))
+                } else {
+                    error
+                }
+            })?;
         }
         manifests.reject_typos()?;
         Ok(manifests)
@@ -65,163 +70,114 @@ impl Manifests {
 
     fn add_path(&mut self, path: &Path, namespace: &str) -> anyhow::Result<()> {
         if path.is_dir() {
-            let mut entries = std::fs::read_dir(path)?.collect::<Result<Vec<_>, _>>()?;
-            entries.sort_by_key(std::fs::DirEntry::file_name);
-            for entry in entries
-                .into_iter()
-                .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
-            {
-                let is_manifest = entry.path().extension().is_some_and(|extension| {
-                    ["yaml", "yml", "json"]
-                        .iter()
-                        .any(|known| extension.eq_ignore_ascii_case(known))
-                });
-                // A link to a folder is not followed, since it could lead back here.
-                if entry.file_type()?.is_dir() || (is_manifest && entry.path().is_file()) {
-                    self.add_path(&entry.path(), namespace)?;
-                }
-            }
-            return Ok(());
-        }
-        let is_stdin = path == Path::new("-");
-        let source: Box<dyn Read> = if is_stdin {
-            Box::new(std::io::stdin())
+            self.add_folder(path, namespace)
+        } else if path == Path::new("-") {
+            self.add("<stdin>", &read_bounded(io::stdin())?, namespace)
         } else {
-            Box::new(std::fs::File::open(path)?)
-        };
-        let mut bytes = Vec::new();
-        source.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
-        self.add(
-            &if is_stdin {
-                "<stdin>".into()
-            } else {
-                path.display().to_string()
-            },
-            &bytes,
-            namespace,
-        )
+            let bytes = read_bounded(File::open(path)?)?;
+            self.add(&path.display().to_string(), &bytes, namespace)
+        }
+    }
+
+    fn add_folder(&mut self, folder: &Path, namespace: &str) -> anyhow::Result<()> {
+        let mut entries = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
+        entries.sort_by_key(DirEntry::file_name);
+        for entry in entries {
+            if entry.file_name().as_encoded_bytes().starts_with(b".") {
+                continue;
+            }
+            let path = entry.path();
+            // A link to a folder is not followed, since it could lead back here.
+            if entry.file_type()?.is_dir() || (has_manifest_extension(&path) && path.is_file()) {
+                self.add_path(&path, namespace)?;
+            }
+        }
+        Ok(())
     }
 
     /// Adds the objects in one file's content.
     pub fn add(&mut self, file: &str, bytes: &[u8], namespace: &str) -> anyhow::Result<()> {
-        if bytes.len() as u64 > MAX_FILE {
-            bail!("{file}: larger than {} MiB", MAX_FILE >> 20);
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            bail!("{file}: larger than {MAX_FILE_MIB} MiB");
         }
-        let content = decode_text(bytes)
-            .map_err(|line| anyhow!("{file}:{line}: not UTF-8 or UTF-16 text"))?;
-        for document in split(file.into(), &content) {
-            // Any JSON is YAML in theory, but tabs and surrogate pairs trip YAML parsers.
-            let as_json = serde_json::from_str(&document.text)
-                .ok()
-                .filter(|value| yaml::depth(value) <= yaml::MAX_DEPTH);
-            let value = as_json
-                .map_or_else(|| yaml::parse(&document.text), Ok)
-                .map_err(|error| {
-                    anyhow!("{file}:{}: {}", document.offset + error.line, error.message)
-                })?;
+        for document in documents::read(file, bytes)? {
+            let value = document.parse()?;
             self.add_value(value, &Arc::new(document), String::new(), namespace)?;
         }
         Ok(())
     }
 
+    /// Adds an object, or each item of a list.
     fn add_value(
         &mut self,
-        mut object: Value,
+        mut value: Value,
         document: &Arc<Document>,
-        prefix: String,
+        mut prefix: String,
         namespace: &str,
     ) -> anyhow::Result<()> {
-        let is_list = text(&object, &["kind"]).ends_with("List") && object["items"].is_array();
-        if is_list || object.is_array() {
-            let (field, items) = if is_list {
-                ("items", object["items"].take())
-            } else {
-                ("", object)
-            };
-            let Value::Array(items) = items else {
-                return Ok(());
-            };
-            return items.into_iter().enumerate().try_for_each(|(index, item)| {
-                self.add_value(
-                    item,
-                    document,
-                    format!("{prefix}{field}[{index}]."),
-                    namespace,
-                )
-            });
+        if text(&value, &["kind"]).ends_with("List") && value["items"].is_array() {
+            value = value["items"].take();
+            prefix.push_str("items");
         }
-        let (api_version, kind_name) = (text(&object, &["apiVersion"]), text(&object, &["kind"]));
-        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        let kind = Kind::find(group, kind_name).filter(|kind| {
-            kind.is_custom()
-                || matches!(
-                    kind,
-                    Kind::Namespace | Kind::Service | Kind::Secret | Kind::ConfigMap
-                )
-        });
-        let lacks_version = api_version.is_empty()
-            && matches!(kind_name, "Gateway" | "GatewayClass" | "EnvoyProxy");
-        let is_text = !object.is_object() && !object.is_null();
-        drop_nulls(&mut object);
-        let mut manifest = Manifest {
-            object,
-            document: document.clone(),
-            prefix,
+        match value {
+            Value::Null => Ok(()),
+            Value::Array(items) => {
+                for (index, item) in items.into_iter().enumerate() {
+                    self.add_value(item, document, format!("{prefix}[{index}]."), namespace)?;
+                }
+                Ok(())
+            }
+            Value::Object(_) => {
+                drop_nulls(&mut value);
+                let manifest = Manifest {
+                    object: value,
+                    document: document.clone(),
+                    prefix,
+                };
+                self.add_manifest(manifest, namespace)
+            }
+            _ => Err(document.error(1, "not a Kubernetes object")),
+        }
+    }
+
+    fn add_manifest(
+        &mut self,
+        mut manifest: Manifest,
+        default_namespace: &str,
+    ) -> anyhow::Result<()> {
+        let Some(kind) = kind_of(&manifest.object).map_err(|error| manifest.locate(&error))? else {
+            return Ok(());
         };
-        let Some(kind) = kind else {
-            return match (lacks_version, is_text) {
-                (true, _) => Err(manifest.error("apiVersion: required")),
-                (_, true) => Err(anyhow!(
-                    "{}:{}: not a Kubernetes object",
-                    document.file,
-                    document.offset + 1
-                )),
-                _ => Ok(()),
-            };
-        };
-        let own = ObjectKey::of(&manifest.object);
-        if kind.is_custom() && !own.has_valid_name() {
-            return Err(manifest.error("metadata.name: required, as a string of lower-case letters, digits, dots and hyphens"));
+        if kind.is_custom() {
+            check_metadata(&manifest.object).map_err(|error| manifest.locate(&error))?;
         }
-        if kind.is_custom()
-            && (!(own.namespace.is_empty() || ObjectKey::global(&own.namespace).has_valid_name())
-                || !matches!(
-                    manifest.object["metadata"]["namespace"],
-                    Value::Null | Value::String(_)
-                ))
-        {
-            return Err(manifest.error("metadata.namespace: not a namespace's name"));
-        }
+        let written = ObjectKey::of(&manifest.object);
         let namespace = if !kind.is_namespaced() {
             ""
-        } else if own.namespace.is_empty() {
-            namespace
+        } else if written.namespace.is_empty() {
+            default_namespace
         } else {
-            &own.namespace
+            &written.namespace
         };
         json::set(&mut manifest.object, &["metadata", "namespace"], namespace);
         if kind == Kind::Namespace {
-            json::set(
-                &mut manifest.object,
-                &["metadata", "labels", "kubernetes.io/metadata.name"],
-                &*own.name,
-            );
+            // The API server adds this label, and selectors rely on it.
+            let label = ["metadata", "labels", "kubernetes.io/metadata.name"];
+            json::set(&mut manifest.object, &label, &*written.name);
         }
-        self.objects
-            .insert((kind, ObjectKey::new(namespace, &own.name)), manifest);
+        let key = ObjectKey::new(namespace, &written.name);
+        self.objects.insert((kind, key), manifest);
         Ok(())
     }
 
-    /// As the API server would.
+    /// Refuses unknown fields in an EnvoyProxy, as the API server would.
     fn reject_typos(&self) -> anyhow::Result<()> {
-        let schema = std::cell::LazyCell::new(crd::envoy_proxy_schema);
-        for (_, manifest) in self
-            .objects
-            .iter()
-            .filter(|((kind, _), _)| *kind == Kind::EnvoyProxy)
-        {
-            if let Some(path) = crd::unknown_field(&schema, &manifest.object["spec"], "spec") {
-                return Err(manifest.error(&format!("{path}: unknown field")));
+        let schema = LazyCell::new(crd::envoy_proxy_schema);
+        for ((kind, _), manifest) in &self.objects {
+            if *kind == Kind::EnvoyProxy
+                && let Some(path) = crd::unknown_field(&schema, &manifest.object["spec"], "spec")
+            {
+                return Err(manifest.locate(&FieldError::new(path, "unknown field")));
             }
         }
         Ok(())
@@ -229,30 +185,77 @@ impl Manifests {
 }
 
 impl Manifest {
-    /// `message` starts with the path of the field that it is about.
+    /// For a mistake that is known only as text, such as a condition's message, which starts with
+    /// the path of its field.
     pub fn error(&self, message: &str) -> anyhow::Error {
-        let path = format!(
-            "{}{}",
-            self.prefix,
-            message.split(": ").next().unwrap_or_default()
-        );
-        let mut line = 1;
-        let mut node =
-            serde_saphyr::from_str::<Lines>(&self.document.text).unwrap_or(Lines(Vec::new()));
-        for step in path.split(['.', '[', ']']).filter(|step| !step.is_empty()) {
-            let Some((_, found, inner)) = node.0.into_iter().find(|(name, ..)| name == step) else {
-                break;
-            };
-            (line, node) = (found, inner);
-        }
-        let (kind, key) = (text(&self.object, &["kind"]), ObjectKey::of(&self.object));
-        anyhow!(
-            "{}:{}: {}: {message}",
-            self.document.file,
-            self.document.offset + line,
-            format!("{kind} {key}").trim_end_matches([' ', '/'])
-        )
+        let path = message.split(": ").next().unwrap_or_default();
+        self.error_at(path, message)
     }
+
+    /// Says in which file, line and object a mistake is.
+    pub(crate) fn locate(&self, error: &FieldError) -> anyhow::Error {
+        self.error_at(&error.path, &error.to_string())
+    }
+
+    fn error_at(&self, path: &str, message: &str) -> anyhow::Error {
+        let path = format!("{}{path}", self.prefix);
+        let line = lines::line_of(&self.document.text, &path);
+        let object = format!(
+            "{} {}",
+            text(&self.object, &["kind"]),
+            ObjectKey::of(&self.object)
+        );
+        // The mistake may be that it has no name.
+        let object = object.trim_end_matches([' ', '/']);
+        self.document.error(line, &format!("{object}: {message}"))
+    }
+}
+
+/// Reads one byte more than a file may have, which is enough to tell that it is too large.
+fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn has_manifest_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| {
+        ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
+    })
+}
+
+/// `None` for a kind that we do not read.
+fn kind_of(object: &Value) -> Result<Option<Kind>, FieldError> {
+    let api_version = text(object, &["apiVersion"]);
+    let name = text(object, &["kind"]);
+    // Skipping one of these in silence would render something other than what its author meant.
+    if matches!(name, "Gateway" | "GatewayClass" | "EnvoyProxy") {
+        require(!api_version.is_empty(), "apiVersion", "required")?;
+    }
+    let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+    Ok(Kind::find(group, name).filter(|kind| {
+        kind.is_custom()
+            || matches!(
+                kind,
+                Kind::Namespace | Kind::Service | Kind::Secret | Kind::ConfigMap
+            )
+    }))
+}
+
+fn check_metadata(object: &Value) -> Result<(), FieldError> {
+    require(
+        ObjectKey::of(object).has_valid_name(),
+        "metadata.name",
+        "required, as a string of lower-case letters, digits, dots and hyphens",
+    )?;
+    let is_namespace = match &object["metadata"]["namespace"] {
+        Value::Null => true,
+        Value::String(name) => name.is_empty() || ObjectKey::global(name).has_valid_name(),
+        _ => false,
+    };
+    require(is_namespace, "metadata.namespace", "not a namespace's name")
 }
 
 /// The API server treats a null as an absent field, except in a patch, where it deletes one.
@@ -260,132 +263,13 @@ fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields
-                .iter_mut()
-                .filter(|(name, _)| *name != "value")
-                .for_each(|(_, field)| drop_nulls(field));
+            for (name, field) in fields {
+                if name != "value" {
+                    drop_nulls(field);
+                }
+            }
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
-    }
-}
-
-/// The error is the line of the first bad byte. UTF-16 is what PowerShell's `>` writes.
-fn decode_text(bytes: &[u8]) -> Result<String, usize> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>())
-            .ok()
-            .filter(|_| odd.is_empty())
-            .ok_or(1_usize)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => std::str::from_utf8(bytes)
-            .map_err(|error| {
-                1 + bytes[..error.valid_up_to()]
-                    .iter()
-                    .filter(|byte| **byte == b'\n')
-                    .count()
-            })?
-            .to_owned(),
-    };
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn split(file: Arc<str>, content: &str) -> Vec<Document> {
-    let mut documents = vec![Document {
-        file: file.clone(),
-        offset: 0,
-        text: String::new(),
-    }];
-    let mut after_json = false;
-    for (number, line) in content.split_inclusive('\n').enumerate() {
-        // Concatenated files each bring their own byte order mark.
-        let line = line.trim_start_matches('\u{feff}');
-        let marker = line
-            .strip_prefix("---")
-            .or(line.strip_prefix("..."))
-            .filter(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace));
-        // `jq` writes objects one after another, with no marker.
-        if marker.is_some() || (after_json && line.starts_with('{')) {
-            documents.push(Document {
-                file: file.clone(),
-                offset: number,
-                text: String::new(),
-            });
-        }
-        let Some(document) = documents.last_mut() else {
-            continue;
-        };
-        let is_directive = line.starts_with('%') && !document.text.contains(':');
-        document.text.push_str(if is_directive {
-            "\n"
-        } else {
-            marker.map_or(line, |rest| rest.trim_start_matches([' ', '\t']))
-        });
-        if !line.trim().is_empty() {
-            after_json = line.starts_with(['{', '}']) && line.trim_end().ends_with('}');
-        }
-    }
-    documents.retain(|document| {
-        document
-            .text
-            .lines()
-            .any(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'))
-    });
-    documents
-}
-
-/// The line of each key or item, as a tree.
-struct Lines(Vec<(String, usize, Lines)>);
-
-impl<'de> Deserialize<'de> for Lines {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Lines(Vec::new()))
-    }
-}
-
-macro_rules! leaves {
-    ($($method:ident($($type:ty)?)),*) => {
-        $(fn $method<E>(self $(, _: $type)?) -> Result<Self, E> { Ok(self) })*
-    };
-}
-
-impl<'de> Visitor<'de> for Lines {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("YAML")
-    }
-
-    leaves!(
-        visit_unit(),
-        visit_none(),
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_f64(f64),
-        visit_str(&str)
-    );
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((key, inner)) = map.next_entry::<Spanned<String>, Lines>()? {
-            self.0
-                .push((key.value, key.referenced.line() as usize, inner));
-        }
-        Ok(self)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut sequence: A) -> Result<Self, A::Error> {
-        while let Some(item) = sequence.next_element::<Spanned<Lines>>()? {
-            self.0.push((
-                self.0.len().to_string(),
-                item.referenced.line() as usize,
-                item.value,
-            ));
-        }
-        Ok(self)
     }
 }

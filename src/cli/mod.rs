@@ -2,20 +2,34 @@
 
 mod cluster;
 mod diff;
+mod documents;
+mod lines;
 mod manifests;
 mod output;
 mod preview;
 mod status;
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use self::cluster::Connection;
 pub use self::manifests::Manifests;
+use self::{
+    cluster::Connection,
+    manifests::Files,
+    output::{ObjectFormat, ReportFormat},
+};
 use crate::{api::crd, controller, flags::Installation, yaml};
+
+// The exit codes of `diff`, which are those of `kubectl diff`.
+const DIFF_FOUND_CHANGES: u8 = 1;
+const DIFF_FAILED: u8 = 2;
 
 /// Keeps an Envoy proxy in existence, in shape and serving its routes for each Gateway.
 #[derive(Parser)]
@@ -88,33 +102,8 @@ enum Command {
     },
 }
 
-#[derive(clap::Args)]
-struct Files {
-    /// A YAML or JSON file, a folder of them, or - for standard input (repeatable)
-    #[arg(short, long = "filename", required = true, value_name = "FILE|DIR|-")]
-    filename: Vec<PathBuf>,
-    /// Namespace for objects that name none [default: the kubeconfig context's, or default]
-    #[arg(short, long)]
-    namespace: Option<String>,
-    /// For diff: also show the proxies that the files do not touch
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
-}
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum LogFormat {
-    Text,
-    Json,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum ObjectFormat {
-    Yaml,
-    Json,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum ReportFormat {
     Text,
     Json,
 }
@@ -122,32 +111,27 @@ enum ReportFormat {
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let failure = if matches!(cli.command, Command::Diff { .. }) {
-        2
-    } else {
-        1
+    let failure = match cli.command {
+        Command::Diff { .. } => ExitCode::from(DIFF_FAILED),
+        _ => ExitCode::FAILURE,
     };
-    let given = matches
+    let given_flags = matches
         .subcommand()
         .map(|(_, matches)| cluster::given_flags(matches))
         .unwrap_or_default();
-    // One thread is plenty for work that waits on the API server, and spares each further one's heap.
-    let runtime = tokio::runtime::Builder::new_current_thread()
+    // One thread is plenty for work that waits on the API server, and each further one costs a heap.
+    let result = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .build();
-    match runtime
+        .build()
         .context("cannot start")
-        .and_then(|runtime| runtime.block_on(execute(cli.command, given)))
-    {
-        Ok(code) => code,
-        Err(error) => {
-            eprintln!("error: {}", format!("{error:#}").replace('\n', " "));
-            ExitCode::from(failure)
-        }
-    }
+        .and_then(|runtime| runtime.block_on(execute(cli.command, &given_flags)));
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {}", format!("{error:#}").replace('\n', " "));
+        failure
+    })
 }
 
-async fn execute(command: Command, given_flags: Vec<String>) -> anyhow::Result<ExitCode> {
+async fn execute(command: Command, given_flags: &[String]) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run {
             log_format,
@@ -157,7 +141,8 @@ async fn execute(command: Command, given_flags: Vec<String>) -> anyhow::Result<E
             options,
         } => {
             start_logging(log_format, log_level);
-            controller::run(connection.open().await?.0, installation, options).await?;
+            let (client, _) = connection.open().await?;
+            controller::run(client, installation, options).await?;
         }
         Command::Render {
             files,
@@ -169,11 +154,11 @@ async fn execute(command: Command, given_flags: Vec<String>) -> anyhow::Result<E
                 .namespace
                 .unwrap_or_else(|| connection.offline_namespace());
             let manifests = Manifests::read(&files.filename, &namespace)?;
-            let objects = preview::offline(&installation, &manifests)?
-                .into_iter()
+            let objects: Vec<_> = preview::offline(&installation, &manifests)?
+                .iter()
                 .flat_map(|proxy| proxy.objects(&installation))
                 .collect();
-            print(&output::objects(objects, output))?;
+            print(&output::objects(&objects, output))?;
         }
         Command::Diff {
             files,
@@ -183,21 +168,19 @@ async fn execute(command: Command, given_flags: Vec<String>) -> anyhow::Result<E
             installation,
         } => {
             let report = if from.is_empty() {
-                diff::against_cluster(&connection, &given_flags, &files).await?
+                diff::against_cluster(&connection, given_flags, &files).await?
             } else {
                 let namespace = files
                     .namespace
                     .unwrap_or_else(|| connection.offline_namespace());
-                diff::against_files(
-                    &installation,
-                    &Manifests::read(&from, &namespace)?,
-                    &Manifests::read(&files.filename, &namespace)?,
-                )?
+                let old = Manifests::read(&from, &namespace)?;
+                let new = Manifests::read(&files.filename, &namespace)?;
+                diff::against_files(&installation, &old, &new)?
             };
             print(&output::report(&report, output))?;
-            return Ok(ExitCode::from(u8::from(
-                report.iter().any(diff::ProxyDiff::changes_anything),
-            )));
+            if report.iter().any(diff::ProxyDiff::changes_anything) {
+                return Ok(ExitCode::from(DIFF_FOUND_CHANGES));
+            }
         }
         Command::Status {
             namespace,
@@ -211,33 +194,33 @@ async fn execute(command: Command, given_flags: Vec<String>) -> anyhow::Result<E
             } else {
                 namespace.unwrap_or(default)
             };
-            print(&output::gateways(
-                &status::gateways(&client, &namespace).await?,
-                output,
-            ))?;
+            let rows = status::gateways(&client, &namespace).await?;
+            print(&output::gateways(&rows, output))?;
         }
-        Command::Crds { output_dir: None } => print(&output::objects(
-            crd::all().map(|(_, definition)| definition).into(),
-            ObjectFormat::Yaml,
-        ))?,
+        Command::Crds { output_dir: None } => {
+            let definitions = crd::all().map(|(_, definition)| definition);
+            print(&output::objects(&definitions, ObjectFormat::Yaml))?;
+        }
         Command::Crds {
             output_dir: Some(folder),
-        } => {
-            for (kind, definition) in crd::all() {
-                let path = folder.join(format!("{}.yaml", kind.plural()));
-                let text = format!(
-                    "# Generated from src/api by `make crds`.\n{}",
-                    yaml::print(&definition)
-                );
-                std::fs::write(&path, text)
-                    .with_context(|| format!("cannot write {}", path.display()))?;
-            }
-        }
+        } => write_crds(&folder)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+fn write_crds(folder: &Path) -> anyhow::Result<()> {
+    for (kind, definition) in crd::all() {
+        let path = folder.join(format!("{}.yaml", kind.plural()));
+        let text = format!(
+            "# Generated from src/api by `make crds`.\n{}",
+            yaml::print(&definition)
+        );
+        std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// A closed pipe is no error: a reader such as `head` may stop early.
 fn print(text: &str) -> anyhow::Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {

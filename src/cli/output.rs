@@ -2,20 +2,36 @@
 
 use std::{fmt::Write, io::IsTerminal};
 
+use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::{
-    ObjectFormat, ReportFormat,
-    diff::{Action, ObjectDiff, ProxyDiff},
+    diff::{Effect, ObjectDiff, ProxyDiff},
     status::Row,
 };
 use crate::{model::keys, yaml};
 
+// ANSI styles.
 const GREEN: u8 = 32;
 const YELLOW: u8 = 33;
 const RED: u8 = 31;
 const BOLD: u8 = 1;
 const DIM: u8 = 2;
+
+const COLUMNS: [&str; 5] = ["NAMESPACE", "NAME", "ADDRESS", "READY", "BLOCKED BY"];
+const COLUMN_GAP: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum ObjectFormat {
+    Yaml,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+}
 
 fn paint(style: u8, text: &str) -> String {
     let is_wanted = std::io::stdout().is_terminal()
@@ -27,7 +43,7 @@ fn paint(style: u8, text: &str) -> String {
     }
 }
 
-pub fn objects(objects: Vec<Value>, format: ObjectFormat) -> String {
+pub fn objects(objects: &[Value], format: ObjectFormat) -> String {
     match format {
         ObjectFormat::Yaml => objects
             .iter()
@@ -45,81 +61,75 @@ pub fn report(proxies: &[ProxyDiff], format: ReportFormat) -> String {
     if format == ReportFormat::Json {
         return format!("{:#}\n", json!({ "proxies": proxies }));
     }
+    if proxies.is_empty() {
+        return "no proxy is affected\n".into();
+    }
     let mut text = String::new();
     for proxy in proxies {
+        describe_proxy(&mut text, proxy);
+    }
+    text
+}
+
+fn describe_proxy(text: &mut String, proxy: &ProxyDiff) {
+    let rollout = if proxy.pods_roll {
+        "pods will roll"
+    } else {
+        "pods will not roll"
+    };
+    let _ = writeln!(text, "{}: {rollout}", paint(BOLD, &proxy.proxy));
+    for note in &proxy.notes {
+        let _ = writeln!(text, "  {note}");
+    }
+    for object in &proxy.objects {
+        describe_object(text, object);
+    }
+    for loss in &proxy.unsupported {
+        let heading = paint(RED, "would stop working");
+        let _ = writeln!(text, "  {heading} for Gateway {}:", loss.gateway);
+        for what in &loss.stops_working {
+            let _ = writeln!(text, "    {what}");
+        }
         let _ = writeln!(
             text,
-            "{}: {}",
-            paint(BOLD, &proxy.proxy),
-            if proxy.pods_roll {
-                "pods will roll"
-            } else {
-                "pods will not roll"
-            }
+            "    to take it over from Envoy Gateway, annotate it with {}={}",
+            keys::ACKNOWLEDGE,
+            loss.acknowledge
         );
-        proxy
-            .notes
-            .iter()
-            .for_each(|note| text.extend(["  ", note, "\n"]));
-        proxy
-            .objects
-            .iter()
-            .for_each(|object| describe(&mut text, object));
-        for loss in &proxy.unsupported {
-            let _ = writeln!(
-                text,
-                "  {} for Gateway {}:",
-                paint(RED, "would stop working"),
-                loss.gateway
-            );
-            loss.stops_working
-                .iter()
-                .for_each(|what| text.extend(["    ", what, "\n"]));
-            let _ = writeln!(
-                text,
-                "    to take it over from Envoy Gateway, annotate it with {}={}",
-                keys::ACKNOWLEDGE,
-                loss.acknowledge
-            );
-        }
-    }
-    if proxies.is_empty() {
-        "no proxy is affected\n".into()
-    } else {
-        text
     }
 }
 
-fn describe(text: &mut String, object: &ObjectDiff) {
-    let (word, style) = match object.action {
-        Action::Unchanged => ("unchanged", DIM),
-        Action::Apply => ("apply", YELLOW),
-        Action::Recreate => ("recreate", RED),
-        Action::Create => ("create", GREEN),
-        Action::Delete => ("delete", RED),
-        Action::Blocked => ("blocked", RED),
+fn describe_object(text: &mut String, object: &ObjectDiff) {
+    let (word, style) = match object.effect {
+        Effect::Unchanged => ("unchanged", DIM),
+        Effect::Apply => ("apply", YELLOW),
+        Effect::Recreate => ("recreate", RED),
+        Effect::Create => ("create", GREEN),
+        Effect::Delete => ("delete", RED),
+        Effect::Blocked => ("blocked", RED),
     };
-    let _ = writeln!(
-        text,
-        "  {} {} {}",
-        paint(style, &format!("{word:9}")),
-        object.kind,
-        object.key
-    );
+    let word = paint(style, &format!("{word:9}"));
+    let _ = writeln!(text, "  {word} {} {}", object.kind, object.key);
+
+    let mut detail = |line: &str| {
+        let _ = writeln!(text, "            {line}");
+    };
     // The diff shows an apply's fields, unless they differ only because someone edited the live object.
-    let fields = object
-        .fields
-        .iter()
-        .filter(|_| object.action == Action::Recreate || object.diff.is_empty());
-    fields
-        .chain(&object.note)
-        .for_each(|line| text.extend(["            ", line, "\n"]));
+    if object.effect == Effect::Recreate || object.diff.is_empty() {
+        for field in &object.fields {
+            detail(field);
+        }
+    }
+    if let Some(note) = &object.note {
+        detail(note);
+    }
     for line in object.diff.lines() {
-        let style = [('+', GREEN), ('-', RED)]
-            .into_iter()
-            .find(|(sign, _)| line.starts_with(*sign))
-            .map_or(DIM, |(_, style)| style);
-        let _ = writeln!(text, "            {}", paint(style, line));
+        let style = match line.chars().next() {
+            Some('+') => GREEN,
+            Some('-') => RED,
+            _ => DIM,
+        };
+        detail(&paint(style, line));
     }
 }
 
@@ -130,39 +140,41 @@ pub fn gateways(rows: &[Row], format: ReportFormat) -> String {
     if rows.is_empty() {
         return "no Gateways found\n".into();
     }
-    let or_dash = |parts: &[String], separator| {
-        if parts.is_empty() {
-            "-".to_owned()
-        } else {
-            parts.join(separator)
-        }
-    };
-    let cells = |row: &Row| {
-        [
+    let mut table = vec![COLUMNS.map(String::from)];
+    for row in rows {
+        table.push([
             row.key.namespace.to_string(),
             row.key.name.to_string(),
-            or_dash(&row.addresses, ","),
+            join_or_dash(&row.addresses, ","),
             format!("{}/{}", row.ready_replicas, row.replicas),
-            or_dash(&row.blocked_by, "; "),
-        ]
-    };
-    let table: Vec<_> = [["NAMESPACE", "NAME", "ADDRESS", "READY", "BLOCKED BY"].map(String::from)]
-        .into_iter()
-        .chain(rows.iter().map(cells))
-        .collect();
-    let widths: Vec<_> = (0..5)
-        .map(|column| table.iter().map(|row| row[column].len()).max().unwrap_or(0) + 3)
-        .collect();
-    table
-        .iter()
-        .map(|row| {
-            row.iter()
-                .zip(&widths)
-                .map(|(cell, width)| format!("{cell:width$}"))
-                .collect::<String>()
-                .trim_end()
-                .to_owned()
-                + "\n"
-        })
-        .collect()
+            join_or_dash(&row.blocked_by, "; "),
+        ]);
+    }
+    align(&table)
+}
+
+fn join_or_dash(parts: &[String], separator: &str) -> String {
+    if parts.is_empty() {
+        "-".to_owned()
+    } else {
+        parts.join(separator)
+    }
+}
+
+fn align(table: &[[String; COLUMNS.len()]]) -> String {
+    let mut widths = [0; COLUMNS.len()];
+    for row in table {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = (*width).max(cell.len() + COLUMN_GAP);
+        }
+    }
+    let mut text = String::new();
+    for row in table {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            let _ = write!(line, "{cell:width$}");
+        }
+        let _ = writeln!(text, "{}", line.trim_end());
+    }
+    text
 }

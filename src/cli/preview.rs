@@ -1,24 +1,28 @@
 //! From manifests to the proxies that the controller would make of them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
 
 use anyhow::anyhow;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::manifests::Manifests;
+use super::manifests::{Manifest, Manifests};
 use crate::{
     api::{Kind, ObjectKey, backend::Material},
+    field_error::FieldError,
     flags::Installation,
     json::text,
     model::{Condition, Frame, Settings, reason},
-    provision::{
-        Context, Record, takeover, {self},
-    },
-    render::{
-        Desired, Inputs, {self},
-    },
+    provision::{self, Context, Record, takeover},
+    render::{self, Desired, Inputs},
     resolve::{Engine, Fetched, Ownership},
 };
+
+/// The type of the condition that names an EnvoyProxy's ignored fields.
+const ENVOY_PROXY_WARNING: &str = "Warning";
 
 pub type Objects = BTreeMap<(Kind, ObjectKey), Value>;
 
@@ -26,45 +30,49 @@ pub type Objects = BTreeMap<(Kind, ObjectKey), Value>;
 pub struct Preview {
     pub frame: Arc<Frame>,
     pub desired: Vec<Desired>,
-    /// By Gateway: what would stop working, and the acknowledgement that a takeover needs for it.
-    pub losses: Vec<(ObjectKey, Vec<String>, String)>,
+    pub losses: Vec<Loss>,
+}
+
+/// What a Gateway uses that Gatewright does not implement.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Loss {
+    pub gateway: String,
+    pub stops_working: Vec<String>,
+    /// The value for the annotation that a takeover waits for.
+    pub acknowledge: String,
 }
 
 impl Preview {
     /// As the controller would first write them.
-    pub fn objects(self, installation: &Installation) -> Vec<Value> {
+    pub fn objects(&self, installation: &Installation) -> Vec<Value> {
         let blueprint = &self.frame.blueprint;
         let record = Record::new(blueprint.id.clone(), blueprint.owner.clone());
+        let context = Context {
+            installation,
+            blueprint,
+            record: &record,
+        };
         self.desired
             .iter()
-            .map(|desired| {
-                provision::plan(
-                    &Context {
-                        installation,
-                        blueprint,
-                        record: &record,
-                    },
-                    desired,
-                    None,
-                )
-                .object
-            })
+            .map(|desired| provision::plan(&context, desired, None).object)
             .collect()
     }
 }
 
 pub fn resolve(installation: &Installation, objects: &Objects) -> Engine {
     let mut engine = Engine::new(Arc::new(installation.clone()), render::check);
-    objects
-        .iter()
-        .for_each(|((kind, key), object)| engine.put(*kind, key, Some(object)));
+    for ((kind, key), object) in objects {
+        engine.put(*kind, key, Some(object));
+    }
     while engine.is_dirty() {
         // No generated object depends on a certificate, so Secrets are never read from a cluster.
-        for subject in engine.settle().fetch {
-            let found = objects
-                .get(&subject)
-                .map(|object| Fetched::Found(Material::of(object, subject.0 == Kind::Secret)));
-            engine.put_material(subject.0, &subject.1, found.unwrap_or(Fetched::Missing));
+        for (kind, key) in engine.settle().fetch {
+            let fetched = match objects.get(&(kind, key.clone())) {
+                Some(object) => Fetched::Found(Material::of(object, kind == Kind::Secret)),
+                None => Fetched::Missing,
+            };
+            engine.put_material(kind, &key, fetched);
         }
     }
     engine
@@ -72,65 +80,80 @@ pub fn resolve(installation: &Installation, objects: &Objects) -> Engine {
 
 /// Fails on the first mistake in the files, and notes the Gateways that get no proxy.
 pub fn check(engine: &Engine, manifests: &Manifests) -> anyhow::Result<()> {
+    // A mistake in an object itself comes first, since it is the cause of refusals elsewhere.
     for ((kind, key), manifest) in &manifests.objects {
         let is_foreign = *kind == Kind::Gateway && *engine.ownership(key) == Ownership::Theirs;
-        if let Some(error) = engine
-            .decode_error(*kind, key)
-            .filter(|_| kind.is_custom() && !is_foreign)
+        if kind.is_custom()
+            && !is_foreign
+            && let Some(error) = engine.decode_error(*kind, key)
         {
             return Err(manifest.error(error));
         }
-        for condition in engine
-            .verdicts(*kind, key)
-            .flat_map(|verdict| &verdict.conditions)
-            .filter(|_| *kind == Kind::EnvoyProxy)
-        {
-            match condition.r#type {
-                Condition::ACCEPTED if !condition.status => {
-                    return Err(manifest.error(&condition.message));
-                }
-                "Warning" => eprintln!("warning: EnvoyProxy {key}: {}", condition.message),
-                _ => {}
-            }
+        if *kind == Kind::EnvoyProxy {
+            check_envoy_proxy(engine, key, manifest)?;
         }
     }
     for ((kind, key), manifest) in &manifests.objects {
-        let conditions = engine
-            .proxy_of(*kind, key)
-            .and_then(|proxy| proxy.frame.parent(*kind, key))
-            .into_iter()
-            .flat_map(|parent| &parent.conditions);
-        if let Some(refusal) = conditions
-            .chain(engine.class(key))
-            .find(|condition| condition.r#type == Condition::ACCEPTED && !condition.status)
-        {
-            let message = refusal
-                .message
-                .strip_prefix(&format!("{kind} {key}: "))
-                .unwrap_or(&refusal.message);
-            match (kind, refusal.reason) {
-                (
-                    Kind::Gateway | Kind::GatewayClass,
-                    reason::INVALID_PARAMETERS | reason::UNSUPPORTED_ADDRESS,
-                ) => return Err(manifest.error(message)),
-                (Kind::Gateway, _)
-                    if engine
-                        .proxy_of(*kind, key)
-                        .is_some_and(|proxy| proxy.frame.blueprint.ports.is_empty()) =>
-                {
-                    return Err(manifest.error("spec.listeners: none has a supported protocol"));
-                }
-                _ => {}
-            }
+        if matches!(kind, Kind::Gateway | Kind::GatewayClass) {
+            check_accepted(engine, *kind, key, manifest)?;
         }
         if *kind == Kind::Gateway && !matches!(engine.ownership(key), Ownership::Ours(_)) {
             let class = text(&manifest.object, &["spec", "gatewayClassName"]);
             eprintln!(
-                "note: skipping Gateway {key}: it is out of scope, or its class {class} is missing or not this controller's (see --controller-name)"
+                "note: skipping Gateway {key}: it is out of scope, or its class {class} is \
+                 missing or not this controller's (see --controller-name)"
             );
         }
     }
     Ok(())
+}
+
+fn check_envoy_proxy(engine: &Engine, key: &ObjectKey, manifest: &Manifest) -> anyhow::Result<()> {
+    for verdict in engine.verdicts(Kind::EnvoyProxy, key) {
+        for condition in &verdict.conditions {
+            if is_refusal(condition) {
+                return Err(manifest.error(&condition.message));
+            }
+            if condition.r#type == ENVOY_PROXY_WARNING {
+                eprintln!("warning: EnvoyProxy {key}: {}", condition.message);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Fails if a Gateway or class is refused in a way that leaves it without a proxy to render.
+fn check_accepted(
+    engine: &Engine,
+    kind: Kind,
+    key: &ObjectKey,
+    manifest: &Manifest,
+) -> anyhow::Result<()> {
+    let frame = engine.proxy_of(kind, key).map(|proxy| &proxy.frame);
+    let refusal = match frame.and_then(|frame| frame.parent(kind, key)) {
+        Some(gateway) => gateway.conditions.iter().find(|each| is_refusal(each)),
+        None => engine.class(key).filter(|condition| is_refusal(condition)),
+    };
+    let Some(refusal) = refusal else {
+        return Ok(());
+    };
+    if matches!(
+        refusal.reason,
+        reason::INVALID_PARAMETERS | reason::UNSUPPORTED_ADDRESS
+    ) {
+        // The error names the object already.
+        let message = refusal.message.strip_prefix(&format!("{kind} {key}: "));
+        return Err(manifest.error(message.unwrap_or(&refusal.message)));
+    }
+    if kind == Kind::Gateway && frame.is_some_and(|frame| frame.blueprint.ports.is_empty()) {
+        let error = FieldError::new("spec.listeners", "none has a supported protocol");
+        return Err(manifest.locate(&error));
+    }
+    Ok(())
+}
+
+fn is_refusal(condition: &Condition) -> bool {
+    condition.r#type == Condition::ACCEPTED && !condition.status
 }
 
 /// What a proxy's live objects add to the inputs of rendering.
@@ -148,6 +171,7 @@ fn settings<'a>(frame: &'a Frame, record: Option<&'a Record>) -> Option<&'a Sett
         .or(record.and_then(|record| record.settings.as_deref()))
 }
 
+/// `None` if the proxy has no valid settings.
 pub fn proxy(
     installation: &Installation,
     engine: &Engine,
@@ -157,40 +181,39 @@ pub fn proxy(
     let Some(settings) = settings(frame, surroundings.record) else {
         return Ok(None);
     };
-    let blueprint = surroundings.record.map_or_else(
-        || frame.blueprint.clone(),
-        |record| record.adapt(&frame.blueprint),
-    );
-    let older_bootstraps = &surroundings
-        .record
-        .map(|record| record.older_bootstraps.clone())
-        .unwrap_or_default();
-    let rendered = render::proxy(&Inputs {
+    let (blueprint, older_bootstraps) = match surroundings.record {
+        Some(record) => (record.adapt(&frame.blueprint), &record.older_bootstraps),
+        None => (frame.blueprint.clone(), &BTreeMap::new()),
+    };
+    let inputs = Inputs {
         installation,
         blueprint: &blueprint,
         settings,
         ca_bundle: surroundings.ca_bundle,
         older_bootstraps,
-    });
-    let losses = frame
-        .gateways()
-        .map(|gateway| (gateway.meta.key.clone(), engine.losses(&gateway.meta.key)))
-        .filter(|(_, losses)| !losses.is_empty());
+    };
+    let rendered =
+        render::build(&inputs).map_err(|error| anyhow!("proxy {}: {error}", blueprint.id))?;
     Ok(Some(Preview {
         frame: frame.clone(),
-        desired: rendered
-            .map_err(|error| anyhow!("proxy {}: {error}", blueprint.id))?
-            .objects,
-        losses: losses
-            .map(|(gateway, losses)| {
-                (
-                    gateway,
-                    losses.iter().map(ToString::to_string).collect(),
-                    takeover::acknowledgement(&losses),
-                )
-            })
-            .collect(),
+        desired: rendered.objects,
+        losses: losses(engine, frame),
     }))
+}
+
+fn losses(engine: &Engine, frame: &Frame) -> Vec<Loss> {
+    let mut losses = Vec::new();
+    for gateway in frame.gateways() {
+        let unsupported = engine.losses(&gateway.meta.key);
+        if !unsupported.is_empty() {
+            losses.push(Loss {
+                gateway: gateway.meta.key.to_string(),
+                stops_working: unsupported.iter().map(ToString::to_string).collect(),
+                acknowledge: takeover::acknowledgement(&unsupported),
+            });
+        }
+    }
+    losses
 }
 
 /// A Gateway whose class is not in the files is taken to be ours, with no class parameters.
@@ -200,29 +223,34 @@ fn resolve_files(installation: &Installation, manifests: &Manifests) -> Engine {
         .iter()
         .map(|(subject, manifest)| (subject.clone(), manifest.object.clone()))
         .collect();
-    let gateways = manifests
-        .objects
-        .iter()
-        .filter(|((kind, _), _)| *kind == Kind::Gateway);
-    for class in gateways
-        .map(|(_, gateway)| text(&gateway.object, &["spec", "gatewayClassName"]))
-        .filter(|class| !class.is_empty())
-    {
-        objects.entry((Kind::GatewayClass, ObjectKey::global(class))).or_insert_with(|| {
-            eprintln!("note: GatewayClass {class} is not in the files; taking it to be this controller's, with no parameters");
-            json!({ "metadata": { "name": class }, "spec": { "controllerName": installation.controller_name } })
-        });
+    for ((kind, _), manifest) in &manifests.objects {
+        let class = text(&manifest.object, &["spec", "gatewayClassName"]);
+        if *kind != Kind::Gateway || class.is_empty() {
+            continue;
+        }
+        if let Entry::Vacant(entry) = objects.entry((Kind::GatewayClass, ObjectKey::global(class)))
+        {
+            eprintln!(
+                "note: GatewayClass {class} is not in the files; taking it to be this \
+                 controller's, with no parameters"
+            );
+            entry.insert(json!({
+                "metadata": { "name": class },
+                "spec": { "controllerName": installation.controller_name },
+            }));
+        }
     }
     resolve(installation, &objects)
 }
 
 fn proxies(installation: &Installation, engine: &Engine) -> anyhow::Result<Vec<Preview>> {
-    engine
-        .proxies()
-        .filter_map(|each| {
-            proxy(installation, engine, &each.frame, &Surroundings::default()).transpose()
-        })
-        .collect()
+    let mut previews = Vec::new();
+    for each in engine.proxies() {
+        if let Some(preview) = proxy(installation, engine, &each.frame, &Surroundings::default())? {
+            previews.push(preview);
+        }
+    }
+    Ok(previews)
 }
 
 pub fn offline(installation: &Installation, manifests: &Manifests) -> anyhow::Result<Vec<Preview>> {
@@ -234,7 +262,7 @@ pub fn offline(installation: &Installation, manifests: &Manifests) -> anyhow::Re
     proxies(installation, &engine)
 }
 
-/// For the old side of a diff: the change may be the very repair of a mistake.
+/// For the old side of a diff: a mistake there is only noted, since the change may repair it.
 pub fn offline_despite_mistakes(
     installation: &Installation,
     manifests: &Manifests,

@@ -1,14 +1,15 @@
 //! `gatewright status`: one row for each Gateway, from what the cluster says.
 
 use anyhow::Context;
-use serde::Serialize;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::cluster;
 use crate::{
-    api::{Kind, ObjectKey},
+    api::{Kind, ObjectKey, parse},
     client::Client,
-    json::{annotation, items, text, uid},
+    json::{annotation, text, uid},
     model::{Condition, ProxyId, keys},
 };
 
@@ -23,119 +24,212 @@ pub struct Row {
     pub blocked_by: Vec<String>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GatewayStatus {
+    addresses: Vec<Address>,
+    conditions: Conditions,
+    listeners: Vec<ListenerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Address {
+    value: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ListenerStatus {
+    name: String,
+    conditions: Conditions,
+}
+
+#[derive(Default, Deserialize)]
+struct Conditions(Vec<LiveCondition>);
+
+/// A condition as the cluster holds it, whoever wrote it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct LiveCondition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
+}
+
+/// The counts of pods, by a Deployment's names or a DaemonSet's.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WorkloadStatus {
+    ready_replicas: Option<i64>,
+    number_ready: Option<i64>,
+    desired_number_scheduled: Option<i64>,
+}
+
+impl Conditions {
+    fn get(&self, r#type: &str) -> Option<&LiveCondition> {
+        self.0.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    /// The first of these types that reports trouble, as `reason: message`.
+    fn first_trouble(&self, types: &[&str]) -> Option<String> {
+        let trouble = types
+            .iter()
+            .filter_map(|r#type| self.get(r#type))
+            .find(|condition| condition.is_trouble())?;
+        Some(format!("{}: {}", trouble.reason, trouble.message))
+    }
+}
+
+impl LiveCondition {
+    fn is_trouble(&self) -> bool {
+        if self.r#type == Condition::LOCKED {
+            self.status == "True"
+        } else {
+            self.status != "True"
+        }
+    }
+}
+
+/// An empty `namespace` means all of them.
 pub async fn gateways(client: &Client, namespace: &str) -> anyhow::Result<Vec<Row>> {
     cluster::require_gateway_api(client).await?;
     let gateways = client
         .list(Kind::Gateway, namespace, None)
         .await
         .context("cannot list gateways")?;
+    // A tenant may not be allowed to list classes. Every Gateway is then shown.
     let classes = client
         .list(Kind::GatewayClass, "", None)
         .await
         .unwrap_or_default();
     let installations = cluster::installations(client, &[]).await?;
+    let workloads = list_workloads(client, namespace).await?;
+
+    let is_foreign = |class: &Value| {
+        installations
+            .iter()
+            .all(|ours| class["spec"]["controllerName"] != *ours.controller_name)
+    };
+    let mut rows = Vec::new();
+    for gateway in &gateways {
+        let status: GatewayStatus = parse(&gateway["status"], "status").unwrap_or_default();
+        let class = classes
+            .iter()
+            .find(|class| class["metadata"]["name"] == gateway["spec"]["gatewayClassName"]);
+        let has_our_condition = status.conditions.get(Condition::PROVISIONED).is_some();
+        if has_our_condition || !class.is_some_and(is_foreign) {
+            rows.push(row(gateway, status, &workloads));
+        }
+    }
+    Ok(rows)
+}
+
+async fn list_workloads(client: &Client, namespace: &str) -> anyhow::Result<Vec<Value>> {
     let selector = ProxyId::selector_for_any();
+    let query = Some(("labelSelector", selector.as_str()));
     let mut workloads = Vec::new();
     for kind in [Kind::Deployment, Kind::DaemonSet] {
         // Proxies may run in the controller's namespace, which a tenant cannot list.
-        let listed = match client
-            .list(kind, "", Some(("labelSelector", &selector)))
-            .await
-        {
-            Err(error) if error.code() == 403 => {
-                client
-                    .list(kind, namespace, Some(("labelSelector", &selector)))
-                    .await
+        let listed = match client.list(kind, "", query).await {
+            Err(error) if error.code() == StatusCode::FORBIDDEN => {
+                client.list(kind, namespace, query).await
             }
             listed => listed,
         };
         workloads.extend(listed.with_context(|| format!("cannot list {}", kind.plural()))?);
     }
-    let is_ours = |gateway: &&Value| {
-        let class = classes
-            .iter()
-            .find(|class| class["metadata"]["name"] == gateway["spec"]["gatewayClassName"]);
-        class.is_none_or(|class| {
-            installations
-                .iter()
-                .any(|ours| class["spec"]["controllerName"] == *ours.controller_name)
-        }) || condition(&gateway["status"], Condition::PROVISIONED).is_some()
+    Ok(workloads)
+}
+
+fn row(gateway: &Value, status: GatewayStatus, workloads: &[Value]) -> Row {
+    let mut row = Row {
+        key: ObjectKey::of(gateway),
+        blocked_by: blocked_by(&status),
+        addresses: status
+            .addresses
+            .into_iter()
+            .map(|address| address.value)
+            .collect(),
+        ready_replicas: 0,
+        replicas: 0,
     };
-    Ok(gateways
-        .iter()
-        .filter(is_ours)
-        .map(|gateway| row(gateway, &workloads))
-        .collect())
-}
-
-fn condition<'a>(status: &'a Value, r#type: &str) -> Option<&'a Value> {
-    items(&status["conditions"])
-        .iter()
-        .find(|condition| condition["type"] == r#type)
-}
-
-fn row(gateway: &Value, workloads: &[Value]) -> Row {
     let fleet = ProxyId::Fleet(text(gateway, &["spec", "gatewayClassName"]).into());
-    let own: Vec<_> = workloads
-        .iter()
-        .filter(|workload| {
-            annotation(workload, keys::OWNER) == uid(gateway)
-                || ProxyId::of(workload).as_ref() == Some(&fleet)
-        })
-        .collect();
-    let total = |pointers: [&str; 2]| {
-        own.iter()
-            .filter_map(|workload| {
-                pointers
-                    .iter()
-                    .find_map(|pointer| workload.pointer(pointer)?.as_i64())
-            })
-            .sum()
-    };
-    let status = &gateway["status"];
-    let say = |condition: &Value| {
-        format!(
-            "{}: {}",
-            text(condition, &["reason"]),
-            text(condition, &["message"])
-        )
-    };
-    let failing = [
+    for workload in workloads {
+        let serves_it = annotation(workload, keys::OWNER) == uid(gateway)
+            || ProxyId::of(workload).as_ref() == Some(&fleet);
+        if serves_it {
+            let counts: WorkloadStatus = parse(&workload["status"], "status").unwrap_or_default();
+            let replicas = workload["spec"]["replicas"].as_i64();
+            row.ready_replicas += counts.ready_replicas.or(counts.number_ready).unwrap_or(0);
+            row.replicas += replicas.or(counts.desired_number_scheduled).unwrap_or(0);
+        }
+    }
+    row
+}
+
+/// At most one line for the Gateway, and one for each listener.
+fn blocked_by(status: &GatewayStatus) -> Vec<String> {
+    let of_gateway = [
         Condition::ACCEPTED,
         Condition::PROVISIONED,
         Condition::PROGRAMMED,
-    ]
-    .into_iter()
-    .filter_map(|r#type| condition(status, r#type));
-    let mut blocked_by: Vec<_> = failing
-        .filter(|condition| condition["status"] != "True")
-        .take(1)
-        .map(say)
-        .collect();
-    for listener in items(&status["listeners"]) {
-        let is_trouble = |condition: &&Value| {
-            (condition["status"] == "True") == (condition["type"] == Condition::LOCKED)
-        };
-        let trouble = [
-            Condition::ACCEPTED,
-            Condition::RESOLVED_REFS,
-            Condition::LOCKED,
-        ]
-        .into_iter()
-        .filter_map(|r#type| condition(listener, r#type))
-        .find(is_trouble);
-        blocked_by.extend(trouble.map(|condition| {
-            format!("listener {}: {}", text(listener, &["name"]), say(condition))
-        }));
+    ];
+    let of_listener = [
+        Condition::ACCEPTED,
+        Condition::RESOLVED_REFS,
+        Condition::LOCKED,
+    ];
+    let mut lines = Vec::new();
+    if let Some(trouble) = status.conditions.first_trouble(&of_gateway) {
+        lines.push(trouble);
     }
-    Row {
-        key: ObjectKey::of(gateway),
-        addresses: items(&status["addresses"])
-            .iter()
-            .map(|address| text(address, &["value"]).to_owned())
-            .collect(),
-        ready_replicas: total(["/status/readyReplicas", "/status/numberReady"]),
-        replicas: total(["/spec/replicas", "/status/desiredNumberScheduled"]),
-        blocked_by,
+    for listener in &status.listeners {
+        if let Some(trouble) = listener.conditions.first_trouble(&of_listener) {
+            lines.push(format!("listener {}: {trouble}", listener.name));
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_row_has_the_first_trouble_of_the_gateway_and_of_each_listener() {
+        let condition = |r#type: &str, status: &str| json!({ "type": r#type, "status": status, "reason": "Why", "message": r#type });
+        let status = json!({
+            "addresses": [{ "type": "IPAddress", "value": "192.0.2.1" }],
+            "conditions": [
+                condition("Programmed", "False"),
+                condition("Accepted", "True"),
+                condition(Condition::PROVISIONED, "Unknown"),
+            ],
+            "listeners": [
+                { "name": "open", "conditions": [condition(Condition::LOCKED, "False")] },
+                { "name": "shut", "conditions": [condition(Condition::LOCKED, "True")] },
+            ],
+        });
+        let owned = |uid: &str| json!({ "annotations": { keys::OWNER: uid } });
+        let workloads = [
+            json!({ "metadata": owned("a"), "spec": { "replicas": 2 }, "status": { "readyReplicas": 1 } }),
+            json!({ "metadata": owned("a"), "status": { "numberReady": 3, "desiredNumberScheduled": 4 } }),
+            json!({ "metadata": owned("b"), "spec": { "replicas": 9 } }),
+        ];
+        let gateway = json!({ "metadata": { "uid": "a" } });
+        let row = row(&gateway, parse(&status, "status").unwrap(), &workloads);
+        assert_eq!(row.addresses, ["192.0.2.1"]);
+        assert_eq!((row.ready_replicas, row.replicas), (4, 6));
+        assert_eq!(
+            row.blocked_by,
+            [
+                "Why: gatewright.dev/Provisioned",
+                "listener shut: Why: gatewright.dev/Locked"
+            ]
+        );
     }
 }
