@@ -201,7 +201,9 @@ mod tests {
 
     #[test]
     fn a_row_has_the_first_trouble_of_the_gateway_and_of_each_listener() {
-        let condition = |r#type: &str, status: &str| json!({ "type": r#type, "status": status, "reason": "Why", "message": r#type });
+        fn condition(r#type: &str, status: &str) -> Value {
+            json!({ "type": r#type, "status": status, "reason": "Why", "message": r#type })
+        }
         let status = json!({
             "addresses": [{ "type": "IPAddress", "value": "192.0.2.1" }],
             "conditions": [
