@@ -1,9 +1,19 @@
 //! Logic that needs no cluster.
 
+#![allow(
+    clippy::needless_pass_by_value,
+    reason = "helpers take `json!` values as they are written"
+)]
+#![allow(
+    clippy::format_collect,
+    reason = "it is the plainest way to build a test's input"
+)]
+
 mod architecture;
 mod cli;
 mod delivery;
 mod formats;
+mod history;
 mod hostile;
 mod moving;
 mod planning;

@@ -137,21 +137,18 @@ fn a_service_is_recreated_only_for_a_field_that_we_set_and_that_cannot_change() 
         check(json!({ "ipFamily": "IPv6" }), &[]),
         "Recreate spec.ipFamilies"
     );
-    for in_place in [
-        json!({ "ipFamily": "DualStack" }),
-        service(json!({ "type": "ClusterIP" })),
-        pinned(json!({ "clusterIP": "10.0.0.1" })),
+    for (in_place, owned) in [
+        (json!({ "ipFamily": "DualStack" }), &[][..]),
+        // The class goes with the load balancer.
+        (
+            service(json!({ "type": "ClusterIP" })),
+            &["loadBalancerClass"],
+        ),
+        (pinned(json!({ "clusterIP": "10.0.0.1" })), &[]),
     ] {
-        assert!(check(in_place, &["loadBalancerClass"]) != "Keep");
+        let step = check(in_place.clone(), owned);
+        assert!(step.starts_with("Apply"), "{in_place}: {step}");
     }
-    assert!(
-        check(json!({ "ipFamily": "DualStack" }), &[]).starts_with("Apply")
-            && check(
-                service(json!({ "type": "ClusterIP" })),
-                &["loadBalancerClass"]
-            )
-            .starts_with("Apply")
-    );
     let six = live(
         json!({ "ipFamily": "IPv6" }),
         Kind::Service,

@@ -1,11 +1,11 @@
-//! Ownership, and that working incrementally changes nothing about the result.
+//! Ownership, and what one object may do to the others.
 
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 use gatewright::{
+    model::{Listener, Roster},
     resolve::{Accepted, Ownership},
     xds::Type,
 };
-use proptest::prelude::*;
 use prost::Message;
 
 use crate::*;
@@ -28,71 +28,6 @@ fn everything(model: &Model) -> String {
         "{resources:?} {statuses:?} {:?}",
         model.engine.proxy(&proxy_id()).map(|proxy| &proxy.attached)
     )
-}
-
-fn edit() -> impl Strategy<Value = (Kind, &'static str, Value)> {
-    let pick = |options: &'static [&'static str]| prop::sample::select(options);
-    let (name, host) = (
-        || pick(&["a", "b", "c"]),
-        || pick(&["x.test", "y.test", "*.test", "deep.x.test", "*.x.test"]),
-    );
-    let rule = (
-        pick(&["/", "/a", "/a/b"]),
-        prop::collection::vec((name(), 0..3), 0..3),
-    )
-        .prop_map(|(path, backends)| {
-            let backends: Vec<_> = backends
-                .iter()
-                .map(|(name, weight)| json!({ "name": name, "port": 80, "weight": weight }))
-                .collect();
-            json!({ "matches": [{ "path": { "value": path } }], "backendRefs": backends })
-        });
-    let route = (prop::collection::vec(host(), 0..3), prop::collection::vec(rule, 0..3), pick(&["eg", "eg", "other"]))
-        .prop_map(|(hosts, rules, parent)| json!({ "spec": { "parentRefs": [{ "name": parent }], "hostnames": hosts, "rules": rules } }));
-    let listeners = prop::collection::vec((pick(&["HTTP", "HTTP", "TCP", "HTTPS"]), prop::option::of(host()), 80..82), 1..4).prop_map(|all| {
-        let all: Vec<_> = all.iter().enumerate().map(|(index, (protocol, host, port))| json!({ "name": format!("l{index}"), "protocol": protocol, "hostname": host, "port": port })).collect();
-        json!({ "spec": { "gatewayClassName": "class", "listeners": all } })
-    });
-    let slice = (name(), 1..4).prop_map(|(service, last)| {
-        json!({ "metadata": { "labels": { "kubernetes.io/service-name": service } }, "ports": [{ "name": "", "port": 8080 }], "endpoints": [{ "addresses": [format!("10.0.0.{last}")] }] })
-    });
-    let policy = name().prop_map(|route| json!({ "spec": { "targetRef": { "kind": "HTTPRoute", "name": route }, "timeout": { "tcp": { "connectTimeout": "1s" } } } }));
-    let stream = name().prop_map(
-        |backend| json!({ "spec": { "parentRefs": [{ "name": "eg" }], "rules": [{ "backendRefs": [{ "name": backend, "port": 80 }] }] } }),
-    );
-    let change = prop_oneof![
-        5 => (Just(Kind::HTTPRoute), name(), route),
-        1 => (Just(Kind::TCPRoute), name(), stream),
-        1 => (Just(Kind::Gateway), Just("eg"), listeners),
-        2 => (Just(Kind::Service), name(), Just(json!({ "spec": { "ports": [{ "port": 80 }] } }))),
-        2 => (Just(Kind::EndpointSlice), name(), slice),
-        1 => (prop::sample::select(&[Kind::SecurityPolicy, Kind::BackendTrafficPolicy][..]), name(), policy),
-    ];
-    (change, prop::bool::weighted(0.2)).prop_map(|((kind, name, body), deletes)| {
-        (kind, name, if deletes { Value::Null } else { body })
-    })
-}
-
-proptest! {
-    #![proptest_config(seeded(300))]
-
-    #[test]
-    fn any_history_ends_in_the_configuration_of_a_cold_start(edits in prop::collection::vec((edit(), any::<bool>()), 1..40)) {
-        let (mut warm, mut cold) = (Model::new(json!({})), Model::new(json!({})));
-        let mut last = BTreeMap::new();
-        for ((kind, name, body), is_batched) in edits {
-            if is_batched {
-                warm.engine.put(kind, &key(name), (!body.is_null()).then(|| merged(body.clone(), json!({ "metadata": key(name) }))).as_ref());
-            } else {
-                warm.put(kind, name, body.clone());
-            }
-            last.insert((kind, name), body);
-        }
-        warm.settle();
-        // Gateways sort first, so in reverse the cold model meets its routes before their parent.
-        last.into_iter().rev().for_each(|((kind, name), body)| drop(cold.put(kind, name, body)));
-        prop_assert_eq!(everything(&warm), everything(&cold));
-    }
 }
 
 #[test]
@@ -133,7 +68,7 @@ fn a_gateway_is_ours_theirs_gone_or_unknown() {
             Some(Accepted {
                 owner: owner.into(),
                 settings: None,
-                gateways: Default::default(),
+                gateways: Roster::default(),
             }),
         );
         model.settle();
@@ -265,7 +200,7 @@ fn one_tenants_input_cannot_reach_past_its_own_listener_or_backend() {
             .frame()
             .listeners
             .iter()
-            .map(|listener| listener.is_conflicted())
+            .map(Listener::is_conflicted)
             .collect::<Vec<_>>(),
         [false, false, false, true, true]
     );

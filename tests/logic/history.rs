@@ -1,0 +1,523 @@
+//! Working incrementally changes nothing about the result: any history of edits ends where a
+//! controller that starts afresh on the same objects does.
+
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use gatewright::{api::backend::Material, xds::Type};
+use proptest::{collection::vec, option, prelude::*, sample::select};
+
+use crate::*;
+
+/// The Gateway is in the first.
+const NAMESPACES: &[&str] = &["ns", "other"];
+const NAMES: &[&str] = &["a", "b"];
+const HOSTS: &[&str] = &["x.test", "y.test", "*.test", "deep.x.test", "*.x.test"];
+const ROUTES: [Kind; 2] = [Kind::HTTPRoute, Kind::TCPRoute];
+const POLICIES: [Kind; 4] = [
+    Kind::BackendTLSPolicy,
+    Kind::BackendTrafficPolicy,
+    Kind::ClientTrafficPolicy,
+    Kind::SecurityPolicy,
+];
+
+/// Two Secrets that differ. Each also serves as a CA bundle.
+static SECRETS: LazyLock<[Value; 2]> = LazyLock::new(|| {
+    ["x.test", "y.test"].map(|host| {
+        let pair = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
+        let (certificate, key) = (pair.cert.pem(), pair.signing_key.serialize_pem());
+        json!({ "stringData": { "tls.crt": certificate, "tls.key": key, "ca.crt": certificate } })
+    })
+});
+
+#[derive(Clone, Debug)]
+struct Edit {
+    kind: Kind,
+    key: ObjectKey,
+    /// Null deletes the object.
+    body: Value,
+}
+
+impl Edit {
+    fn new(kind: Kind, namespace: &str, name: &str, body: Value) -> Self {
+        let key = if kind.is_namespaced() {
+            ObjectKey::new(namespace, name)
+        } else {
+            ObjectKey::global(name)
+        };
+        Self { kind, key, body }
+    }
+}
+
+/// A cluster's objects, and a controller's view of them.
+struct Controller {
+    objects: BTreeMap<(Kind, ObjectKey), Value>,
+    model: Model,
+}
+
+impl Controller {
+    /// Takes in every object, resolves, and then translates once.
+    fn start(objects: BTreeMap<(Kind, ObjectKey), Value>) -> Self {
+        let mut controller = Self {
+            objects,
+            model: Model::empty(),
+        };
+        for (kind, key) in controller.objects.keys().cloned().collect::<Vec<_>>() {
+            controller.notify(kind, &key);
+        }
+        while controller.model.engine.is_dirty() {
+            let outcome = controller.model.engine.settle();
+            controller.fetch(outcome.fetch);
+        }
+        controller.translate();
+        controller
+    }
+
+    fn apply(&mut self, Edit { kind, key, body }: Edit) {
+        if body.is_null() {
+            self.objects.remove(&(kind, key.clone()));
+        } else {
+            let object = merged(body, json!({ "metadata": key }));
+            self.objects.insert((kind, key.clone()), object);
+        }
+        self.notify(kind, &key);
+    }
+
+    /// What a watch event does. A Secret is read only if something refers to it.
+    fn notify(&mut self, kind: Kind, key: &ObjectKey) {
+        if kind != Kind::Secret {
+            let object = self.objects.get(&(kind, key.clone()));
+            self.model.engine.put(kind, key, object);
+        } else if self.model.engine.refers_to(kind, key) {
+            self.fetch([(kind, key.clone())]);
+        }
+    }
+
+    fn fetch(&mut self, subjects: impl IntoIterator<Item = (Kind, ObjectKey)>) {
+        for subject in subjects {
+            let fetched = match self.objects.get(&subject) {
+                Some(secret) => Fetched::Found(Material::of(secret, true)),
+                None => Fetched::Missing,
+            };
+            self.model
+                .engine
+                .put_material(subject.0, &subject.1, fetched);
+        }
+    }
+
+    /// Translates only when the engine asks for it, and also while Secrets are still being read.
+    fn catch_up(&mut self) {
+        while self.model.engine.is_dirty() {
+            let outcome = self.model.engine.settle();
+            if outcome.translate.contains(&proxy_id()) {
+                self.translate();
+            }
+            self.fetch(outcome.fetch);
+        }
+    }
+
+    fn translate(&mut self) {
+        let Model { engine, config, .. } = &mut self.model;
+        match engine.take_changes(&proxy_id()) {
+            Some((proxy, changes)) if proxy.frame.settings.is_some() => {
+                let settings = proxy.frame.settings.as_ref().unwrap();
+                config.update(proxy, settings, &changes, "cluster.local");
+            }
+            _ => *config = Config::default(),
+        }
+    }
+
+    /// Everything that reaches Envoy or a status, by a name that says what it is.
+    fn results(&self) -> BTreeMap<String, String> {
+        let Model { engine, config, .. } = &self.model;
+        let mut results = BTreeMap::new();
+        for r#type in Type::ALL {
+            for (name, version) in config.versions(r#type, false) {
+                let bytes = config.bytes(r#type, false, name).unwrap();
+                let content = format!("{version} {}", bytes.escape_ascii());
+                results.insert(format!("{} {name}", r#type.url()), content);
+            }
+        }
+        for namespace in NAMESPACES {
+            for name in NAMES {
+                let key = ObjectKey::new(namespace, name);
+                for kind in ROUTES {
+                    let parents = engine.route(kind, &key).map(|route| &route.parents);
+                    results.insert(format!("{kind} {key}"), format!("{parents:?}"));
+                }
+                for kind in POLICIES {
+                    // Several routes can give the same verdict, and in any order.
+                    let verdicts: BTreeSet<_> = engine
+                        .verdicts(kind, &key)
+                        .map(|verdict| format!("{verdict:?}"))
+                        .collect();
+                    results.insert(format!("{kind} {key}"), format!("{verdicts:?}"));
+                }
+            }
+        }
+        if let Some(proxy) = engine.proxy(&proxy_id()) {
+            results.insert("attached routes".into(), format!("{:?}", proxy.attached));
+            for parent in &proxy.frame.parents {
+                let name = format!("{} {}", parent.kind, parent.meta.key);
+                results.insert(name, format!("{:?}", parent.conditions));
+            }
+            for listener in &proxy.frame.listeners {
+                let problems = [&listener.refusal, &listener.unresolved, &listener.locked];
+                results.insert(format!("listener {}", listener.id), format!("{problems:?}"));
+            }
+        }
+        let held: BTreeSet<_> = engine.materials().collect();
+        results.insert("materials".into(), format!("{held:?}"));
+        results.insert("losses".into(), format!("{:?}", engine.losses(&key("eg"))));
+        results
+    }
+}
+
+/// A Gateway that serves routes of both namespaces, so that a single edit has something to change.
+fn starting_point() -> Controller {
+    let mut controller = Controller::start(BTreeMap::new());
+    let mut put = |kind, namespace, name, body| {
+        controller.apply(Edit::new(kind, namespace, name, body));
+    };
+    let class = json!({ "spec": { "controllerName": "gatewright.dev/controller" } });
+    put(Kind::GatewayClass, "", "class", class);
+    let from_all = json!({ "namespaces": { "from": "All" } });
+    let http = json!({ "name": "l0", "protocol": "HTTP", "port": 80, "allowedRoutes": from_all });
+    let tls = json!({ "certificateRefs": [{ "namespace": "other", "name": "a" }] });
+    let https = merged(
+        http.clone(),
+        json!({ "name": "l1", "protocol": "HTTPS", "port": 443, "tls": tls }),
+    );
+    let gateway = json!({
+        "metadata": { "labels": { "tier": "a" } },
+        "spec": {
+            "gatewayClassName": "class",
+            "allowedListeners": from_all,
+            "listeners": [http, https],
+        },
+    });
+    put(Kind::Gateway, "ns", "eg", gateway);
+    let route = json!({
+        "metadata": { "labels": { "tier": "a" } },
+        "spec": {
+            "parentRefs": [{ "namespace": "ns", "name": "eg" }],
+            "rules": [{ "name": "r0", "backendRefs": [{ "name": "a", "port": 80 }] }],
+        },
+    });
+    for namespace in NAMESPACES {
+        put(Kind::Namespace, "", namespace, json!({}));
+        put(Kind::Service, namespace, "a", plain_service());
+        put(Kind::Secret, namespace, "a", SECRETS[0].clone());
+        put(Kind::HTTPRoute, namespace, "a", route.clone());
+        put(
+            Kind::ReferenceGrant,
+            namespace,
+            "a",
+            grant(&GRANTEES, &GRANTED),
+        );
+    }
+    controller.catch_up();
+    controller
+}
+
+const GRANTEES: [Kind; 7] = [
+    Kind::Gateway,
+    Kind::ListenerSet,
+    Kind::HTTPRoute,
+    Kind::TCPRoute,
+    Kind::BackendTrafficPolicy,
+    Kind::ClientTrafficPolicy,
+    Kind::SecurityPolicy,
+];
+const GRANTED: [Kind; 4] = [Kind::Secret, Kind::Service, Kind::Gateway, Kind::HTTPRoute];
+
+fn group(kind: Kind) -> String {
+    let api_version = kind.api_version();
+    let group = api_version.rsplit_once('/').map(|(group, _)| group);
+    group.unwrap_or_default().to_owned()
+}
+
+/// Lets those kinds, in any namespace, refer to these.
+fn grant(from: &[Kind], to: &[Kind]) -> Value {
+    let mut sources = Vec::new();
+    for kind in from {
+        for namespace in NAMESPACES {
+            sources.push(json!({ "group": group(*kind), "kind": kind, "namespace": namespace }));
+        }
+    }
+    let targets: Vec<_> = to
+        .iter()
+        .map(|kind| json!({ "group": group(*kind), "kind": kind }))
+        .collect();
+    json!({ "spec": { "from": sources, "to": targets } })
+}
+
+fn plain_service() -> Value {
+    json!({ "spec": { "ports": [{ "port": 80 }] } })
+}
+
+/// An object in either namespace, or in the referrer's own.
+fn reference() -> impl Strategy<Value = Value> {
+    (option::of(select(NAMESPACES)), select(NAMES)).prop_map(|(namespace, name)| match namespace {
+        Some(namespace) => json!({ "namespace": namespace, "name": name }),
+        None => json!({ "name": name }),
+    })
+}
+
+fn namespaces() -> impl Strategy<Value = Value> {
+    select(vec![
+        json!({ "from": "All" }),
+        json!({ "from": "All" }),
+        json!({ "from": "Same" }),
+        json!({ "from": "Selector", "selector": { "matchLabels": { "tier": "a" } } }),
+    ])
+}
+
+fn listeners() -> impl Strategy<Value = Vec<Value>> {
+    let protocol = select(&["HTTP", "HTTP", "HTTPS", "HTTPS", "TCP"][..]);
+    let host = option::of(select(HOSTS));
+    let listener = (protocol, host, 80..83, reference(), namespaces()).prop_map(
+        |(protocol, host, port, secret, namespaces)| {
+            let mut listener = json!({
+                "protocol": protocol,
+                "hostname": host,
+                "port": port,
+                "allowedRoutes": { "namespaces": namespaces },
+            });
+            if protocol == "HTTPS" {
+                listener["tls"] = json!({ "certificateRefs": [secret] });
+            }
+            listener
+        },
+    );
+    vec(listener, 1..4).prop_map(|listeners| numbered("l", listeners))
+}
+
+/// Names listeners or rules, so that a `sectionName` can find them.
+fn numbered(prefix: &str, mut sections: Vec<Value>) -> Vec<Value> {
+    for (index, section) in sections.iter_mut().enumerate() {
+        section["name"] = format!("{prefix}{index}").into();
+    }
+    sections
+}
+
+fn gateway() -> impl Strategy<Value = Value> {
+    (listeners(), namespaces()).prop_map(|(listeners, namespaces)| {
+        json!({ "spec": {
+            "gatewayClassName": "class",
+            "allowedListeners": { "namespaces": namespaces },
+            "listeners": listeners,
+        }})
+    })
+}
+
+fn listener_set() -> impl Strategy<Value = Value> {
+    listeners().prop_map(|listeners| {
+        let parent = json!({ "namespace": "ns", "name": "eg" });
+        json!({ "spec": { "parentRef": parent, "listeners": listeners } })
+    })
+}
+
+fn parents() -> impl Strategy<Value = Vec<Value>> {
+    let gateway = json!({ "namespace": "ns", "name": "eg" });
+    let parent = prop_oneof![
+        4 => Just(gateway.clone()),
+        1 => Just(merged(gateway, json!({ "sectionName": "l1" }))),
+        1 => Just(json!({ "name": "absent" })),
+        2 => reference().prop_map(|set| merged(set, json!({ "kind": "ListenerSet" }))),
+    ];
+    vec(parent, 1..3)
+}
+
+fn backend() -> impl Strategy<Value = Value> {
+    (reference(), 0..3)
+        .prop_map(|(service, weight)| merged(service, json!({ "port": 80, "weight": weight })))
+}
+
+fn http_route() -> impl Strategy<Value = Value> {
+    let path = select(&["/", "/a", "/a/b"][..]);
+    let rule = (path, vec(backend(), 0..3)).prop_map(|(path, backends)| {
+        json!({ "matches": [{ "path": { "value": path } }], "backendRefs": backends })
+    });
+    (parents(), vec(select(HOSTS), 0..3), vec(rule, 0..3)).prop_map(|(parents, hosts, rules)| {
+        let rules = numbered("r", rules);
+        json!({ "spec": { "parentRefs": parents, "hostnames": hosts, "rules": rules } })
+    })
+}
+
+fn tcp_route() -> impl Strategy<Value = Value> {
+    (parents(), backend()).prop_map(|(parents, backend)| {
+        json!({ "spec": { "parentRefs": parents, "rules": [{ "backendRefs": [backend] }] } })
+    })
+}
+
+fn endpoint_slice() -> impl Strategy<Value = Value> {
+    (select(NAMES), 1..4).prop_map(|(service, last)| {
+        json!({
+            "metadata": { "labels": { "kubernetes.io/service-name": service } },
+            "ports": [{ "name": "", "port": 8080 }],
+            "endpoints": [{ "addresses": [format!("10.0.0.{last}")] }],
+        })
+    })
+}
+
+fn secret() -> impl Strategy<Value = Value> {
+    let broken = json!({ "stringData": { "tls.crt": "not PEM" } });
+    select(vec![SECRETS[0].clone(), SECRETS[1].clone(), broken])
+}
+
+fn reference_grant() -> impl Strategy<Value = Value> {
+    (
+        vec(select(&GRANTEES[..]), 1..5),
+        vec(select(&GRANTED[..]), 1..4),
+    )
+        .prop_map(|(from, to)| grant(&from, &to))
+}
+
+/// The fields of a policy that aim it at one of these kinds, by name or by label.
+fn targets(kinds: &'static [Kind]) -> impl Strategy<Value = Value> {
+    let by_name = (select(kinds), select(NAMES), option::weighted(0.3, 0..2)).prop_map(
+        |(kind, name, section)| {
+            let name = if kind == Kind::Gateway { "eg" } else { name };
+            let mut target = json!({ "group": group(kind), "kind": kind, "name": name });
+            if let Some(index) = section {
+                let prefix = if kind == Kind::HTTPRoute { "r" } else { "l" };
+                target["sectionName"] = format!("{prefix}{index}").into();
+            }
+            json!({ "targetRefs": [target] })
+        },
+    );
+    let by_label = (select(kinds), select(NAMES), namespaces()).prop_map(|(kind, tier, from)| {
+        let labels = json!({ "tier": tier });
+        json!({ "targetSelectors": [{ "kind": kind, "matchLabels": labels, "namespaces": from }] })
+    });
+    prop_oneof![by_name, by_label]
+}
+
+fn policy(kinds: &'static [Kind], specs: Vec<Value>) -> impl Strategy<Value = Value> {
+    (targets(kinds), select(specs))
+        .prop_map(|(targets, spec)| json!({ "spec": merged(spec, targets) }))
+}
+
+/// A policy that may be on a route, and may then ask to be merged into the Gateway's.
+fn route_policy(specs: Vec<Value>) -> impl Strategy<Value = Value> {
+    const KINDS: &[Kind] = &[
+        Kind::HTTPRoute,
+        Kind::HTTPRoute,
+        Kind::Gateway,
+        Kind::ListenerSet,
+    ];
+    let merge_type = option::of(select(&["StrategicMerge", "JSONMerge"][..]));
+    (policy(KINDS, specs), merge_type).prop_map(|(policy, merge_type)| {
+        merged(policy, json!({ "spec": { "mergeType": merge_type } }))
+    })
+}
+
+fn backend_traffic_policy() -> impl Strategy<Value = Value> {
+    route_policy(vec![
+        json!({ "timeout": { "tcp": { "connectTimeout": "1s" } } }),
+        json!({ "timeout": { "http": { "requestTimeout": "2s" } } }),
+        json!({ "retry": { "numRetries": 3 } }),
+        json!({ "timeout": { "http": { "requestTimeout": "soon" } } }),
+    ])
+}
+
+fn security_policy() -> impl Strategy<Value = Value> {
+    let jwt = |name: &str, uri: &str| json!({ "jwt": { "providers": [{ "name": name, "remoteJWKS": { "uri": uri } }] } });
+    route_policy(vec![
+        jwt("one", "https://one.test/keys"),
+        jwt("one", "https://two.test/keys"),
+        jwt("two", "http://two.test:8080/keys"),
+        jwt("bad", "not a URI"),
+        json!({ "basicAuth": { "users": { "name": "a" } } }),
+    ])
+}
+
+fn client_traffic_policy() -> impl Strategy<Value = Value> {
+    let specs = vec![
+        json!({ "enableProxyProtocol": true }),
+        json!({ "healthCheck": { "path": "/health" } }),
+        json!({ "clientIPDetection": { "xForwardedFor": { "numTrustedHops": 1 } } }),
+        json!({ "timeout": { "http": { "idleTimeout": "soon" } } }),
+        json!({ "tls": { "clientValidation": { "caCertificateRefs": [{ "name": "a" }] } } }),
+    ];
+    policy(&[Kind::Gateway, Kind::Gateway, Kind::ListenerSet], specs)
+}
+
+fn backend_tls_policy() -> impl Strategy<Value = Value> {
+    (select(NAMES), select(NAMES)).prop_map(|(service, ca)| {
+        json!({ "spec": {
+            "targetRefs": [{ "group": "", "kind": "Service", "name": service }],
+            "validation": {
+                "hostname": "x.test",
+                "caCertificateRefs": [{ "group": "", "kind": "Secret", "name": ca }],
+            },
+        }})
+    })
+}
+
+fn edit() -> impl Strategy<Value = Edit> {
+    let object = prop_oneof![
+        5 => (Just(Kind::HTTPRoute), http_route()),
+        1 => (Just(Kind::TCPRoute), tcp_route()),
+        1 => (Just(Kind::Gateway), gateway()),
+        2 => (Just(Kind::ListenerSet), listener_set()),
+        1 => (Just(Kind::Namespace), Just(json!({}))),
+        2 => (Just(Kind::Service), Just(plain_service())),
+        2 => (Just(Kind::EndpointSlice), endpoint_slice()),
+        2 => (Just(Kind::Secret), secret()),
+        2 => (Just(Kind::ReferenceGrant), reference_grant()),
+        1 => (Just(Kind::BackendTLSPolicy), backend_tls_policy()),
+        3 => (Just(Kind::BackendTrafficPolicy), backend_traffic_policy()),
+        2 => (Just(Kind::ClientTrafficPolicy), client_traffic_policy()),
+        3 => (Just(Kind::SecurityPolicy), security_policy()),
+    ];
+    // Selectors go by the label, and conflicts by age.
+    let metadata = (select(NAMES), 1..4).prop_map(|(tier, day)| {
+        let created = format!("2026-01-0{day}T00:00:00Z");
+        json!({ "metadata": { "labels": { "tier": tier }, "creationTimestamp": created } })
+    });
+    let deletes = prop::bool::weighted(0.2);
+    (object, select(NAMESPACES), select(NAMES), metadata, deletes).prop_map(
+        |((kind, body), namespace, name, metadata, deletes)| {
+            let body = if deletes {
+                Value::Null
+            } else {
+                merged(body, metadata)
+            };
+            match kind {
+                Kind::Gateway => Edit::new(kind, "ns", "eg", body),
+                Kind::Namespace => Edit::new(kind, "", namespace, body),
+                _ => Edit::new(kind, namespace, name, body),
+            }
+        },
+    )
+}
+
+/// Guards the property below against passing on a proxy that serves nothing.
+#[test]
+fn histories_start_from_a_certificate_and_routes_that_cross_namespaces() {
+    let controller = starting_point();
+    let proxy = controller.model.engine.proxy(&proxy_id()).unwrap();
+    assert_eq!(proxy.frame.listeners[1].certificates.len(), 1);
+    assert_eq!(proxy.attached.values().collect::<Vec<_>>(), [&2, &2]);
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn any_history_ends_in_the_results_of_a_cold_start(batches in vec(vec(edit(), 1..4), 1..20)) {
+        let mut warm = starting_point();
+        for batch in batches {
+            for edit in batch {
+                warm.apply(edit);
+            }
+            warm.catch_up();
+        }
+        let expected = Controller::start(warm.objects.clone()).results();
+        let actual = warm.results();
+        for name in expected.keys().chain(actual.keys()) {
+            prop_assert_eq!(actual.get(name), expected.get(name), "{}", name);
+        }
+    }
+}
