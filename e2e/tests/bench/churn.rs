@@ -26,16 +26,10 @@ pub fn run(table: &mut Table, divisor: usize) {
                 })
                 .collect::<Vec<_>>(),
         );
-        let (leader, _clients) = (
-            bench.leader(),
-            Clients::connect(&bench, api::name(&parents[0]), gateways),
-        );
-        wait_within(LONG, "the queues to empty", || {
-            (bench.metric_of(&leader, "queue_depth") == 0.0).then_some(())
-        });
-        ["HTTPRoute", "Gateway"]
-            .into_iter()
-            .for_each(|kind| bench.delete(kind, ""));
+        // This also waits until the controller is idle.
+        let _clients = Clients::connect(&bench, api::name(&parents[0]), gateways);
+        bench.delete("HTTPRoute", "");
+        bench.delete("Gateway", "");
         wait_within(LONG, "the records to go", || {
             api::list("ConfigMap", &bench.system, "gatewright.dev/record-of")
                 .is_empty()

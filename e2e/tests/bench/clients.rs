@@ -11,7 +11,7 @@ pub struct Clients {
 }
 
 impl Clients {
-    /// Waits for `count` pods first. `gateway` is any of their Gateways.
+    /// Waits first for an idle controller and `count` pods. `gateway` is any of their Gateways.
     pub fn connect(bench: &Bench, gateway: &str, count: usize) -> Self {
         // Each list is large, and would slow down what it waits for.
         let pods = wait_within(LONG, "every pod", || {

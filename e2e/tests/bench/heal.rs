@@ -60,7 +60,7 @@ async fn watch(
                 });
             }
             None if event["type"] == "ADDED" => {
-                drop(created.send((kind, name.into(), Instant::now())))
+                drop(created.send((kind, name.into(), Instant::now())));
             }
             None => {}
         }
@@ -122,7 +122,7 @@ pub fn run(table: &mut Table, divisor: usize) {
                     return milliseconds(created - started);
                 }
                 let (kind, name, created) = creations
-                    .recv_timeout(Duration::from_secs(120))
+                    .recv_timeout(Duration::from_mins(2))
                     .expect("a heal");
                 seen.insert((kind, name), created);
             }
@@ -204,6 +204,8 @@ pub fn run(table: &mut Table, divisor: usize) {
         0.99,
         target(5.0),
     );
-    watches.iter().for_each(|watch| watch.abort());
+    for watch in &watches {
+        watch.abort();
+    }
     bench.wait_idle();
 }

@@ -1,77 +1,43 @@
 //! `make bench`. Arguments pick workloads (churn, routes, heal, fleet) and sizes (tenth, full); the default is all.
 //!
-//! Machines are noisy, so a time is compared with a bare client's in the same run.
+//! Machines are noisy, so a time is compared with a bare client's in the same run. The exit code
+//! is non-zero if any target is missed.
+
+#![allow(
+    clippy::wildcard_imports,
+    reason = "every workload uses the harness's helpers"
+)]
+#![allow(
+    clippy::cast_possible_truncation,
+    clippy::cast_precision_loss,
+    clippy::cast_sign_loss,
+    clippy::float_cmp,
+    reason = "metrics and results are floats that hold small whole numbers"
+)]
+#![allow(clippy::too_many_lines, reason = "a workload reads best as one script")]
 
 mod churn;
 mod clients;
 mod fleet;
 mod heal;
 mod routes;
+mod table;
 
-use std::time::Duration;
+use std::{process::ExitCode, time::Duration};
 
 use clients::Clients;
 use futures::{StreamExt, stream};
 use gatewright_e2e::*;
+use table::{Memory, Table};
 
 /// As many requests in flight as the controller has.
 const CONCURRENCY: usize = 8;
-const LONG: Duration = Duration::from_secs(1800);
+const LONG: Duration = Duration::from_mins(30);
 
-#[derive(Default)]
-struct Table(Vec<[String; 4]>);
+/// Runs at full size, divided by the number.
+type Workload = fn(&mut Table, usize);
 
-impl Table {
-    /// `limit` is the most that `value` may be at full size.
-    fn add(
-        &mut self,
-        workload: String,
-        value: f64,
-        unit: &str,
-        limit: Option<f64>,
-        detail: String,
-    ) {
-        let target = limit.map_or(String::new(), |limit| {
-            format!(
-                "{limit} {unit}: {}",
-                if value <= limit { "met" } else { "MISSED" }
-            )
-        });
-        let row = [workload, format!("{value:.2} {unit}"), target, detail];
-        println!("  {}", row.join(" | "));
-        self.0.push(row);
-    }
-
-    fn add_memory(&mut self, workload: String, memory: Memory, limit: Option<f64>) {
-        self.add(
-            workload,
-            memory.resident,
-            "MiB",
-            limit,
-            format!(
-                "{:.1} of it mapped files; peak {:.1}",
-                memory.mapped, memory.peak
-            ),
-        );
-    }
-}
-
-/// In MiB.
-struct Memory {
-    resident: f64,
-    mapped: f64,
-    peak: f64,
-}
-
-fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let picks = |name: &str, group: &[&str]| {
-        arguments.iter().any(|argument| argument == name)
-            || !arguments
-                .iter()
-                .any(|argument| group.contains(&argument.as_str()))
-    };
-    type Workload = fn(&mut Table, usize);
+fn main() -> ExitCode {
     // Those that leave the most behind come last.
     let workloads: [(&str, Workload); 4] = [
         ("churn", churn::run),
@@ -79,24 +45,26 @@ fn main() {
         ("heal", heal::run),
         ("fleet", fleet::run),
     ];
+    let sizes = [("tenth", 10), ("full", 1)];
     let mut table = Table::default();
-    for (name, workload) in workloads
-        .into_iter()
-        .filter(|(name, _)| picks(name, &workloads.map(|(name, _)| name)))
-    {
-        for (size, divisor) in [("tenth", 10), ("full", 1)]
-            .into_iter()
-            .filter(|(size, _)| picks(size, &["tenth", "full"]))
-        {
+    for (name, workload) in chosen(&workloads) {
+        for (size, divisor) in chosen(&sizes) {
             println!("{name}, {size} size");
             workload(&mut table, divisor);
         }
     }
-    println!("\n| Workload | Result | Target | Detail |\n|---|---|---|---|");
-    table
-        .0
-        .iter()
-        .for_each(|row| println!("| {} |", row.join(" | ")));
+    table.finish()
+}
+
+/// The options that the arguments name, or all of them if they name none.
+fn chosen<T: Copy>(options: &[(&'static str, T)]) -> Vec<(&'static str, T)> {
+    let mut named = options.to_vec();
+    named.retain(|(name, _)| std::env::args().skip(1).any(|argument| argument == *name));
+    if named.is_empty() {
+        options.to_vec()
+    } else {
+        named
+    }
 }
 
 /// Each workload watches only its own namespace, since the earlier ones' objects stay: deleting them
@@ -234,7 +202,7 @@ fn create_all(objects: &[Value]) {
             )
             .await
             .unwrap(),
-        )
+        );
     });
 }
 

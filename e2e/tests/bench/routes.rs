@@ -131,14 +131,14 @@ fn one_more(
 ) {
     let server = ads::Server::new(bench, &bench.leader(), gateway);
     let token = ads::token(&gateway.all("Pod")[0], &server.name);
-    let (pushed, pushes) = std::sync::mpsc::channel();
+    let (sender, pushes) = std::sync::mpsc::channel();
     let listener = api::RUNTIME.spawn(async move {
         let mut session = server.connect(&token).await.unwrap();
         session.subscribe(Type::Cluster, Vec::new());
         session.subscribe(Type::Routes, vec!["http/80".into()]);
         while let Some(response) = session.next().await {
             if response.type_url == Type::Routes.url() {
-                let _ = pushed.send(Instant::now());
+                let _ = sender.send(Instant::now());
             }
         }
     });
