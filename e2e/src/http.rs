@@ -41,10 +41,7 @@ impl Connection {
     /// `target` is a path, or a host and a path.
     pub fn get(&mut self, target: &str, headers: &[&str]) -> io::Result<Response> {
         let (host, path) = target.split_at(target.find('/').unwrap_or(0));
-        let extra: String = headers
-            .iter()
-            .map(|header| format!("{header}\r\n"))
-            .collect();
+        let extra: String = headers.iter().flat_map(|header| [header, "\r\n"]).collect();
         let host = if host.is_empty() { "test" } else { host };
         self.0
             .get_mut()

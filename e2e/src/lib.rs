@@ -1,6 +1,12 @@
 //! The harness. Each test gets namespaces and a chart installation of its own, so tests share one
 //! cluster and run at the same time.
 
+#![allow(
+    clippy::needless_pass_by_value,
+    reason = "helpers take `json!` values as they are written"
+)]
+#![allow(clippy::cast_precision_loss, reason = "counts of requests are small")]
+
 pub mod admission;
 pub mod ads;
 pub mod api;

@@ -207,15 +207,14 @@ async fn http2(
     address: &str,
 ) -> Result<u16, Box<dyn std::error::Error>> {
     loop {
-        let sender = match kept.take() {
-            Some(sender) => sender,
-            None => {
-                let socket = tokio::net::TcpStream::connect((address, 80)).await?;
-                socket.set_nodelay(true)?;
-                let (sender, connection) = h2::client::handshake(socket).await?;
-                tokio::spawn(connection);
-                sender
-            }
+        let sender = if let Some(sender) = kept.take() {
+            sender
+        } else {
+            let socket = tokio::net::TcpStream::connect((address, 80)).await?;
+            socket.set_nodelay(true)?;
+            let (sender, connection) = h2::client::handshake(socket).await?;
+            tokio::spawn(connection);
+            sender
         };
         let exchange = async {
             let mut sender = sender.ready().await?;

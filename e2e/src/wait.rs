@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// Generous, because many tests share two cores. A passing test never waits it out.
-const PATIENCE: Duration = Duration::from_secs(180);
+const PATIENCE: Duration = Duration::from_mins(3);
 
 #[track_caller]
 pub fn wait_within<T>(limit: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

@@ -65,7 +65,7 @@ fn the_last_accepted_parameters_stay_in_force_across_a_restart() {
             &|| {
                 gateway.set_parameters(
                     json!({ "bootstrap": { "type": "Merge", "value": "admin: [" } }),
-                )
+                );
             },
             "spec.bootstrap.value",
         ),
@@ -191,9 +191,9 @@ fn someone_elses_objects_under_our_name_are_left_alone() {
         ),
         ("Service", json!({ "spec": { "ports": [{ "port": 1 }] } })),
     ];
-    bodies
-        .iter()
-        .for_each(|(kind, body)| drop(world.apply(kind, &gateway.proxy, body.clone())));
+    for (kind, body) in &bodies {
+        world.apply(kind, &gateway.proxy, body.clone());
+    }
     let uids = gateway.uids();
     let assert_untouched = |kinds: &[usize]| {
         for index in kinds {

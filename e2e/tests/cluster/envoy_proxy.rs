@@ -173,7 +173,7 @@ fn every_supported_envoy_accepts_the_telemetry_and_reaches_its_collectors() {
             wait_until(statistic_name, || {
                 gateway.request("/logged?secret").status == 200
                     && statistic(&gateway, statistic_name) > 0.0
-            })
+            });
         };
         // The echo server stands in for a collector, and logs what it is asked.
         for service in [

@@ -90,7 +90,7 @@ fn deleted_edited_and_stripped_objects_are_put_right_also_after_downtime() {
             kind,
             &gateway.proxy,
             json!({ "metadata": { "labels": null, "annotations": null, "ownerReferences": null } }),
-        ))
+        ));
     };
     let wait_restored = |uids: [String; 4]| {
         let is_whole = |object: Value| {
@@ -145,9 +145,9 @@ fn deleted_edited_and_stripped_objects_are_put_right_also_after_downtime() {
 
     let uids = gateway.uids();
     world.while_stopped(|| {
-        kinds
-            .into_iter()
-            .for_each(|kind| world.delete(kind, &gateway.proxy));
+        for kind in kinds {
+            world.delete(kind, &gateway.proxy);
+        }
         world
             .records()
             .iter()

@@ -131,12 +131,9 @@ fn a_backup_from_another_cluster_serves() {
     let world = World::named(text(&saved, &["namespace"]));
     let mut objects = items(&saved["objects"]).to_vec();
     if !setting("E2E_IP_FAMILIES").contains("IPv4") {
-        objects.iter_mut().for_each(|object| {
-            drop(gatewright::model::json::remove(
-                object,
-                &["spec", "ipFamilies"],
-            ))
-        });
+        for object in &mut objects {
+            gatewright::model::json::remove(object, &["spec", "ipFamilies"]);
+        }
     }
     backup::restore(&objects);
     let gateway = world.gateway("eg");

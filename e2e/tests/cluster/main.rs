@@ -3,6 +3,22 @@
 //! A test whose name starts with `own_cluster` reads the audit log, signals a process or edits the
 //! node's firewall, so it is skipped on a cluster that `e2e/run` did not start.
 
+#![allow(
+    clippy::needless_pass_by_value,
+    reason = "helpers take `json!` values as they are written"
+)]
+#![allow(
+    clippy::float_cmp,
+    reason = "metrics are floats that hold small whole numbers"
+)]
+#![allow(
+    clippy::cast_possible_truncation,
+    clippy::cast_possible_wrap,
+    clippy::cast_sign_loss,
+    reason = "counts, seconds and seeds are small"
+)]
+#![allow(clippy::too_many_lines, reason = "a scenario reads best as one script")]
+
 mod address;
 mod chaos;
 mod doubt;

@@ -245,7 +245,9 @@ fn own_cluster_the_migration_guide_takes_a_proxy_over() {
         shell.run(&format!("helm uninstall gatewright --namespace {ORIGIN}"));
         let namespaces = [world.ns.clone(), world.system.clone(), ORIGIN.into()];
         drop(world);
-        namespaces.iter().for_each(|name| remove_namespace(name));
+        for name in &namespaces {
+            remove_namespace(name);
+        }
         assert_eq!(fingerprints(), theirs);
     });
     restore_our_definitions();

@@ -43,7 +43,7 @@ fn a_gateway_keeps_its_proxy_until_the_next_one_serves_it() {
     shape(true, Some("localhost/absent:1"));
     mover.wait_message("Provisioned", "Moving", "localhost/absent:1");
     world.while_stopped(|| {
-        drop(mover.route("new", json!({ "hostnames": ["new.test"], "rules": [{}] })))
+        drop(mover.route("new", json!({ "hostnames": ["new.test"], "rules": [{}] })));
     });
     mover.wait_status("new.test/", 500);
     let old = mover.uid_of("ConfigMap");
@@ -72,18 +72,17 @@ fn a_gateway_keeps_its_proxy_until_the_next_one_serves_it() {
     mover.wait_message("Provisioned", "Moving", "parameters");
     mover.apply(without_parameters(json!({})));
     mover.wait_message("Provisioned", "RecreateHeld", "mergeGateways");
-    [load, load_on_next]
-        .into_iter()
-        .for_each(|load| load.assert_no_failure());
+    load.assert_no_failure();
+    load_on_next.assert_no_failure();
 
     mover.annotate("recreate", None);
     mover.wait_gone();
     wait_until("the new address", || mover.address() == next);
     special.wait_message("Accepted", "InvalidParameters", "share one fleet");
     rival.wait_message("Provisioned", "Moving", "already has port 80");
-    [&special, &mover, &rival]
-        .into_iter()
-        .for_each(|gateway| gateway.wait_status("/", 200));
+    for gateway in [&special, &mover, &rival] {
+        gateway.wait_status("/", 200);
+    }
 
     // Neither a mistake in a member's parameters nor one in its class's name takes it off the fleet.
     let (uids, load) = (fleet.uids(), Load::start(&next));
@@ -92,7 +91,7 @@ fn a_gateway_keeps_its_proxy_until_the_next_one_serves_it() {
     world.while_stopped(|| {
         mover.apply(without_parameters(
             json!({ "spec": { "gatewayClassName": "typo" } }),
-        ))
+        ));
     });
     mover.route(
         "later",

@@ -82,9 +82,9 @@ fn own_cluster_what_others_add_is_kept_and_then_nothing_is_written() {
 
     let theirs =
         json!({ "metadata": { "annotations": { "theirs": "1" }, "labels": { "theirs": "1" } } });
-    ["Service", "Deployment", "ServiceAccount"]
-        .into_iter()
-        .for_each(|kind| drop(world.patch(kind, &gateway.proxy, theirs.clone())));
+    for kind in ["Service", "Deployment", "ServiceAccount"] {
+        world.patch(kind, &gateway.proxy, theirs.clone());
+    }
     world.kubectl(&format!("rollout restart deployment {}", gateway.proxy), "");
     gateway.wait_pods(1, |pod| {
         pod["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"].is_string()

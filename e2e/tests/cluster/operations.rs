@@ -181,9 +181,9 @@ fn watched_namespaces_need_only_roles_and_what_is_outside_is_named() {
     }
     world.backend("echo");
     let (inside, stranger) = (world.gateway("eg"), world.gateway_in(&outside, "eg"));
-    [&inside, &stranger]
-        .into_iter()
-        .for_each(|gateway| gateway.apply(json!({ "spec": { "infrastructure": null } })));
+    for gateway in [&inside, &stranger] {
+        gateway.apply(json!({ "spec": { "infrastructure": null } }));
+    }
     inside.route("echo", json!({}));
     inside.wait_serving();
     inside.wait_pods(1, has_label(Some("class")));

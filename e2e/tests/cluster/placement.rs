@@ -97,9 +97,9 @@ fn merged_gateways_share_one_fleet_which_goes_with_the_last_of_them() {
     world.while_stopped(|| world.delete("Gateway", "a"));
     late.wait_backend("a.test/", "c-late");
     assert_eq!(a.uids(), uids);
-    ["b", "c-late"]
-        .into_iter()
-        .for_each(|name| world.delete("Gateway", name));
+    for name in ["b", "c-late"] {
+        world.delete("Gateway", name);
+    }
     a.wait_gone();
 }
 

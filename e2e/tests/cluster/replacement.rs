@@ -313,6 +313,7 @@ fn rollouts_and_scale_downs_drain_and_no_other_pod_reaches_the_admin_port() {
     }
 }
 
+/// The binary stays the same throughout. `make upgrade` tests a change of binary.
 #[test]
 fn listeners_restarts_and_new_chart_values_replace_no_pod() {
     let world = World::new("steady");
@@ -336,7 +337,7 @@ fn listeners_restarts_and_new_chart_values_replace_no_pod() {
     });
     world.kill(&world.leader());
     world.install(json!({ "podAnnotations": { "release": "next" }, "log": { "format": "json" } }));
-    // As a later release with another form of the hashes would find it.
+    // Hashes in a form that this build did not write are corrected in place.
     let stale = json!({ "metadata": { "annotations": { "gatewright.dev/immutable-hash": "v0", "gatewright.dev/desired-hash": "v0" } } });
     world.patch("Deployment", &gateway.proxy, stale);
     wait_until("the hash to be rewritten", || {

@@ -21,9 +21,9 @@ fn shape(extra: Value) -> Value {
 }
 
 fn wipe(world: &World, namespaces: &[&str]) {
-    namespaces
-        .iter()
-        .for_each(|namespace| api::delete("Namespace", "", namespace));
+    for namespace in namespaces {
+        api::delete("Namespace", "", namespace);
+    }
     for namespace in namespaces {
         wait_until("the namespace to go", || {
             api::get("Namespace", "", namespace).is_null()
@@ -238,8 +238,9 @@ fn forged_marks_gain_nothing_and_take_nothing() {
     // A whole copy of the workload, in another namespace and even with the true owner's UID.
     let mut copy = backup::take(&world.ns);
     copy.retain(|object| api::name(object) == victim.proxy && object["kind"] != "Service");
-    copy.iter_mut()
-        .for_each(|object| object["metadata"]["namespace"] = far.as_str().into());
+    for object in &mut copy {
+        object["metadata"]["namespace"] = far.as_str().into();
+    }
     world.while_stopped(|| {
         victim.annotate("paused", Some("true"));
         backup::restore(&copy);

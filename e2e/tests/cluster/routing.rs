@@ -328,7 +328,7 @@ fn a_broken_route_or_secret_affects_only_itself_also_on_a_new_pod() {
     let wait_https = |host: &str, status: &str| {
         wait_until(&format!("{host} to answer {status}"), || {
             curl(&gateway.address(), host) == status
-        })
+        });
     };
     wait_https("bad.test", "200");
 
@@ -508,7 +508,7 @@ fn own_cluster_a_missing_kind_is_picked_up_later_or_named_if_required() {
         .iter()
         .zip(definitions)
         .for_each(|(name, definition)| {
-            drop(api::apply("CustomResourceDefinition", "", name, definition))
+            drop(api::apply("CustomResourceDefinition", "", name, definition));
         });
 
     let name = "envoyproxies.gateway.envoyproxy.io";

@@ -173,9 +173,9 @@ fn own_cluster_an_annotation_that_arrives_during_a_recreate_still_holds_it_back(
     );
     std::thread::spawn(move || {
         for _connection in hook.incoming() {
-            armed
-                .try_iter()
-                .for_each(|gateway| gateway.annotate("recreate", Some("Workloads")));
+            for gateway in armed.try_iter() {
+                gateway.annotate("recreate", Some("Workloads"));
+            }
             let _ = called.send(());
         }
     });
@@ -270,9 +270,9 @@ fn a_clash_with_another_gateways_service_names_that_gateway() {
 #[test]
 fn a_listener_keeps_its_container_port_when_another_wants_it() {
     let world = World::new("sticky");
-    ["echo", "low"]
-        .into_iter()
-        .for_each(|name| world.backend(name));
+    for name in ["echo", "low"] {
+        world.backend(name);
+    }
     let gateway = world.gateway("eg");
     let listen = |listeners: Value| gateway.apply(json!({ "spec": { "listeners": listeners } }));
     let targets = || -> Vec<_> {

@@ -11,8 +11,9 @@ fn logging(format: &str) -> Value {
 
 fn replace_pods(gateway: &Gateway) {
     let old = gateway.all("Pod");
-    old.iter()
-        .for_each(|pod| api::delete("Pod", &gateway.home, api::name(pod)));
+    for pod in &old {
+        api::delete("Pod", &gateway.home, api::name(pod));
+    }
     wait_until("a ready replacement", || {
         let pods = gateway.all("Pod");
         pods.len() == 1
