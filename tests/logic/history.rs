@@ -183,10 +183,13 @@ fn starting_point() -> Controller {
     let from_all = json!({ "namespaces": { "from": "All" } });
     let http = json!({ "name": "l0", "protocol": "HTTP", "port": 80, "allowedRoutes": from_all });
     let tls = json!({ "certificateRefs": [{ "namespace": "other", "name": "a" }] });
-    let https = merged(
-        http.clone(),
-        json!({ "name": "l1", "protocol": "HTTPS", "port": 443, "tls": tls }),
-    );
+    let https = json!({
+        "name": "l1",
+        "protocol": "HTTPS",
+        "port": 443,
+        "tls": tls,
+        "allowedRoutes": { "namespaces": from_tier_a() },
+    });
     let gateway = json!({
         "metadata": { "labels": { "tier": "a" } },
         "spec": {
@@ -204,7 +207,8 @@ fn starting_point() -> Controller {
         },
     });
     for namespace in NAMESPACES {
-        put(Kind::Namespace, "", namespace, json!({}));
+        let labelled = json!({ "metadata": { "labels": { "tier": "a" } } });
+        put(Kind::Namespace, "", namespace, labelled);
         put(Kind::Service, namespace, "a", plain_service());
         put(Kind::Secret, namespace, "a", SECRETS[0].clone());
         put(Kind::HTTPRoute, namespace, "a", route.clone());
@@ -251,6 +255,10 @@ fn grant(from: &[Kind], to: &[Kind]) -> Value {
     json!({ "spec": { "from": sources, "to": targets } })
 }
 
+fn from_tier_a() -> Value {
+    json!({ "from": "Selector", "selector": { "matchLabels": { "tier": "a" } } })
+}
+
 fn plain_service() -> Value {
     json!({ "spec": { "ports": [{ "port": 80 }] } })
 }
@@ -268,7 +276,7 @@ fn namespaces() -> impl Strategy<Value = Value> {
         json!({ "from": "All" }),
         json!({ "from": "All" }),
         json!({ "from": "Same" }),
-        json!({ "from": "Selector", "selector": { "matchLabels": { "tier": "a" } } }),
+        from_tier_a(),
     ])
 }
 
