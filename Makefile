@@ -1,4 +1,4 @@
-SCRIPTS = .ci/run e2e/run e2e/demo e2e/commands e2e/cluster/cluster e2e/cluster/*.sh
+SCRIPTS = .ci/run e2e/run e2e/unit e2e/demo e2e/commands e2e/cluster/cluster e2e/cluster/*.sh
 
 .PHONY: demo test lint conformance upgrade bench crds
 
@@ -6,12 +6,14 @@ demo:
 	e2e/run demo
 
 test:
-	cargo test --locked
+	e2e/unit
 	e2e/run test
 	e2e/run ipv6
 
 lint:
 	cargo fmt --all --check
+# A macro declares these modules, so cargo does not find them.
+	rustfmt --check --edition 2024 src/features/*/*.rs
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	shellcheck --external-sources $(SCRIPTS)
 	test -z "$$(gofmt -l e2e)"

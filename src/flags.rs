@@ -1,6 +1,6 @@
 //! What the installer decides. `run`, `render` and `diff` share these flags.
 
-use std::{collections::BTreeSet, net::IpAddr, sync::OnceLock};
+use std::{collections::BTreeSet, fmt, net::IpAddr, sync::OnceLock};
 
 use clap::{Args, Parser, ValueEnum};
 use ipnet::IpNet;
@@ -111,6 +111,12 @@ pub enum Recreate {
     Never,
     Workloads,
     Always,
+}
+
+impl fmt::Display for Recreate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().unwrap_or_default().get_name())
+    }
 }
 
 impl Recreate {

@@ -3,7 +3,6 @@
 use schemars::SchemaGenerator;
 use serde_json::Value;
 
-pub(super) use super::schema::{any, quantity, standard};
 use super::{
     envoy_proxy::EnvoyProxySpec,
     schema::{OPEN, schema_of},

@@ -19,5 +19,5 @@ pub mod units;
 pub use decode::{decode, decode_noting_unknown};
 pub(crate) use decode::{parse, parse_noting_unknown};
 pub use kind::{ENVOY_GROUP, GATEWAY_GROUP, Kind};
-pub use meta::{LabelSelector, Labels, Meta, Object, ObjectKey, Reference};
 pub(crate) use macros::{choice, section};
+pub use meta::{LabelSelector, Labels, Meta, Object, ObjectKey, Reference};

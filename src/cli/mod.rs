@@ -25,7 +25,7 @@ use self::{
     manifests::Files,
     output::{ObjectFormat, ReportFormat},
 };
-use crate::{api::crd, controller, flags::Installation, yaml};
+use crate::{controller, crds, flags::Installation, yaml};
 
 // The exit codes of `diff`, which are those of `kubectl diff`.
 const DIFF_FOUND_CHANGES: u8 = 1;
@@ -198,7 +198,10 @@ async fn execute(command: Command, given_flags: &[String]) -> anyhow::Result<Exi
             print(&output::gateways(&rows, output))?;
         }
         Command::Crds { output_dir: None } => {
-            let definitions = crd::all().map(|(_, definition)| definition);
+            let definitions: Vec<_> = crds::all()
+                .into_iter()
+                .map(|(_, definition)| definition)
+                .collect();
             print(&output::objects(&definitions, ObjectFormat::Yaml))?;
         }
         Command::Crds {
@@ -209,10 +212,10 @@ async fn execute(command: Command, given_flags: &[String]) -> anyhow::Result<Exi
 }
 
 fn write_crds(folder: &Path) -> anyhow::Result<()> {
-    for (kind, definition) in crd::all() {
+    for (kind, definition) in crds::all() {
         let path = folder.join(format!("{}.yaml", kind.plural()));
         let text = format!(
-            "# Generated from src/api by `make crds`.\n{}",
+            "# Generated from the Rust types by `make crds`.\n{}",
             yaml::print(&definition)
         );
         std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;

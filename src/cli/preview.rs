@@ -21,9 +21,6 @@ use crate::{
     resolve::{Engine, Fetched, Ownership},
 };
 
-/// The type of the condition that names an EnvoyProxy's ignored fields.
-const ENVOY_PROXY_WARNING: &str = "Warning";
-
 pub type Objects = BTreeMap<(Kind, ObjectKey), Value>;
 
 /// A proxy as some inputs would have it.
@@ -114,7 +111,7 @@ fn check_envoy_proxy(engine: &Engine, key: &ObjectKey, manifest: &Manifest) -> a
             if is_refusal(condition) {
                 return Err(manifest.error(&condition.message));
             }
-            if condition.r#type == ENVOY_PROXY_WARNING {
+            if condition.r#type == Condition::PARAMETERS_WARNING {
                 eprintln!("warning: EnvoyProxy {key}: {}", condition.message);
             }
         }

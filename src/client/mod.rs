@@ -16,6 +16,7 @@ pub(crate) use self::{
     metadata::Metadata,
     review::TokenReviewStatus,
     watching::Selection,
+    writing::Deletion,
 };
 pub use self::{
     error::{Error, Result},

@@ -19,7 +19,7 @@ use crate::{
     api::{Kind, ObjectKey},
     json::digest,
     model::{Problem, ProxyId},
-    provision::{Action, Cause},
+    provision::{Cause, ProxyEvent},
 };
 
 // Users match on these reasons, so none is ever renamed.
@@ -58,7 +58,7 @@ pub fn recipients(state: &State, id: &ProxyId) -> Vec<Recipient> {
         .collect()
 }
 
-pub fn announce(shared: &Arc<Shared>, recipients: &[Recipient], action: &Action) {
+pub fn announce(shared: &Arc<Shared>, recipients: &[Recipient], action: &ProxyEvent) {
     count(&shared.metrics, action);
     let now = Timestamp::now();
     for gateway in recipients {
@@ -68,7 +68,7 @@ pub fn announce(shared: &Arc<Shared>, recipients: &[Recipient], action: &Action)
     }
 }
 
-fn count(metrics: &Metrics, action: &Action) {
+fn count(metrics: &Metrics, action: &ProxyEvent) {
     let (counter, cause) = match action.cause {
         Cause::Deleted => (&metrics.heals, "deleted"),
         Cause::Edited => (&metrics.heals, "edited"),
@@ -80,7 +80,7 @@ fn count(metrics: &Metrics, action: &Action) {
         .inc();
 }
 
-fn event(Recipient { key, uid }: &Recipient, action: &Action, now: Timestamp) -> Event {
+fn event(Recipient { key, uid }: &Recipient, action: &ProxyEvent, now: Timestamp) -> Event {
     let (r#type, reason) = match action.cause {
         Cause::Deleted | Cause::Edited => ("Normal", HEALED),
         Cause::Immutable => ("Normal", RECREATED),
@@ -151,7 +151,7 @@ mod tests {
             key: ObjectKey::new("ns", "eg"),
             uid: "1".into(),
         };
-        let action = Action {
+        let action = ProxyEvent {
             kind: Kind::Service,
             cause: Cause::Deleted,
             message: "it was deleted".into(),

@@ -4,8 +4,6 @@
 
 use std::time::Duration;
 
-use clap::ValueEnum;
-
 use super::state::{Shared, State};
 use crate::{
     api::{Kind, ObjectKey},
@@ -114,7 +112,7 @@ pub fn obstacle(shared: &Shared, state: &State, member: &Member) -> Option<Probl
         "mergeGateways: moving to proxy {to} changes the address to {}, and {} is {}",
         state.health(to).addresses.join(", "),
         keys::RECREATE,
-        policy.to_possible_value().unwrap_or_default().get_name(),
+        policy,
     );
     Some(Problem::new(reason::RECREATE_HELD, message))
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     model::{Frame, ProxyId, reason},
-    provision::{Acceptance, Action, Cause, Entry, Memo, Pass, Record, Report},
+    provision::{Acceptance, Cause, Entry, Memo, Pass, ProxyEvent, Record, Report},
 };
 
 const SLOTS: Slots = Slots {
@@ -90,7 +90,7 @@ struct PassResult {
     memo: Memo,
     report: Report,
     acceptance: Acceptance,
-    actions: Vec<Action>,
+    actions: Vec<ProxyEvent>,
 }
 
 async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Requeue {
@@ -184,7 +184,7 @@ fn conclude(shared: &Arc<Shared>, id: &ProxyId, mut result: PassResult) -> Reque
     requeue
 }
 
-fn undoes_a_change(action: &Action) -> bool {
+fn undoes_a_change(action: &ProxyEvent) -> bool {
     matches!(
         action.cause,
         Cause::Edited | Cause::Deleted | Cause::Immutable

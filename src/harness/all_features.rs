@@ -2,12 +2,16 @@
 
 use std::{collections::BTreeSet, env, process::Command};
 
+use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
 use serde_json::{Value, json};
 
-use super::objects::{Harness, merged};
+use super::{
+    objects::{Harness, merged},
+    validation::{self, BINARIES},
+};
 use crate::{
     api::{Kind, schema::schema_of},
-    envoy::wire,
+    envoy::{regex, wire},
     features::{self, testing},
     json::digest,
     model::Effects,
@@ -38,6 +42,18 @@ fn everything() -> Harness {
         json!({ "filters": [{ "type": "CORS", "cors": { "allowOrigins": ["*"] } }] }),
     );
     harness
+}
+
+#[test]
+fn a_route_that_envoy_would_reject_fails_validation() {
+    if env::var_os(BINARIES).is_none() {
+        eprintln!("skipped: {BINARIES} is not set, so no Envoy validates features' output");
+        return;
+    }
+    let mut envoy = Harness::new().envoy();
+    let route = &mut envoy.tables[0].virtual_hosts[0].routes[0];
+    route.r#match.as_mut().unwrap().path_specifier = Some(PathSpecifier::SafeRegex(regex("(")));
+    assert!(validation::check(&envoy).unwrap_err().contains("missing )"));
 }
 
 #[test]

@@ -26,15 +26,15 @@ use super::output::{Envoy, unpack};
 use crate::envoy::{any, dns_cluster, encode, flag};
 
 /// Paths of Envoy binaries, joined as in `PATH`. `make test` sets it.
-const BINARIES: &str = "TEST_ENVOYS";
+pub const BINARIES: &str = "TEST_ENVOYS";
 
 pub fn validate(envoy: &Envoy) {
-    if let Err(reason) = verdict(envoy) {
+    if let Err(reason) = check(envoy) {
         panic!("{reason}");
     }
 }
 
-fn verdict(envoy: &Envoy) -> Result<(), String> {
+pub fn check(envoy: &Envoy) -> Result<(), String> {
     let Some(binaries) = env::var_os(BINARIES) else {
         return Ok(());
     };
@@ -151,19 +151,4 @@ fn inline_references(manager: &mut HttpConnectionManager, envoy: &Envoy) {
                 .map(http_filter::ConfigType::TypedConfig);
         }
     }
-}
-
-#[test]
-fn a_route_that_envoy_would_reject_fails_validation() {
-    use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
-
-    if env::var_os(BINARIES).is_none() {
-        eprintln!("skipped: {BINARIES} is not set, so no Envoy validates features' output");
-        return;
-    }
-    let mut envoy = super::Harness::new().envoy();
-    let route = &mut envoy.tables[0].virtual_hosts[0].routes[0];
-    route.r#match.as_mut().unwrap().path_specifier =
-        Some(PathSpecifier::SafeRegex(crate::envoy::regex("(")));
-    assert!(verdict(&envoy).unwrap_err().contains("missing )"));
 }

@@ -12,7 +12,7 @@ use super::{
     report::{Cause, Failure},
 };
 use crate::{
-    client::{Error, Mode},
+    client::{Deletion, Error, Mode},
     json::{annotation, uid},
     model::{Blueprint, Problem, keys, reason},
     render::Desired,
@@ -41,6 +41,8 @@ enum AfterStep {
     /// As the server now has it.
     Written(Value),
     /// It was deleted, or someone else wrote first.
+    /// It was deleted, and nothing held it back.
+    Gone,
     ReadAgain,
 }
 
@@ -67,6 +69,7 @@ impl Pass<'_> {
             {
                 AfterStep::Done(reconciled) => return Ok(reconciled),
                 AfterStep::Written(stored) => Some(stored),
+                AfterStep::Gone => None,
                 AfterStep::ReadAgain => self.client.get(*kind, key).await?,
             };
         }
@@ -250,10 +253,13 @@ impl Pass<'_> {
             self.prepare_children(blueprint, *kind, &plan.object, live)
                 .await?;
         }
-        self.client
-            .delete(*kind, key, uid(live), orphan_children)
-            .await?;
-        Ok(AfterStep::ReadAgain)
+        let deletion = self
+            .client
+            .start_deletion(*kind, key, uid(live), orphan_children);
+        Ok(match deletion.await? {
+            Deletion::Gone => AfterStep::Gone,
+            Deletion::Terminating => AfterStep::ReadAgain,
+        })
     }
 }
 

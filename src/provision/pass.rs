@@ -81,7 +81,7 @@ impl<'a> Pass<'a> {
             ca_bundle: &job.ca_bundle,
             older_bootstraps: &self.record.older_bootstraps,
         };
-        render::proxy(&inputs).map_err(|error| Failure::blocked(reason::INVALID_PARAMETERS, error))
+        render::build(&inputs).map_err(|error| Failure::blocked(reason::INVALID_PARAMETERS, error))
     }
 
     pub(super) fn context<'b>(&'b self, blueprint: &'b Blueprint) -> Context<'b> {

@@ -214,13 +214,8 @@ fn allows_recreating(policy: Recreate, kind: Kind) -> bool {
 }
 
 fn describe_hold(what: &str, policy: Recreate) -> String {
-    let value = match policy {
-        Recreate::Never => "Never",
-        Recreate::Workloads => "Workloads",
-        Recreate::Always => "Always",
-    };
     format!(
-        "{what} cannot change in place, and {} is {value}",
+        "{what} cannot change in place, and {} is {policy}",
         keys::RECREATE
     )
 }

@@ -128,8 +128,8 @@ pub fn of_gateway(
 /// A Gateway's EnvoyProxy over its class's.
 fn merged(mut spec: Value, own: &Source) -> Result<Value, String> {
     match own.spec["mergeType"].as_str() {
-        Some("StrategicMerge") => merge::strategic(&mut spec, &own.spec)
-            .map_err(|error| format!("EnvoyProxy {}: spec.{error}", own.key))?,
+        Some("StrategicMerge") => merge::apply(&mut spec, &own.spec)
+            .map_err(|error| format!("EnvoyProxy {}: {}", own.key, error.within("spec")))?,
         Some("JSONMerge") => json_patch::merge(&mut spec, &own.spec),
         _ => spec.clone_from(&own.spec),
     }

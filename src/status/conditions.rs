@@ -7,9 +7,6 @@ use crate::{
     model::{Condition, keys, reason},
 };
 
-/// The type that Envoy Gateway's EnvoyProxy status has for warnings.
-const WARNING: &str = "Warning";
-
 /// The standard condition types that we set or remove. Others belong to other writers.
 const OURS: &[&str] = &[
     Condition::ACCEPTED,
@@ -18,7 +15,7 @@ const OURS: &[&str] = &[
     Condition::CONFLICTED,
     Condition::PARTIALLY_INVALID,
     Condition::INSECURE_FRONTEND_VALIDATION_MODE,
-    WARNING,
+    Condition::PARAMETERS_WARNING,
 ];
 
 /// What a written condition is dated with.

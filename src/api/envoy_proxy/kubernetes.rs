@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::api::{
     Labels, choice,
-    crd::{any, quantity, standard},
+    schema::{any, quantity, standard},
     section,
 };
 

@@ -15,7 +15,7 @@ use serde_json::Value;
 pub use sinks::*;
 pub use telemetry::*;
 
-use super::{choice, crd::any, section, units::DURATION_PATTERN};
+use super::{choice, schema::any, section, units::DURATION_PATTERN};
 
 section! {
     /// The shape of the Envoy proxy of each Gateway that refers to this object, directly or through its class.

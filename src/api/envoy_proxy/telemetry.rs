@@ -10,8 +10,8 @@ use super::{
 };
 use crate::api::{
     Labels, choice,
-    crd::quantity,
     route::{Fraction, Header},
+    schema::quantity,
     section,
 };
 

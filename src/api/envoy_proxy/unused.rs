@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::sinks::{CollectorRef, FileSink};
 use crate::api::{
     choice,
-    crd::{any, standard},
     route::Fraction,
+    schema::{any, standard},
     section,
 };
 
