@@ -1,6 +1,7 @@
 //! JSON to our types, with errors that name the field.
 
 use serde::de::DeserializeOwned;
+use serde_ignored::Path;
 use serde_json::Value;
 
 use crate::field_error::{FieldError, join};
@@ -21,12 +22,23 @@ pub(crate) fn parse_noting_unknown<T: DeserializeOwned>(
     at: &str,
 ) -> Result<(T, Vec<String>), FieldError> {
     let mut unknown = Vec::new();
-    // A question mark stands for the inside of an `Option`.
-    let note = |path: serde_ignored::Path| unknown.push(format!("{at}.{path}").replace(".?", ""));
+    let note = |path: Path| unknown.push(spell(at, &path));
     match serde_ignored::deserialize(value, note) {
         Ok(decoded) => Ok((decoded, unknown)),
         // Once more, to learn where it failed.
         Err(_) => parse(value, at).map(|decoded| (decoded, Vec::new())),
+    }
+}
+
+/// As errors spell a path.
+fn spell(root: &str, path: &Path) -> String {
+    match path {
+        Path::Root => root.to_owned(),
+        Path::Map { parent, key } => format!("{}.{key}", spell(root, parent)),
+        Path::Seq { parent, index } => format!("{}[{index}]", spell(root, parent)),
+        Path::Some { parent }
+        | Path::NewtypeStruct { parent }
+        | Path::NewtypeVariant { parent } => spell(root, parent),
     }
 }
 

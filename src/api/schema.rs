@@ -9,6 +9,10 @@ pub fn any(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ OPEN: true })
 }
 
+pub fn objects(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "array", "items": { "type": "object", OPEN: true } })
+}
+
 pub fn quantity(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "x-kubernetes-int-or-string": true })
 }

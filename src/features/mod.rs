@@ -5,9 +5,11 @@
 mod compile;
 mod context;
 mod feature;
+mod jwks;
 mod kinds;
 mod list;
 mod output;
+mod remote;
 #[cfg(test)]
 pub mod testing;
 pub mod text;

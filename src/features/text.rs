@@ -1,5 +1,7 @@
 //! Checks of users' text, and its way into Envoy's types, that several features share with routes.
 
+use std::time::Duration;
+
 use envoy_types::pb::google::protobuf;
 
 use crate::{
@@ -58,4 +60,17 @@ pub fn envoy_duration(
     text: Option<&str>,
 ) -> Result<Option<protobuf::Duration>, FieldError> {
     Ok(duration_at(field, text)?.map(envoy::duration))
+}
+
+pub fn nonzero_duration(
+    field: &str,
+    text: Option<&str>,
+) -> Result<Option<protobuf::Duration>, FieldError> {
+    let duration = duration_at(field, text)?;
+    require(
+        duration != Some(Duration::ZERO),
+        field,
+        "must be more than zero",
+    )?;
+    Ok(duration.map(envoy::duration))
 }

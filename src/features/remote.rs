@@ -1,0 +1,162 @@
+//! A server that a policy names by URL, and that the proxy calls.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use envoy_types::pb::envoy::{
+    config::cluster::v3::{Cluster, cluster::DnsLookupFamily},
+    extensions::transport_sockets::tls::v3::subject_alt_name_matcher::SanType,
+};
+use http::Uri;
+
+use crate::envoy::{Trust, dns_cluster, upstream_tls};
+
+const HTTP_PORT: u16 = 80;
+const HTTPS_PORT: u16 = 443;
+/// The limit of a DNS name.
+const MAX_HOST: usize = 253;
+
+pub struct Server {
+    /// In lower case, and without an IPv6 address's brackets.
+    host: String,
+    port: u16,
+    uses_tls: bool,
+}
+
+impl Server {
+    pub fn at(url: &str) -> Result<Self, String> {
+        let invalid = || format!("{url:?} is not an http or https URL");
+        let parsed: Uri = url.parse().map_err(|_| invalid())?;
+        let (uses_tls, usual_port) = match parsed.scheme_str() {
+            Some("https") => (true, HTTPS_PORT),
+            Some("http") => (false, HTTP_PORT),
+            _ => return Err(invalid()),
+        };
+        let (Some(authority), Some(host)) = (parsed.authority(), parsed.host()) else {
+            return Err(invalid());
+        };
+        // That leaves out a user name, and a port that is not a number.
+        let port = match authority.as_str().strip_prefix(host) {
+            Some("") => usual_port,
+            Some(_) => authority
+                .port_u16()
+                .filter(|port| *port > 0)
+                .ok_or_else(invalid)?,
+            None => return Err(invalid()),
+        };
+        let host = host.trim_matches(['[', ']']).to_lowercase();
+        if host.is_empty() || host.len() > MAX_HOST {
+            return Err(invalid());
+        }
+        Ok(Self {
+            host,
+            port,
+            uses_tls,
+        })
+    }
+
+    /// Over TLS it trusts the image's own roots.
+    pub fn cluster(&self) -> Result<Cluster, String> {
+        let Self {
+            host,
+            port,
+            uses_tls,
+        } = self;
+        if is_local(host) {
+            return Err(format!("{host} is the proxy's own or a link-local address"));
+        }
+        let scheme = if *uses_tls { "https" } else { "http" };
+        let mut cluster = dns_cluster(&format!("remote:{scheme}:{host}:{port}"), host, *port);
+        // Envoy's default prefers IPv6, which most clusters cannot route.
+        cluster.set_dns_lookup_family(DnsLookupFamily::V4Preferred);
+        if *uses_tls {
+            let (name_type, sni) = if host.parse::<IpAddr>().is_ok() {
+                (SanType::IpAddress, "")
+            } else {
+                (SanType::Dns, host.trim_end_matches('.'))
+            };
+            let trust = Trust {
+                ca: None,
+                names: vec![(name_type, host.trim_end_matches('.'))],
+            };
+            cluster.transport_socket = Some(upstream_tls(sni, &trust, None, &[]));
+        }
+        Ok(cluster)
+    }
+}
+
+/// Envoy's admin port is on loopback, and a cloud's metadata on a link-local address. What a name
+/// resolves to is not checked.
+fn is_local(host: &str) -> bool {
+    let is_local_v4 = |ip: Ipv4Addr| ip.is_loopback() || ip.is_link_local() || ip.is_unspecified();
+    match host.parse::<IpAddr>().map(|ip| ip.to_canonical()) {
+        Ok(IpAddr::V4(ip)) => is_local_v4(ip),
+        Ok(IpAddr::V6(ip)) => ip.is_loopback() || ip.is_unicast_link_local() || ip.is_unspecified(),
+        Err(_) => {
+            let last_label = host
+                .trim_end_matches('.')
+                .rsplit('.')
+                .next()
+                .unwrap_or_default();
+            // Resolvers read a name such as `127.1` as an address.
+            last_label == "localhost"
+                || last_label.starts_with("0x")
+                || last_label.bytes().all(|byte| byte.is_ascii_digit())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Server;
+
+    fn cluster_name(url: &str) -> Result<String, String> {
+        Ok(Server::at(url)?.cluster()?.name)
+    }
+
+    #[test]
+    fn a_url_gives_one_cluster_for_its_scheme_host_and_port() {
+        assert_eq!(
+            cluster_name("https://ID.example/keys?a=b").unwrap(),
+            "remote:https:id.example:443"
+        );
+        assert_eq!(
+            cluster_name("http://[2001:db8::1]:8080").unwrap(),
+            "remote:http:2001:db8::1:8080"
+        );
+        for url in [
+            "",
+            "id.example/keys",
+            "ftp://id.example",
+            "https://",
+            "https://a b/",
+            "https://a:x/",
+            "https://a:0/",
+            "https://u@a/",
+        ] {
+            assert!(cluster_name(url).is_err(), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_url_cannot_spell_the_proxy_itself_or_a_link_local_address() {
+        for host in [
+            "localhost",
+            "A.LocalHost.",
+            "127.0.0.9",
+            "127.1",
+            "0x7f000001",
+            "0.0.0.0",
+            "[::1]",
+            "[::ffff:127.0.0.1]",
+            "169.254.1.1",
+            "[fe80::1]",
+        ] {
+            assert!(
+                cluster_name(&format!("http://{host}/"))
+                    .unwrap_err()
+                    .contains("link-local"),
+                "{host}"
+            );
+        }
+    }
+}
