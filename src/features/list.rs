@@ -20,6 +20,7 @@ features! {
     path = "client/path.rs",
     health_check = "client/health_check.rs",
     cors = "route_filter/cors.rs",
+    jwt = "security/jwt.rs",
     retry = "backend/retry.rs",
     backend_timeout = "backend/timeout.rs",
 }
