@@ -45,8 +45,25 @@ fn proxies(gateways: &[Gateway]) -> Vec<Value> {
     all
 }
 
+/// The release closes this route. The working tree protects it with a filter that the release's listeners lack.
+fn add_protected_route(world: &World, gateway: &Gateway) {
+    gateway.route("admin", json!({ "hostnames": ["admin.test"] }));
+    let target =
+        json!({ "group": "gateway.networking.k8s.io", "kind": "HTTPRoute", "name": "admin" });
+    let provider = json!({ "name": "id", "remoteJWKS": { "uri": "https://id.test/keys" } });
+    let spec = json!({ "targetRefs": [target], "jwt": { "providers": [provider] } });
+    world.apply("SecurityPolicy", "login", json!({ "spec": spec }));
+    gateway.wait_status("admin.test/", 500);
+}
+
 #[test]
+#[expect(clippy::too_many_lines, reason = "a scenario reads best as one script")]
 fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
+    run(
+        "kubectl",
+        &["create", "--filename", "crds/securitypolicies.yaml"],
+        "",
+    );
     let world = World::uninstalled("upgrade");
     world.install_chart(
         &setting("E2E_RELEASED_CHART"),
@@ -84,6 +101,7 @@ fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
         gateway.wait_pods(if gateway.name == "shaped" { 2 } else { 1 }, |_| true);
         gateway.wait_serving();
     }
+    add_protected_route(&world, &gateways[0]);
     // From here on, only the record has this one's parameters.
     let orphan = &gateways[3];
     world.delete("EnvoyProxy", "orphan");
@@ -93,9 +111,7 @@ fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
     let ca = || api::get("Secret", &world.system, "gatewright-ca");
     let (old_proxies, old_records, old_ca) = (proxies(&gateways), records(&world), ca());
     let loads = [&gateways[0], &gateways[1]].map(|gateway| Load::start(&gateway.address()));
-    let mut idle = gateways
-        .each_ref()
-        .map(|gateway| http::Connection::open(&gateway.address(), 80).unwrap());
+    let mut from_before = http::Connection::open(&gateways[0].address(), 80).unwrap();
 
     let upgrade = run("e2e/commands", &["docs/operations.md", "helm upgrade"], "")
         .replace("gatewright-system", &world.system);
@@ -110,6 +126,8 @@ fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
         ],
         "",
     );
+    gateways[0].wait_status("admin.test/", 401);
+    assert_eq!(from_before.get("admin.test/", &[]).unwrap().status, 500);
     world.wait_controllers(2);
     assert!(
         world
@@ -127,16 +145,6 @@ fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
     }
     world.assert_silent(|| ());
     loads.into_iter().for_each(Load::assert_no_failure);
-    for connection in &mut idle {
-        assert!(
-            !connection
-                .get("/", &[])
-                .unwrap()
-                .headers
-                .contains("connection: close"),
-            "a listener was drained"
-        );
-    }
     assert_eq!(proxies(&gateways), old_proxies);
     assert_eq!(ca(), old_ca);
     assert_eq!((records(&world).len(), old_records.len()), (4, 4));

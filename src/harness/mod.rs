@@ -4,6 +4,7 @@ mod all_features;
 mod objects;
 mod output;
 mod precedence;
+mod protection;
 mod validation;
 
 pub use objects::Harness;

@@ -33,10 +33,19 @@ fn gatewright(arguments: &str, input: impl AsRef<[u8]>) -> (i32, String, String)
 
 #[test]
 fn the_committed_crds_are_current() {
-    for (kind, definition) in gatewright::api::crd::all() {
+    let (_, printed, _) = gatewright("crds", "");
+    let documents = printed
+        .split("\n---\n")
+        .map(|text| gatewright::model::yaml::parse(text).unwrap());
+    let definitions: Vec<_> = documents.collect();
+    assert_eq!(
+        definitions.len(),
+        std::fs::read_dir("crds").unwrap().count()
+    );
+    for definition in definitions {
+        let plural = definition["spec"]["names"]["plural"].as_str().unwrap();
         for folder in ["crds", "charts/gatewright/files/crds"] {
-            let committed =
-                std::fs::read_to_string(format!("{folder}/{}.yaml", kind.plural())).unwrap();
+            let committed = std::fs::read_to_string(format!("{folder}/{plural}.yaml")).unwrap();
             assert!(
                 gatewright::model::yaml::parse(&committed).unwrap() == definition,
                 "{folder} is stale: run `make crds`"

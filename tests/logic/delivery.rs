@@ -190,3 +190,106 @@ fn clusters_that_were_rejected_along_with_one_that_has_gone_are_sent_again() {
     peer.answer(None);
     assert_eq!(peer.stream.rejection(), None);
 }
+
+fn protect(model: &mut Model, policy: &str) {
+    let provider =
+        json!({ "name": "id", "remoteJWKS": { "uri": format!("https://{policy}.test") } });
+    let spec = json!({ "targetRef": { "kind": "HTTPRoute", "name": "a" }, "jwt": { "providers": [provider] } });
+    model.put(Kind::SecurityPolicy, policy, json!({ "spec": spec }));
+}
+
+const JWT: &str = "envoy.filters.http.jwt_authn";
+
+fn with_filters(model: &Model) -> Peer {
+    let mut peer = Peer::synced(model);
+    peer.subscribe(Type::Filter, &[JWT]);
+    assert_eq!(peer.hear(model), [format!("Filter +{JWT}")]);
+    peer.answer(None);
+    peer
+}
+
+/// Each step comes only once the one before it is answered.
+fn assert_steps(peer: &mut Peer, model: &Model, steps: &[&str]) {
+    for step in steps {
+        assert_eq!(peer.hear(model), [step.replace("JWT", JWT)]);
+        assert!(peer.hear(model).is_empty());
+        peer.answer(None);
+    }
+    assert!(peer.hear(model).is_empty());
+}
+
+#[test]
+fn a_filters_part_comes_between_its_cluster_and_its_routes_and_goes_in_reverse() {
+    let mut model = serving_old();
+    let mut peer = with_filters(&model);
+    protect(&mut model, "first");
+    assert_steps(
+        &mut peer,
+        &model,
+        &[
+            "Cluster +remote:https:first.test:443",
+            "Filter +JWT",
+            "Routes +http/80",
+        ],
+    );
+
+    // The filter has both parts while the route moves from one to the other.
+    model.put(Kind::SecurityPolicy, "first", Value::Null);
+    protect(&mut model, "second");
+    let (arrival, removal) = (
+        "Cluster +remote:https:second.test:443",
+        "Cluster -remote:https:first.test:443",
+    );
+    assert_steps(
+        &mut peer,
+        &model,
+        &[
+            arrival,
+            "Filter +JWT",
+            "Routes +http/80",
+            "Filter +JWT",
+            removal,
+        ],
+    );
+
+    model.put(Kind::SecurityPolicy, "second", Value::Null);
+    assert_steps(
+        &mut peer,
+        &model,
+        &[
+            "Routes +http/80",
+            "Filter +JWT",
+            "Cluster -remote:https:second.test:443",
+        ],
+    );
+}
+
+#[test]
+fn a_rejected_filter_holds_no_route_back_quotes_no_key_and_clears_with_its_policy() {
+    let mut model = serving_old();
+    let mut peer = with_filters(&model);
+    protect(&mut model, "bad");
+    peer.hear(&model);
+    peer.answer(None);
+    peer.hear(&model);
+    peer.answer(Some(
+        "providers { key: SECRET }: Proto constraint validation failed (Uri)",
+    ));
+    assert_steps(&mut peer, &model, &["Routes +http/80"]);
+    assert_eq!(
+        &**peer.stream.rejection().unwrap(),
+        "Proto constraint validation failed (Uri)"
+    );
+
+    model.put(Kind::SecurityPolicy, "bad", Value::Null);
+    assert_steps(
+        &mut peer,
+        &model,
+        &[
+            "Routes +http/80",
+            "Filter +JWT",
+            "Cluster -remote:https:bad.test:443",
+        ],
+    );
+    assert_eq!(peer.stream.rejection(), None);
+}

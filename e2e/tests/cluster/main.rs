@@ -25,6 +25,7 @@ mod doubt;
 mod envoy_proxy;
 mod healing;
 mod ipv6;
+mod jwt;
 mod manual;
 mod moving;
 mod neighbour;

@@ -5,10 +5,11 @@ use gatewright_e2e::*;
 
 use crate::{their_crds::their_definition, *};
 
-const PLURALS: [&str; 3] = [
+const PLURALS: [&str; 4] = [
     "envoyproxies",
     "clienttrafficpolicies",
     "backendtrafficpolicies",
+    "securitypolicies",
 ];
 
 /// A user's shell, with one release of Helm, in a folder that has the project's files.
@@ -75,7 +76,7 @@ fn commands(page: &str, text: &str) -> String {
     run("e2e/commands", &[page, text], "")
 }
 
-fn definitions() -> [Value; 3] {
+fn definitions() -> [Value; 4] {
     PLURALS.map(|plural| {
         api::get(
             "CustomResourceDefinition",
@@ -86,7 +87,7 @@ fn definitions() -> [Value; 3] {
 }
 
 /// What any write to them would change, but the API server's own to their status.
-fn fingerprints() -> [Value; 3] {
+fn fingerprints() -> [Value; 4] {
     definitions().map(|definition| {
         merged(
             definition["metadata"].clone(),

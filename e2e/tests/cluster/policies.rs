@@ -10,7 +10,6 @@ const LOCKED: &str = "gatewright.dev/Locked";
 
 #[test]
 fn a_policy_that_we_cannot_enforce_closes_its_target_until_it_is_waived() {
-    install_policy_kind("SecurityPolicy");
     let world = World::uninstalled("closed");
     world.backend("echo");
     let gateway = world.gateway("eg");

@@ -34,7 +34,7 @@ fn served(world: &World, gateway: &Gateway) -> Vec<(String, String)> {
     })
 }
 
-fn websocket(gateway: &Gateway) -> http::Connection {
+pub fn websocket(gateway: &Gateway) -> http::Connection {
     let mut connection = http::Connection::open(&gateway.address(), 80).unwrap();
     let upgrade = [
         "Connection: Upgrade",
@@ -47,7 +47,7 @@ fn websocket(gateway: &Gateway) -> http::Connection {
     connection
 }
 
-fn assert_echoes(connection: &mut http::Connection) {
+pub fn assert_echoes(connection: &mut http::Connection) {
     // A text frame, masked with zeros.
     connection
         .0

@@ -98,7 +98,6 @@ enum Mode {
 }
 
 fn takes_over(name: &str, mode: Mode) {
-    install_policy_kind("SecurityPolicy");
     let world = World::uninstalled(name);
     world.backend("echo");
     let is_merged = matches!(mode, Mode::Merged);

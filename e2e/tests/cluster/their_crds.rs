@@ -87,14 +87,15 @@ fn own_cluster_parameters_and_policies_work_under_their_crds() {
             .is_ok()
         });
     };
-    [
+    let plurals = [
         "envoyproxies",
         "clienttrafficpolicies",
         "backendtrafficpolicies",
         "securitypolicies",
-    ]
-    .iter()
-    .for_each(|plural| install(&their_definition(plural)));
+    ];
+    for plural in plurals {
+        install(&their_definition(plural));
+    }
     let world = World::new("theirs");
     let gateway = world.serving(merged(
         service(json!({})),
@@ -120,17 +121,17 @@ fn own_cluster_parameters_and_policies_work_under_their_crds() {
         "UnsupportedField",
     );
     gateway.wait_entry("BackendTrafficPolicy", "all", "Accepted", "Accepted");
+    let provider = json!({ "name": "id", "remoteJWKS": { "uri": "https://id.test/keys" } });
+    world.apply("SecurityPolicy", "login", json!({ "spec": merged(on_gateway.clone(), json!({ "jwt": { "providers": [provider] } })) }));
+    gateway.wait_status("/", 401);
+    gateway.wait_entry("SecurityPolicy", "login", "Accepted", "Accepted");
     world.apply("SecurityPolicy", "login", json!({ "spec": merged(on_gateway, json!({ "basicAuth": { "users": { "name": "users" } } })) }));
     gateway.wait_status("/", 500);
     assert_eq!(gateway.request("/lb").status, 200);
     world.assert_silent(|| world.while_stopped(|| ()));
 
-    api::delete(
-        "CustomResourceDefinition",
-        "",
-        "securitypolicies.gateway.envoyproxy.io",
-    );
-    gatewright::api::crd::all()
-        .iter()
-        .for_each(|(_, definition)| install(definition));
+    for plural in plurals {
+        let ours = run("cat", &[&format!("crds/{plural}.yaml")], "");
+        install(&gatewright::model::yaml::parse(&ours).unwrap());
+    }
 }

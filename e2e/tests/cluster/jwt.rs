@@ -1,0 +1,228 @@
+//! SecurityPolicy's `jwt`, and that it comes and goes without touching other routes.
+
+use std::{
+    collections::BTreeSet,
+    io::Read,
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+};
+
+use gatewright_e2e::*;
+use jsonwebtoken::{EncodingKey, Header};
+
+use crate::{
+    routing::{assert_echoes, websocket},
+    *,
+};
+
+/// Two HMAC keys, each as its bytes and in base64.
+const OLD_KEY: (&str, &str) = ("old-secret", "b2xkLXNlY3JldA");
+const NEW_KEY: (&str, &str) = ("new-secret", "bmV3LXNlY3JldA");
+
+fn key_set(keys: &[(&str, &str)]) -> String {
+    let keys: Vec<_> = keys
+        .iter()
+        .map(|(_, encoded)| json!({ "kty": "oct", "k": encoded }))
+        .collect();
+    json!({ "keys": keys }).to_string()
+}
+
+fn bearer((secret, _): (&str, &str), issuer: &str) -> String {
+    let claims = json!({ "iss": issuer, "sub": "subject" });
+    let token = jsonwebtoken::encode(
+        &Header::default(),
+        &claims,
+        &EncodingKey::from_secret(secret.as_bytes()),
+    );
+    format!("Authorization: Bearer {}", token.unwrap())
+}
+
+fn admin(address: &str, headers: &[&str]) -> http::Response {
+    http::get(address, 80, "admin.test/", headers)
+}
+
+fn protect(world: &World, keys: Value) {
+    let provider = json!({ "name": "id", "issuer": "id", "claimToHeaders": [{ "header": "x-user", "claim": "sub" }] });
+    let spec = json!({ "targetRefs": [target("HTTPRoute", "admin")], "jwt": { "providers": [merged(provider, keys)] } });
+    world.apply("SecurityPolicy", "login", json!({ "spec": spec }));
+}
+
+/// The statuses that requests with these headers got while `action` ran.
+fn statuses_during(address: &str, headers: &[&str], action: impl FnOnce()) -> Vec<u16> {
+    struct StopOnDrop<'a>(&'a AtomicBool);
+    impl Drop for StopOnDrop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let stop = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let client = scope.spawn(|| {
+            let mut seen = BTreeSet::new();
+            loop {
+                let is_last = stop.load(Ordering::Relaxed);
+                seen.insert(admin(address, headers).status);
+                if is_last {
+                    return Vec::from_iter(seen);
+                }
+                // Paced, because other tests need the two cores.
+                thread::sleep(std::time::Duration::from_millis(5));
+            }
+        });
+        let stopper = StopOnDrop(&stop);
+        action();
+        drop(stopper);
+        client.join().unwrap()
+    })
+}
+
+/// Service `keys` answers every request with this key set.
+fn serve_keys(world: &World, keys: &str) {
+    let typed = |name: &str| format!("type.googleapis.com/envoy.extensions.filters.{name}");
+    let route = json!({ "match": { "prefix": "/" }, "direct_response": { "status": 200, "body": { "inline_string": keys } } });
+    let manager = json!({
+        "@type": typed("network.http_connection_manager.v3.HttpConnectionManager"),
+        "stat_prefix": "keys",
+        "route_config": { "virtual_hosts": [{ "name": "keys", "domains": ["*"], "routes": [route] }] },
+        "http_filters": [{ "name": "router", "typed_config": { "@type": typed("http.router.v3.Router") } }],
+    });
+    let listener = json!({
+        "address": { "socket_address": { "address": "0.0.0.0", "port_value": 8080 } },
+        "filter_chains": [{ "filters": [{ "name": "http", "typed_config": manager }] }],
+    });
+    let config = json!({ "static_resources": { "listeners": [listener] } }).to_string();
+    let container = json!({
+        "name": "keys",
+        "image": envoy_images()[0],
+        "args": ["--config-yaml", config, "--concurrency", "1", "--disable-hot-restart"],
+        "readinessProbe": { "tcpSocket": { "port": 8080 }, "periodSeconds": 1 },
+        "securityContext": {
+            "runAsUser": 1000,
+            "runAsNonRoot": true,
+            "allowPrivilegeEscalation": false,
+            "capabilities": { "drop": ["ALL"] },
+            "seccompProfile": { "type": "RuntimeDefault" },
+        },
+    });
+    let spec = json!({ "containers": [container], "terminationGracePeriodSeconds": 1 });
+    world.apply(
+        "Pod",
+        "keys",
+        json!({ "metadata": { "labels": { "app": "keys" } }, "spec": spec }),
+    );
+    let ports = json!([{ "port": 80, "targetPort": 8080 }]);
+    world.apply(
+        "Service",
+        "keys",
+        json!({ "spec": { "selector": { "app": "keys" }, "ports": ports } }),
+    );
+}
+
+#[test]
+fn a_policy_comes_changes_and_goes_without_opening_its_route_or_closing_a_connection() {
+    let world = World::new("jwt");
+    let gateway =
+        world.serving(json!({ "shutdown": { "drainTimeout": "3s", "minDrainDuration": "1s" } }));
+    gateway.route("admin", json!({ "hostnames": ["admin.test"] }));
+    let address = gateway.address();
+    let (old, new) = (bearer(OLD_KEY, "id"), bearer(NEW_KEY, "id"));
+    let store = |keys: &[(&str, &str)]| {
+        world.apply(
+            "ConfigMap",
+            "keys",
+            json!({ "data": { "jwks": key_set(keys) } }),
+        )
+    };
+    let (mut socket, load) = (websocket(&gateway), Load::start(&address));
+
+    // No request with a good token meets a route whose provider has not come yet.
+    store(&[OLD_KEY]);
+    let with_token = statuses_during(&address, &[&old], || {
+        protect(
+            &world,
+            json!({ "localJWKS": { "type": "ValueRef", "valueRef": { "name": "keys" } } }),
+        );
+        gateway.wait_status("admin.test/", 401);
+    });
+    assert_eq!(with_token, [200]);
+    gateway.wait_entry("SecurityPolicy", "login", "Accepted", "Accepted");
+    assert_eq!(
+        admin(&address, &[&old, "X-User: forged"]).json()["headers"]["X-User"],
+        json!(["subject"])
+    );
+    assert_eq!(
+        [&new, &bearer(OLD_KEY, "other")].map(|token| admin(&address, &[token]).status),
+        [401, 401]
+    );
+
+    let without_token = statuses_during(&address, &[], || {
+        store(&[NEW_KEY]);
+        wait_until("the new key to replace the old", || {
+            [&old, &new].map(|token| admin(&address, &[token]).status) == [401, 200]
+        });
+        world.while_stopped(|| ());
+        world.delete("ConfigMap", "keys");
+        gateway.wait_status("admin.test/", 500);
+        assert!(
+            gateway
+                .wait_entry("SecurityPolicy", "login", "Accepted", "Invalid")
+                .contains("localJWKS.valueRef")
+        );
+        store(&[NEW_KEY]);
+        gateway.wait_status("admin.test/", 401);
+    });
+    assert_eq!(without_token, [401, 500]);
+
+    let with_token = statuses_during(&address, &[&new], || {
+        world.delete("SecurityPolicy", "login");
+        gateway.wait_status("admin.test/", 200);
+    });
+    assert_eq!(with_token, [200]);
+    load.assert_no_failure();
+    assert_echoes(&mut socket);
+    assert_eq!(world.metric("xds_rejections"), 0.0);
+
+    // The control: an edit of the listener does close the connection.
+    let spec =
+        json!({ "targetRefs": [target("Gateway", "eg")], "path": { "disableMergeSlashes": true } });
+    world.apply("ClientTrafficPolicy", "edge", json!({ "spec": spec }));
+    assert_eq!(socket.0.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn each_supported_envoy_starts_protected_and_fetches_keys_by_url_or_from_a_service() {
+    let world = World::new("jwks");
+    serve_keys(&world, &key_set(&[NEW_KEY]));
+    let gateway = world.serving(json!({}));
+    gateway.route("admin", json!({ "hostnames": ["admin.test"] }));
+    let (address, token) = (gateway.address(), bearer(NEW_KEY, "id"));
+    let by_url =
+        json!({ "remoteJWKS": { "uri": format!("http://keys.{}.svc.cluster.local/", world.ns) } });
+    let by_service =
+        json!({ "remoteJWKS": { "uri": "http://id.test/", "backendRefs": to("keys") } });
+    protect(&world, by_url.clone());
+    gateway.wait_status("admin.test/", 401);
+
+    let without_token = statuses_during(&address, &[], || {
+        for image in envoy_images() {
+            gateway.set_parameters(deployment(json!({ "container": { "image": image } })));
+            gateway.wait_pods(1, |pod| pod["spec"]["containers"][0]["image"] == image);
+            for keys in [&by_service, &by_url] {
+                // Keys that do not fit come between, so that each source is seen to work.
+                protect(
+                    &world,
+                    json!({ "localJWKS": { "inline": key_set(&[OLD_KEY]) } }),
+                );
+                wait_until("the token to be refused", || {
+                    admin(&address, &[&token]).status == 401
+                });
+                protect(&world, keys.clone());
+                wait_until("the fetched key to be used", || {
+                    admin(&address, &[&token]).status == 200
+                });
+            }
+        }
+    });
+    assert_eq!(without_token, [401]);
+    assert_eq!(world.metric("xds_rejections"), 0.0);
+}
