@@ -160,7 +160,13 @@ fn a_policy_comes_changes_and_goes_without_opening_its_route_or_closing_a_connec
         wait_until("the new key to replace the old", || {
             [&old, &new].map(|token| admin(&address, &[token]).status) == [401, 200]
         });
-        world.while_stopped(|| ());
+        world.while_stopped(|| {
+            drop(gateway.route(
+                "again",
+                json!({ "hostnames": ["again.test"], "rules": [{}] }),
+            ))
+        });
+        gateway.wait_status("again.test/", 500);
         world.delete("ConfigMap", "keys");
         gateway.wait_status("admin.test/", 500);
         assert!(
@@ -171,6 +177,16 @@ fn a_policy_comes_changes_and_goes_without_opening_its_route_or_closing_a_connec
         store(&[NEW_KEY]);
         gateway.wait_status("admin.test/", 401);
     });
+    assert_eq!(without_token, [401, 500]);
+
+    // A new stream cannot know which providers the old routes name, so it may refuse them with 403 for a moment.
+    let mut without_token = statuses_during(&address, &[], || {
+        world.while_stopped(|| world.delete("ConfigMap", "keys"));
+        gateway.wait_status("admin.test/", 500);
+        store(&[NEW_KEY]);
+        gateway.wait_status("admin.test/", 401);
+    });
+    without_token.retain(|status| *status != 403);
     assert_eq!(without_token, [401, 500]);
 
     let with_token = statuses_during(&address, &[&new], || {
