@@ -1,7 +1,7 @@
 //! Whether Envoy's regular expression engine would take a pattern.
 
 use regex_syntax::ast::{
-    self, AssertionKind, Ast, Flag, FlagsItemKind, GroupKind, RepetitionKind, RepetitionRange,
+    AssertionKind, Ast, Flag, FlagsItemKind, GroupKind, RepetitionKind, RepetitionRange, {self},
 };
 
 const MAX_NESTING: u32 = 100;

@@ -3,8 +3,12 @@
 use std::{
     cell::LazyCell,
     collections::BTreeMap,
-    fs::{self, DirEntry, File},
-    io::{self, Read},
+    fs::{
+        DirEntry, File, {self},
+    },
+    io::{
+        Read, {self},
+    },
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -13,13 +17,17 @@ use anyhow::bail;
 use serde_json::Value;
 
 use super::{
-    documents::{self, Document},
+    documents::{
+        Document, {self},
+    },
     lines,
 };
 use crate::{
     api::{Kind, ObjectKey, crd},
     field_error::{FieldError, require},
-    json::{self, text},
+    json::{
+        text, {self},
+    },
 };
 
 const MAX_FILE_MIB: u64 = 32;
@@ -185,11 +193,12 @@ impl Manifests {
 }
 
 impl Manifest {
-    /// For a mistake that is known only as text, such as a condition's message, which starts with
-    /// the path of its field.
-    pub fn error(&self, message: &str) -> anyhow::Error {
-        let path = message.split(": ").next().unwrap_or_default();
-        self.error_at(path, message)
+    /// `message` is for a mistake that is in no field of this object.
+    pub fn error(&self, cause: Option<&FieldError>, message: &str) -> anyhow::Error {
+        match cause {
+            Some(error) => self.locate(error),
+            None => self.error_at("", message),
+        }
     }
 
     /// Says in which file, line and object a mistake is.

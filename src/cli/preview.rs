@@ -16,8 +16,12 @@ use crate::{
     flags::Installation,
     json::text,
     model::{Condition, Frame, Settings, reason},
-    provision::{self, Context, Record, takeover},
-    render::{self, Desired, Inputs},
+    provision::{
+        Context, Record, takeover, {self},
+    },
+    render::{
+        Desired, Inputs, {self},
+    },
     resolve::{Engine, Fetched, Ownership},
 };
 
@@ -58,7 +62,10 @@ impl Preview {
 }
 
 pub fn resolve(installation: &Installation, objects: &Objects) -> Engine {
-    let mut engine = Engine::new(Arc::new(installation.clone()), render::check);
+    let mut engine = Engine::with_check(
+        Arc::new(installation.clone()),
+        Box::new(render::try_settings),
+    );
     for ((kind, key), object) in objects {
         engine.put(*kind, key, Some(object));
     }
@@ -82,9 +89,9 @@ pub fn check(engine: &Engine, manifests: &Manifests) -> anyhow::Result<()> {
         let is_foreign = *kind == Kind::Gateway && *engine.ownership(key) == Ownership::Theirs;
         if kind.is_custom()
             && !is_foreign
-            && let Some(error) = engine.decode_error(*kind, key)
+            && let Some(problem) = engine.decode_problem(*kind, key)
         {
-            return Err(manifest.error(error));
+            return Err(manifest.error(problem.cause.as_deref(), &problem.message));
         }
         if *kind == Kind::EnvoyProxy {
             check_envoy_proxy(engine, key, manifest)?;
@@ -109,7 +116,7 @@ fn check_envoy_proxy(engine: &Engine, key: &ObjectKey, manifest: &Manifest) -> a
     for verdict in engine.verdicts(Kind::EnvoyProxy, key) {
         for condition in &verdict.conditions {
             if is_refusal(condition) {
-                return Err(manifest.error(&condition.message));
+                return Err(manifest.error(condition.cause.as_deref(), &condition.message));
             }
             if condition.r#type == Condition::PARAMETERS_WARNING {
                 eprintln!("warning: EnvoyProxy {key}: {}", condition.message);
@@ -138,9 +145,7 @@ fn check_accepted(
         refusal.reason,
         reason::INVALID_PARAMETERS | reason::UNSUPPORTED_ADDRESS
     ) {
-        // The error names the object already.
-        let message = refusal.message.strip_prefix(&format!("{kind} {key}: "));
-        return Err(manifest.error(message.unwrap_or(&refusal.message)));
+        return Err(manifest.error(refusal.cause.as_deref(), &refusal.message));
     }
     if kind == Kind::Gateway && frame.is_some_and(|frame| frame.blueprint.ports.is_empty()) {
         let error = FieldError::new("spec.listeners", "none has a supported protocol");

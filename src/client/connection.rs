@@ -9,7 +9,10 @@ use anyhow::{Context, ensure};
 use http::{Response, StatusCode, header::RETRY_AFTER};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
+    client::legacy::{
+        connect::HttpConnector,
+        {self},
+    },
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::client::ConfigExt;

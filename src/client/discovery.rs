@@ -6,11 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Resource, api::GetParams, core::Request};
 use serde::Deserialize;
 
-use super::{
-    error::Result,
-    gate::Client,
-    reading::{found, get_request},
-};
+use super::{error::Result, gate::Client, reading::found};
 use crate::api::{GATEWAY_GROUP, Kind};
 
 /// A kind that we cannot do without is not installed.
@@ -36,16 +32,6 @@ pub enum Definition {
     /// It has none of the versions that we read, or we may not read it.
     Unusable,
     Served,
-}
-
-#[derive(Default, Deserialize)]
-struct ResourceList {
-    resources: Option<Vec<ServedResource>>,
-}
-
-#[derive(Deserialize)]
-struct ServedResource {
-    name: String,
 }
 
 #[derive(Deserialize)]
@@ -96,9 +82,12 @@ impl Client {
     /// Finds the version that a custom kind is served at. False if it is not installed.
     pub async fn discover(&self, kind: Kind) -> Result<bool> {
         for version in kind.versions() {
-            let request = get_request(&format!("/apis/{}/{version}", kind.group()))?;
-            let served: ResourceList = found(self.send(request).await)?.unwrap_or_default();
-            let mut resources = served.resources.iter().flatten();
+            let group_version = kind.api_version_at(version);
+            let served = found(
+                self.ungated(self.kube.list_api_group_resources(&group_version))
+                    .await,
+            )?;
+            let mut resources = served.iter().flat_map(|list| &list.resources);
             if resources.any(|resource| resource.name == kind.plural()) {
                 self.set_version(kind, version);
                 return Ok(true);

@@ -11,7 +11,9 @@ use kube::core::{ApiResource, DynamicObject, Request, Resource, request};
 use serde::de::DeserializeOwned;
 
 use super::{
-    connection::{self, Throttle},
+    connection::{
+        Throttle, {self},
+    },
     error::{Error, Result},
 };
 use crate::api::Kind;

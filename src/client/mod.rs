@@ -5,7 +5,7 @@ mod connection;
 mod discovery;
 mod error;
 mod gate;
-mod metadata;
+mod pages;
 mod reading;
 mod review;
 mod watching;
@@ -13,7 +13,6 @@ mod writing;
 
 pub(crate) use self::{
     discovery::{Definition, MissingCrd},
-    metadata::Metadata,
     review::TokenReviewStatus,
     watching::Selection,
     writing::Deletion,

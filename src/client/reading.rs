@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     error::{Error, Result},
     gate::Client,
+    pages::{Page, Pages},
 };
 use crate::{
     api::{Kind, ObjectKey, envoy_proxy::IpFamily},
@@ -18,42 +19,6 @@ const PAGE: u32 = 500;
 
 const LOG_LINES: i64 = 2000;
 const LOG_BYTES: i64 = 256 * 1024;
-
-/// One answer to a list.
-#[derive(Deserialize)]
-#[serde(from = "List")]
-pub struct Page {
-    pub objects: Vec<Value>,
-    /// Where a watch goes on from.
-    pub version: String,
-    /// The token that asks for the next page, if there is one.
-    pub next: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct List {
-    items: Option<Vec<Value>>,
-    metadata: ListMetadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ListMetadata {
-    resource_version: String,
-    r#continue: Option<String>,
-}
-
-impl From<List> for Page {
-    fn from(list: List) -> Self {
-        Self {
-            objects: list.items.unwrap_or_default(),
-            version: list.metadata.resource_version,
-            // A custom kind's last page has an empty token.
-            next: list.metadata.r#continue.filter(|token| !token.is_empty()),
-        }
-    }
-}
 
 #[derive(Deserialize)]
 struct Service {
@@ -77,7 +42,7 @@ pub(super) fn found<T>(answer: Result<T>) -> Result<Option<T>> {
 }
 
 /// For what is not an object, and so has no request in kube.
-pub(super) fn get_request(url: &str) -> Result<http::Request<Vec<u8>>> {
+fn get_request(url: &str) -> Result<http::Request<Vec<u8>>> {
     let request = http::Request::get(url).body(Vec::new());
     request.map_err(|error| Error::Transport(error.to_string()))
 }
@@ -109,16 +74,12 @@ impl Client {
             Some((other, _)) => return Err(Error::bad_request(&format!("{other} is no selector"))),
         };
         parameters.limit = Some(PAGE);
-        let collection = self.collection(kind, namespace)?;
+        let mut pages = Pages::new(self.collection(kind, namespace)?, parameters, false);
         let mut all = Vec::new();
-        loop {
-            let page: Page = self.send(collection.list(&parameters)?).await?;
+        while let Some(page) = pages.next(self).await? {
             all.extend(page.objects);
-            if page.next.is_none() {
-                return Ok(all);
-            }
-            parameters.continue_token = page.next;
         }
+        Ok(all)
     }
 
     /// Lists in every namespace that the installation watches.
@@ -174,21 +135,5 @@ impl Client {
             Some(family) if family == "IPv6" => IpFamily::IPv6,
             _ => IpFamily::IPv4,
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_list_ends_at_a_missing_or_empty_token() {
-        let next = |text| serde_json::from_str::<Page>(text).unwrap().next;
-        assert_eq!(next(r#"{"items":null,"metadata":{}}"#), None);
-        assert_eq!(next(r#"{"items":[],"metadata":{"continue":""}}"#), None);
-        assert_eq!(
-            next(r#"{"items":[{}],"metadata":{"continue":"more"}}"#),
-            Some("more".into())
-        );
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     error::{Error, Result},
     gate::Client,
-    reading::Page,
+    pages::Pages,
 };
 use crate::api::Kind;
 
@@ -50,25 +50,15 @@ impl Selection {
 }
 
 impl Client {
-    pub(crate) async fn page(
-        &self,
-        selection: &Selection,
-        continue_token: Option<String>,
-    ) -> Result<Page> {
+    pub(crate) fn pages(&self, selection: &Selection) -> Result<Pages> {
         let parameters = ListParams {
             label_selector: selection.labels.clone(),
             field_selector: selection.field_selector(),
             limit: Some(PAGE),
-            continue_token,
             ..ListParams::default()
         };
         let collection = self.collection(selection.kind, selection.scope())?;
-        let request = if selection.metadata_only {
-            collection.list_metadata(&parameters)?
-        } else {
-            collection.list(&parameters)?
-        };
-        self.send(request).await
+        Ok(Pages::new(collection, parameters, selection.metadata_only))
     }
 
     /// Returns once the server has accepted the watch. The server ends it after `lifetime`.

@@ -11,8 +11,8 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{error::Result, gate::Client, metadata::Metadata, reading::found};
-use crate::api::{Kind, ObjectKey};
+use super::{error::Result, gate::Client, reading::found};
+use crate::api::{Kind, Metadata, ObjectKey};
 
 pub const FIELD_MANAGER: &str = "gatewright";
 
@@ -39,7 +39,7 @@ impl Mode {
     }
 }
 
-/// As the query of a URL.
+/// As the query of a URL. Only code that was written against a release uses it.
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -62,9 +62,7 @@ impl Deletion {
     /// Some kinds, such as Service, answer with the object even when it has gone at once.
     fn of(answer: &Either<Value, Status>) -> Self {
         match answer {
-            Either::Left(object) if Metadata::of(object).deletion_timestamp.is_some() => {
-                Self::Terminating
-            }
+            Either::Left(object) if Metadata::of(object).is_terminating() => Self::Terminating,
             Either::Left(_) | Either::Right(_) => Self::Gone,
         }
     }

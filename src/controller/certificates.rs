@@ -17,7 +17,9 @@ use serde_json::json;
 use super::{authority::Authority, backoff::Backoff, state::Shared};
 use crate::{
     api::{Kind, ObjectKey},
-    client::{self, Mode},
+    client::{
+        Mode, {self},
+    },
     flags::Installation,
     model::keys,
 };

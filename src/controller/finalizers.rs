@@ -10,8 +10,8 @@ use super::{
     state::{Shared, State},
 };
 use crate::{
-    api::{Kind, ObjectKey},
-    client::{self, Metadata},
+    api::{Kind, Metadata, ObjectKey},
+    client::{self},
     provision::takeover,
     resolve::Ownership,
 };
@@ -87,7 +87,7 @@ async fn remove(shared: &Shared, origin: &str, key: &ObjectKey) -> client::Resul
         .retain(|finalizer| *finalizer != FINALIZER);
     let patch = json!({
         "metadata": {
-            "resourceVersion": metadata.resource_version,
+            "resourceVersion": metadata.version(),
             "finalizers": metadata.finalizers,
         },
     });

@@ -13,8 +13,7 @@ use super::{
     state::{CaSecret, Shared, State},
 };
 use crate::{
-    api::{Kind, ObjectKey},
-    client::Metadata,
+    api::{Kind, Metadata, ObjectKey},
     provision::{Memo, Record, RecordError},
 };
 
@@ -142,7 +141,7 @@ pub fn on_ca_secret(shared: &Shared, secret: Option<&Value>) {
     let stored = secret.map(Authorities::decode).unwrap_or_default();
     let mut state = shared.state();
     state.ca_secret = secret.map(|secret| CaSecret {
-        resource_version: Metadata::of(secret).resource_version.into(),
+        resource_version: Metadata::of(secret).version().into(),
         is_intact: !stored.is_empty(),
     });
     if !stored.is_empty() && stored != state.authorities {

@@ -22,7 +22,9 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{self, Client, Mode, Selection},
+    client::{
+        Client, Mode, Selection, {self},
+    },
 };
 
 const WATCH_LIFETIME: Duration = Duration::from_secs(290);

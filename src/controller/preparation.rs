@@ -7,7 +7,9 @@ use std::{
 
 use super::{
     acceptance,
-    moving::{self, Disposal},
+    moving::{
+        Disposal, {self},
+    },
     progress::Progress,
     queue::Requeue,
     state::{Shared, State},

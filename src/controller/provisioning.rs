@@ -6,7 +6,9 @@ use super::{
     acceptance, events,
     metrics::PROVISION_QUEUE,
     moving,
-    preparation::{self, Preparation, SOON, Task},
+    preparation::{
+        Preparation, SOON, Task, {self},
+    },
     queue::{Lane, Requeue, Slots},
     reporting,
     state::{Shared, State},

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::{api::Kind, client::Metadata};
+use crate::api::{Kind, Metadata};
 
 /// How far the watch may be behind the answer to our own write. After that, a lower resourceVersion
 /// means that the cluster was restored from a backup.
@@ -43,7 +43,7 @@ impl Reported {
     /// Takes in a version of the object, unless it is older than the answer to our own write.
     pub fn observe(&mut self, object: &Value) {
         let metadata = Metadata::of(object);
-        let version = metadata.resource_version.parse().unwrap_or(self.version);
+        let version = metadata.version().parse().unwrap_or(self.version);
         let has_just_written = self
             .written
             .is_some_and(|written| written.elapsed() <= MAX_WATCH_LAG);
@@ -51,7 +51,7 @@ impl Reported {
             return;
         }
         self.version = version;
-        self.generation = metadata.generation;
+        self.generation = metadata.generation.unwrap_or_default();
         self.status = object["status"].to_string().into();
     }
 }

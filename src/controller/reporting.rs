@@ -20,12 +20,13 @@ use super::{
     state::{Shared, State, Subject},
 };
 use crate::{
-    api::{Kind, ObjectKey, Reference},
-    client::Metadata,
+    api::{Kind, Metadata, ObjectKey, Reference},
     json::{items_mut, remove},
     model::{Condition, Problem, Proxy, ProxyId, reason},
     resolve::Ownership,
-    status::{self, Entries, Situation, Stamp},
+    status::{
+        Entries, Situation, Stamp, {self},
+    },
 };
 
 const SLOTS: Slots = Slots {
@@ -124,7 +125,7 @@ async fn write(shared: &Shared, subject: &Subject, update: Update) -> Requeue {
         }
     };
     if let Some(reported) = shared.state().reported.get_mut(subject) {
-        let is_unchanged = Metadata::of(&stored).resource_version == update.resource_version;
+        let is_unchanged = Metadata::of(&stored).version() == update.resource_version;
         reported.no_op_write = is_unchanged.then_some(update.hash);
         reported.written = Some(started);
         reported.withdraw = false;

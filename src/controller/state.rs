@@ -118,7 +118,7 @@ impl Shared {
         let installation = Arc::new(installation);
         let hub = Arc::new(Hub::default());
         let state = State {
-            engine: Engine::new(installation.clone(), render::check),
+            engine: Engine::with_check(installation.clone(), Box::new(render::try_settings)),
             inventory: Inventory::default(),
             records: HashMap::new(),
             newer_records: HashSet::new(),

@@ -16,7 +16,9 @@ use tokio::sync::{Mutex as AsyncMutex, Semaphore};
 
 use super::{
     claims::Claims,
-    signing_keys::{self, Lookup, SigningKeys},
+    signing_keys::{
+        Lookup, SigningKeys, {self},
+    },
     state::Shared,
 };
 use crate::json::digest;

@@ -23,8 +23,10 @@ use super::{
     state::Shared,
 };
 use crate::{
-    api::{Kind, ObjectKey},
-    client::{self, Client, Definition, Error, Metadata, Selection},
+    api::{Kind, Metadata, ObjectKey},
+    client::{
+        Client, Definition, Error, Selection, {self},
+    },
     flags::Installation,
     json::remove,
     model::ProxyId,
@@ -204,23 +206,20 @@ impl Watch {
     /// Returns the resourceVersion to watch from.
     async fn list(&mut self) -> client::Result<String> {
         let mut unseen = self.known.clone();
-        let mut next = None;
-        loop {
-            let page = self.client.page(&self.selection, next).await?;
+        let mut pages = self.client.pages(&self.selection)?;
+        let mut version = String::new();
+        while let Some(page) = pages.next(&self.client).await? {
+            version = page.version;
             // Only the version is needed: the few that are referenced are read by name.
             if self.role == Role::Material {
-                self.finish_list(unseen);
-                return Ok(page.version);
+                break;
             }
             for object in page.objects {
                 unseen.remove(&self.put(object));
             }
-            next = page.next;
-            if next.is_none() {
-                self.finish_list(unseen);
-                return Ok(page.version);
-            }
         }
+        self.finish_list(unseen);
+        Ok(version)
     }
 
     /// Delivers events, and moves `version` on, until the server ends the watch.
@@ -232,7 +231,7 @@ impl Watch {
         let opened = Instant::now();
         self.mark_current();
         while let Some(event) = events.next().await {
-            let version_of = |object: &Value| Metadata::of(object).resource_version.to_owned();
+            let version_of = |object: &Value| Metadata::of(object).version().to_owned();
             match event? {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                     *version = version_of(&object);
@@ -272,10 +271,10 @@ impl Watch {
             name: Some(namespace.clone()),
             ..Selection::all(Kind::Namespace, None)
         };
-        self.client
-            .page(&by_name, None)
-            .await
-            .is_ok_and(|page| page.objects.is_empty())
+        let Ok(mut pages) = self.client.pages(&by_name) else {
+            return false;
+        };
+        matches!(pages.next(&self.client).await, Ok(Some(page)) if page.objects.is_empty())
     }
 
     /// For when it is certain that there are no such objects.

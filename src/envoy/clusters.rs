@@ -10,8 +10,10 @@ use envoy_types::pb::{
             endpoint::v3 as endpoint,
         },
         extensions::transport_sockets::tls::v3::{
-            self as tls, common_tls_context::ValidationContextType,
-            subject_alt_name_matcher::SanType, tls_parameters::TlsProtocol,
+            common_tls_context::ValidationContextType,
+            subject_alt_name_matcher::SanType,
+            tls_parameters::TlsProtocol,
+            {self as tls},
         },
     },
     google::protobuf::Any,

@@ -9,7 +9,9 @@ use envoy_types::pb::google::protobuf::Any;
 use prost::{Message, Name};
 use sha2::{Digest, Sha256};
 
-use super::wire::{self, Field};
+use super::wire::{
+    Field, {self},
+};
 
 /// Deeper than any of our messages. Users' text can look like a message of any depth.
 const MAX_DEPTH: usize = 64;

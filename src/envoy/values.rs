@@ -5,14 +5,19 @@ use std::time::Duration;
 use envoy_types::pb::{
     envoy::{
         config::{
-            core::v3::{self as core, header_value_option::HeaderAppendAction},
+            core::v3::{
+                header_value_option::HeaderAppendAction,
+                {self as core},
+            },
             listener::v3::{ListenerFilter, listener_filter},
             route::v3::{HeaderMatcher, header_matcher::HeaderMatchSpecifier},
         },
         extensions::filters::network::http_connection_manager::v3::{HttpFilter, http_filter},
         r#type::matcher::v3::{RegexMatcher, StringMatcher, string_matcher::MatchPattern},
     },
-    google::protobuf::{self, Any},
+    google::protobuf::{
+        Any, {self},
+    },
 };
 use prost::{Message, Name};
 

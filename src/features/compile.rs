@@ -81,10 +81,7 @@ fn run(
     unknown.extend(rest.keys().map(|name| format!("spec.{name}")));
     unknown.sort();
     // One feature's skip must not hide another's denial.
-    match failures
-        .into_iter()
-        .min_by_key(|failure| failure.meaning == OnFailure::Skip)
-    {
+    match failures.into_iter().min_by_key(|failure| failure.meaning) {
         Some(failure) => Err(failure),
         None => Ok(output.finish(context.identity())),
     }

@@ -31,7 +31,8 @@ pub trait PolicyFields: DeserializeOwned + JsonSchema {
 }
 
 /// What it means when a policy's fields are invalid, or refer to something that is.
-#[derive(Clone, Copy, PartialEq)]
+/// The stricter comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OnFailure {
     /// The policy's targets are closed.
     Deny,

@@ -7,12 +7,16 @@ use serde_json::{Value, json};
 
 use super::{
     objects::{Harness, merged},
-    validation::{self, BINARIES},
+    validation::{
+        BINARIES, {self},
+    },
 };
 use crate::{
     api::{Kind, schema::schema_of},
     envoy::{regex, wire},
-    features::{self, testing},
+    features::{
+        testing, {self},
+    },
     json::digest,
     model::Effects,
     xds::Type,

@@ -28,7 +28,7 @@ pub struct Harness {
 impl Harness {
     pub fn new() -> Self {
         let installation = Installation::from_flags(&[]).unwrap();
-        let engine = Engine::new(Arc::new(installation), render::check);
+        let engine = Engine::with_check(Arc::new(installation), Box::new(render::try_settings));
         let mut harness = Self {
             engine,
             config: Config::default(),

@@ -30,7 +30,7 @@ impl Problem {
         Self {
             reason,
             message: capped(error.to_string()),
-            cause: Some(Box::new(error)),
+            cause: Some(Box::new(FieldError::new(error.path, capped(error.message)))),
         }
     }
 
@@ -50,6 +50,8 @@ pub struct Condition {
     pub status: bool,
     pub reason: &'static str,
     pub message: Cow<'static, str>,
+    /// As [`Problem::cause`].
+    pub cause: Option<Box<FieldError>>,
 }
 
 impl Condition {
@@ -73,18 +75,24 @@ impl Condition {
             status,
             reason: problem.reason,
             message: problem.message.into(),
+            cause: problem.cause,
         }
     }
 
-    /// True, with the type as its reason, unless there is a problem.
+    /// True unless there is a problem. Gateway API's conditions then have their type as their reason.
     pub fn unless(r#type: &'static str, problem: Option<Problem>) -> Self {
         match problem {
             Some(problem) => Self::new(r#type, false, problem),
             None => Self {
                 r#type,
                 status: true,
-                reason: r#type.rsplit('/').next().unwrap_or(r#type),
+                reason: if r#type == Self::PROVISIONED {
+                    reason::PROVISIONED
+                } else {
+                    r#type
+                },
                 message: "".into(),
+                cause: None,
             },
         }
     }

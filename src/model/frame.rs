@@ -9,7 +9,9 @@ use super::{
     condition::{Condition, Problem},
     effects::{Effects, RowFilter},
     identity::ProxyId,
-    ports::{self, Bound, Protocol, Socket},
+    ports::{
+        Bound, Protocol, Socket, {self},
+    },
     reason,
     routing::ANY_HOST,
     settings::Settings,
@@ -116,7 +118,8 @@ impl Frame {
 
     pub fn listeners_of<'a>(&'a self, parent: &'a Parent) -> impl Iterator<Item = &'a Listener> {
         self.listeners.iter().filter(|listener| {
-            listener.parent.0 == parent.kind && listener.parent.1 == parent.meta.key
+            let (kind, key) = &listener.parent;
+            *kind == parent.kind && *key == parent.meta.key
         })
     }
 }

@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use crate::{
     api::{Labels, ObjectKey},
-    json::{self, digest},
+    json::{
+        digest, {self},
+    },
 };
 
 /// Kubernetes' limit on a label's value, and on a Service's name.

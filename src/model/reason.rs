@@ -48,6 +48,7 @@ pub const MOVING: &str = "Moving";
 pub const NAME_CLASH: &str = "NameClash";
 pub const NEWER_RECORD: &str = "NewerRecord";
 pub const PAUSED: &str = "Paused";
+pub const PROVISIONED: &str = "Provisioned";
 pub const PROXY_REFUSED: &str = "ProxyRefused";
 pub const RECREATE_FAILED: &str = "RecreateFailed";
 pub const RECREATE_HELD: &str = "RecreateHeld";

@@ -9,9 +9,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::metadata::Metadata;
 use crate::{
-    api::ObjectKey,
+    api::{Metadata, ObjectKey},
     json::{annotation, remove, set},
     model::keys,
 };

@@ -8,17 +8,19 @@ use tokio::time::Instant;
 
 use super::{
     children::{
-        self, Child, is_anchored_orphan, kinds_under, owner_removal, owners_patch, selector_labels,
+        Child, is_anchored_orphan, kinds_under, owner_removal, owners_patch, selector_labels,
+        {self},
     },
-    metadata::Metadata,
     observed::Observed,
     pass::Pass,
     record::{Predecessor, Record},
     report::Failure,
 };
 use crate::{
-    api::{Kind, ObjectKey},
-    client::{self, Mode},
+    api::{Kind, Metadata, ObjectKey},
+    client::{
+        Mode, {self},
+    },
     json::{set, text, uid},
     model::{Blueprint, keys},
     render::Rendered,

@@ -11,12 +11,11 @@ use serde_json::{Value, json};
 use super::{
     carried,
     detail::Detail,
-    metadata::Metadata,
     observed::{Observed, POD_TEMPLATE_GENERATION},
     record::Record,
 };
 use crate::{
-    api::{Kind, ObjectKey},
+    api::{Kind, Metadata, ObjectKey},
     flags::Installation,
     json::{annotation, set, uid},
     model::keys,

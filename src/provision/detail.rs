@@ -4,12 +4,16 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    address::Request,
-    lenient::{self, list, or_default},
-    metadata::Metadata,
+use super::address::Request;
+use crate::{
+    api::{
+        Kind, Metadata,
+        lenient::{
+            list, or_default, {self},
+        },
+    },
+    json::text,
 };
-use crate::{api::Kind, json::text};
 
 pub const ENVOY_CONTAINER: &str = "envoy";
 

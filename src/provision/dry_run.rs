@@ -15,7 +15,9 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{self, Error, Mode, Selection},
+    client::{
+        Error, Mode, Selection, {self},
+    },
     field_error::FieldError,
     json::{items, text},
     model::{Blueprint, Settings, reason},
@@ -72,16 +74,12 @@ impl Pass<'_> {
                 .any(|held| held == ip)
         };
         for namespace in self.installation.scopes(Kind::Service) {
-            let services = Selection::all(Kind::Service, namespace);
-            let mut next = None;
-            loop {
-                let page = self.client.page(&services, next).await?;
+            let mut pages = self
+                .client
+                .pages(&Selection::all(Kind::Service, namespace))?;
+            while let Some(page) = pages.next(self.client).await? {
                 if page.objects.iter().any(has_ip) {
                     return Ok(true);
-                }
-                next = page.next;
-                if next.is_none() {
-                    break;
                 }
             }
         }

@@ -4,7 +4,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::observed::{self, Observed};
+use super::observed::{
+    Observed, {self},
+};
 use crate::{
     api::{Kind, ObjectKey},
     model::ProxyId,

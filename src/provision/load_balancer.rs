@@ -3,7 +3,9 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    address::{self, Granted, Request, Tracking},
+    address::{
+        Granted, Request, Tracking, {self},
+    },
     detail::Detail,
     pass::{Pass, desired_of},
     report::{Cause, Failure},

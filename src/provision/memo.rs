@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::observed::{self, Observed};
+use super::observed::{
+    Observed, {self},
+};
 use crate::{api::Kind, flags::Recreate, json::digest, model::Problem, render::Desired};
 
 const DIGEST_DIGITS: usize = 16;

@@ -8,9 +8,7 @@
 mod detail;
 mod health;
 mod inventory;
-mod lenient;
 mod memo;
-mod metadata;
 mod observed;
 mod record;
 mod report;

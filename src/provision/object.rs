@@ -6,12 +6,12 @@ use serde_json::Value;
 use super::{
     fields,
     immutable::Change,
-    metadata::Metadata,
     pass::Pass,
     plan::{Plan, Step, describe, describe_clash, plan},
     report::{Cause, Failure},
 };
 use crate::{
+    api::Metadata,
     client::{Deletion, Error, Mode},
     json::{annotation, uid},
     model::{Blueprint, Problem, keys, reason},
@@ -40,9 +40,9 @@ enum AfterStep {
     Done(Reconciled),
     /// As the server now has it.
     Written(Value),
-    /// It was deleted, or someone else wrote first.
     /// It was deleted, and nothing held it back.
     Gone,
+    /// It is terminating, or someone else wrote first.
     ReadAgain,
 }
 

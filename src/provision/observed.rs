@@ -7,9 +7,9 @@ use std::{
 
 use serde_json::Value;
 
-use super::{detail::Detail, fields::ENVOY_GATEWAY, metadata::Metadata};
+use super::{detail::Detail, fields::ENVOY_GATEWAY};
 use crate::{
-    api::{Kind, ObjectKey},
+    api::{Kind, Metadata, ObjectKey},
     json::{annotation, text},
     model::keys,
 };

@@ -6,19 +6,24 @@ use serde_json::Value;
 
 use super::{
     memo::Memo,
-    metadata::Metadata,
-    observed::{self, Observed},
+    observed::{
+        Observed, {self},
+    },
     plan::Context,
     record::Record,
     report::{Cause, Failure, ProxyEvent, Report},
 };
 use crate::{
-    api::{Kind, ObjectKey},
-    client::{self, Client, Mode},
+    api::{Kind, Metadata, ObjectKey},
+    client::{
+        Client, Mode, {self},
+    },
     flags::{Installation, Recreate},
     json::{annotation, set},
     model::{Answers, Blueprint, Problem, ProxyId, Roster, Settings, keys, reason},
-    render::{self, Desired, Inputs, Rendered},
+    render::{
+        Desired, Inputs, Rendered, {self},
+    },
 };
 
 pub struct Job {

@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use super::{
     address, carried, drift, fields,
-    immutable::{self, Change},
-    metadata::Metadata,
+    immutable::{
+        Change, {self},
+    },
     record::{Entry, Record},
 };
 use crate::{
-    api::{Kind, ObjectKey},
+    api::{Kind, Metadata, ObjectKey},
     flags::{Installation, Recreate},
     json::{annotation, digest, get, remove, set},
     model::{Blueprint, Problem, ProxyId, keys, reason},

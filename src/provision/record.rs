@@ -8,12 +8,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    address::Granted, allocations::Allocations, carried::PathValue, metadata::Metadata,
-    observed::Observed,
-};
+use super::{address::Granted, allocations::Allocations, carried::PathValue, observed::Observed};
 use crate::{
-    api::{Kind, ObjectKey},
+    api::{Kind, Metadata, ObjectKey},
     flags::{Installation, Recreate},
     json::{annotation, digest, text, uid},
     model::{Blueprint, ProxyId, Roster, Settings, keys, ports::Bound},

@@ -5,7 +5,9 @@ use serde_json::Value;
 use super::{
     allocations::Allocations,
     carried, immutable,
-    plan::{self, Plan},
+    plan::{
+        Plan, {self},
+    },
     record::{Entry, Record, Replacing},
 };
 use crate::{

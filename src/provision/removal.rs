@@ -4,15 +4,16 @@ use serde_json::Value;
 
 use super::{
     children::{is_anchored_orphan, kinds_under},
-    metadata::Metadata,
     observed::Observed,
     pass::{Pass, desired_of, is_paused},
-    pruning::{self, ObjectId, Successor, owned_objects},
+    pruning::{
+        ObjectId, Successor, owned_objects, {self},
+    },
     record::Record,
     report::{Cause, Failure},
 };
 use crate::{
-    api::{Kind, ObjectKey},
+    api::{Kind, Metadata, ObjectKey},
     client,
     json::text,
     model::{Blueprint, ProxyId},

@@ -8,15 +8,21 @@ use serde::Deserialize;
 
 use super::{
     detail::Detail,
-    lenient::{self, or_default},
     observed::Observed,
     pass::Pass,
     record::Record,
     report::{Cause, Failure},
 };
 use crate::{
-    api::{Kind, Meta, ObjectKey},
-    client::{self, Client},
+    api::{
+        Kind, Meta, ObjectKey,
+        lenient::{
+            or_default, {self},
+        },
+    },
+    client::{
+        Client, {self},
+    },
     flags::Installation,
     json::digest,
     model::{Blueprint, Problem, ProxyId, keys, reason},

@@ -4,8 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{lenient, observed::Observed, record::Record};
-use crate::{api::ObjectKey, render};
+use super::{observed::Observed, record::Record};
+use crate::{
+    api::{ObjectKey, lenient},
+    render,
+};
 
 impl Record {
     pub(super) fn add_service_account(&mut self, account: &ObjectKey) {

@@ -99,8 +99,16 @@ fn config_map(
     object::build(inputs, Kind::ConfigMap, &Section::default(), body)
 }
 
-/// Whether these settings can be rendered at all, tried on a stand-in Gateway.
+/// Whether these settings can be rendered at all.
 pub fn check(installation: &Installation, settings: &Settings) -> Result<(), String> {
+    Ok(try_settings(installation, settings)?)
+}
+
+/// Renders these settings for a stand-in Gateway.
+pub(crate) fn try_settings(
+    installation: &Installation,
+    settings: &Settings,
+) -> Result<(), FieldError> {
     let blueprint = Blueprint {
         id: ProxyId::Fleet("check".into()),
         owner: String::new(),
@@ -128,7 +136,7 @@ pub fn check(installation: &Installation, settings: &Settings) -> Result<(), Str
         paused: false,
         ending: false,
     };
-    proxy(&Inputs {
+    build(&Inputs {
         installation,
         blueprint: &blueprint,
         settings,

@@ -4,7 +4,9 @@ use serde_json::json;
 
 use super::{
     inputs::Inputs,
-    object::{self, Section},
+    object::{
+        Section, {self},
+    },
     outputs::Desired,
 };
 use crate::{

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::{
     inputs::Inputs,
-    object::{self, Section},
+    object::{
+        Section, {self},
+    },
     outputs::Desired,
 };
 use crate::{

@@ -6,9 +6,13 @@
 use serde_json::{Value, json};
 
 use super::{
-    container::{self, drain_seconds},
+    container::{
+        drain_seconds, {self},
+    },
     inputs::Inputs,
-    object::{self, Section},
+    object::{
+        Section, {self},
+    },
     outputs::Desired,
     rollout, seal,
 };

@@ -5,8 +5,12 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{
     dependencies::Input,
     reader::{ByDefault, Reader},
-    rule_body::{self, ReadRule},
-    rules::{self, Findings, Place},
+    rule_body::{
+        ReadRule, {self},
+    },
+    rules::{
+        Findings, Place, {self},
+    },
 };
 use crate::{
     api::{Kind, ObjectKey, Reference, route::Route},

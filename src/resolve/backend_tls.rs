@@ -3,7 +3,9 @@
 use super::{
     dependencies::Input,
     reader::Reader,
-    tls::{self, CaReasons},
+    tls::{
+        CaReasons, {self},
+    },
 };
 use crate::{
     api::{Kind, ObjectKey, Reference, parse, policy::BackendValidation},
@@ -22,7 +24,7 @@ pub enum BackendTls {
     Plain,
     Verified(UpstreamTls),
     /// The policy that applies is not valid.
-    Broken,
+    Broken(Problem),
 }
 
 struct Checked {
@@ -75,7 +77,7 @@ pub fn resolve(
                     conditions,
                 );
             }
-            chosen.get_or_insert(tls.map_or(BackendTls::Broken, BackendTls::Verified));
+            chosen.get_or_insert(tls.map_or_else(BackendTls::Broken, BackendTls::Verified));
         }
     }
     chosen.unwrap_or(BackendTls::Plain)

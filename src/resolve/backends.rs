@@ -7,7 +7,9 @@ use std::{
 };
 
 use super::{
-    backend_tls::{self, BackendTls},
+    backend_tls::{
+        BackendTls, {self},
+    },
     cluster_name::named,
     dependencies::Input,
     reader::Reader,
@@ -37,8 +39,8 @@ impl Referrer<'_> {
 
 pub enum BackendError {
     Unresolved(Problem),
-    /// The reference is sound. The BackendTLSPolicy's or the Gateway's status says what is not.
-    BrokenTls,
+    /// The reference is sound, but the BackendTLSPolicy or the Gateway's client certificate is not.
+    BrokenTls(Problem),
 }
 
 pub fn cluster(
@@ -124,12 +126,12 @@ fn tls(
         &port.name,
     ) {
         BackendTls::Plain => return Ok(None),
-        BackendTls::Broken => return Err(BackendError::BrokenTls),
+        BackendTls::Broken(problem) => return Err(BackendError::BrokenTls(problem)),
         BackendTls::Verified(tls) => tls,
     };
     match gateway.map(|gateway| &gateway.client_certificate) {
         Some(Ok(certificate)) => Ok(Some(tls.presenting(certificate.as_deref()))),
-        Some(Err(_)) => Err(BackendError::BrokenTls),
+        Some(Err(problem)) => Err(BackendError::BrokenTls(problem.clone())),
         None => Ok(Some(tls)),
     }
 }

@@ -3,8 +3,8 @@
 use crate::{
     api::route::{Filter, HeaderFilter, Match, Method, PathMatch, PathModifier, Redirect},
     features::{
-        self,
         text::{check_header_edits, check_header_name, check_regex, check_text},
+        {self},
     },
     field_error::{FieldError, require},
 };

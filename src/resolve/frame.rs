@@ -14,13 +14,17 @@ use super::{
 use crate::{
     api::{
         Kind, Meta, ObjectKey,
-        gateway::{self, Gateway, ListenerSet},
+        gateway::{
+            Gateway, ListenerSet, {self},
+        },
     },
     features,
     flags::{Installation, Naming, Placement},
     model::{
         Blueprint, Certificate, Condition, Frame, Listener, Parent, Problem, ProxyId, Settings,
-        ports::{self, Bound, Protocol, Socket},
+        ports::{
+            Bound, Protocol, Socket, {self},
+        },
         reason,
     },
     policy::Lookup,

@@ -3,7 +3,9 @@
 use super::{
     policies::{Applicable, Protection},
     reader::Reader,
-    tls::{self, CaReasons},
+    tls::{
+        CaReasons, {self},
+    },
 };
 use crate::{
     api::{GATEWAY_GROUP, Kind, Meta, gateway},

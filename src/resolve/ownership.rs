@@ -117,7 +117,15 @@ fn place(
             let proxy = history
                 .last_known_proxy(reader)
                 .unwrap_or_else(|| history.own_proxy());
-            return history.member(proxy, Err(problem), None);
+            // The field is the class's, not the Gateway's.
+            return history.member(
+                proxy,
+                Err(Problem {
+                    cause: None,
+                    ..problem
+                }),
+                None,
+            );
         }
     };
     let wanted = if base.settings.spec.merge_gateways {

@@ -13,14 +13,17 @@ use crate::{
         Kind, ObjectKey, Reference,
         gateway::{Gateway, GatewayClass},
     },
+    field_error::FieldError,
     flags::{Installation, Placement},
-    json::{self, map_at},
+    json::{
+        map_at, {self},
+    },
     merge,
     model::{Condition, Problem, Settings, reason},
 };
 
 /// Rejects settings that cannot be rendered. It is passed in because rendering comes after this module.
-pub type Check = fn(&Installation, &Settings) -> Result<(), String>;
+pub type Check = Box<dyn Fn(&Installation, &Settings) -> Result<(), FieldError> + Send + Sync>;
 
 /// Checks each distinct spec once, and shares the result between Gateways.
 pub struct Interner {
@@ -40,7 +43,7 @@ impl Interner {
         &mut self,
         installation: &Installation,
         spec: &Value,
-    ) -> Result<Arc<Settings>, String> {
+    ) -> Result<Arc<Settings>, FieldError> {
         let source = spec.to_string();
         if let Some(settings) = self.known.get(&source).and_then(Weak::upgrade) {
             return Ok(settings);
@@ -77,19 +80,22 @@ pub fn of_class(
             .and_then(|source| check(reader, source, (Kind::GatewayClass, key), interner))
     } else {
         let spec = json!({});
-        interner
-            .settings(reader.installation, &spec)
-            .map(|settings| Layer {
+        match interner.settings(reader.installation, &spec) {
+            Ok(settings) => Ok(Layer {
                 spec,
                 settings,
                 source: None,
-            })
+            }),
+            Err(error) => Err(error.to_string()),
+        }
     };
-    layer.map_err(|error| {
-        Problem::new(
-            reason::INVALID_PARAMETERS,
-            format!("GatewayClass {key}: spec.parametersRef: {error}"),
-        )
+    layer.map_err(|message| {
+        let problem = Problem::new(reason::INVALID_PARAMETERS, message).at("spec.parametersRef");
+        // Its Gateways' status gives the same message.
+        Problem {
+            message: format!("GatewayClass {key}: {}", problem.message),
+            ..problem
+        }
     })
 }
 
@@ -172,7 +178,7 @@ fn check(
     let (refusal, mut ignored) = match &result {
         Ok(settings) => (None, settings.ignored.clone()),
         Err(error) => (
-            Some(Problem::new(reason::INVALID_PARAMETERS, error)),
+            Some(Problem::in_field(reason::INVALID_PARAMETERS, error.clone())),
             Vec::new(),
         ),
     };

@@ -10,7 +10,9 @@ use crate::{
     api::{Kind, Meta, parse, policy::ClientTraffic},
     features,
     model::{Effects, Problem, keys},
-    policy::{self, Compiled, Policy, Rank, Restriction, Target, status},
+    policy::{
+        Compiled, Policy, Rank, Restriction, Target, status, {self},
+    },
 };
 
 /// The policies on a chain of targets that runs from the most specific to the Gateway.
@@ -247,7 +249,9 @@ impl<'a> Applicable<'a> {
                     Some(conflict),
                 );
                 // Left out, the younger policy would leave the target more open than its author meant.
-                has_conflict |= decides(candidate.rank);
+                if decides(candidate.rank) {
+                    has_conflict = true;
+                }
             }
         }
         if merged.restriction == Restriction::Enforced && speaks_http && !has_conflict {

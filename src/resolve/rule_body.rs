@@ -4,7 +4,9 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::checks;
 use crate::{
-    api::route::{self, Filter, HeaderFilter, Match, Method, NamedMatch, PathModifier},
+    api::route::{
+        Filter, HeaderFilter, Match, Method, NamedMatch, PathModifier, {self},
+    },
     field_error::FieldError,
     model::rule_body::{
         Edits, HeaderEdits, HeaderWrite, NamedValue, PathEdit, PathKind, Redirect, RouteMatch,

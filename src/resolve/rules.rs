@@ -3,8 +3,12 @@
 use std::sync::Arc;
 
 use super::{
-    backends::{self, BackendError, Referrer},
-    checks::{self, Position},
+    backends::{
+        BackendError, Referrer, {self},
+    },
+    checks::{
+        Position, {self},
+    },
     cluster_name,
     policies::{Applicable, Protection},
     reader::Reader,
@@ -13,7 +17,9 @@ use super::{
 use crate::{
     api::{
         Kind, Meta, Reference,
-        route::{self, Filter, Fraction, Mirror},
+        route::{
+            Filter, Fraction, Mirror, {self},
+        },
     },
     features,
     field_error::FieldError,
@@ -262,7 +268,8 @@ impl RuleResolver<'_, '_> {
     ) -> Option<Arc<Cluster>> {
         match backends::cluster(self.reader, &self.place.referrer(), reference, upstream) {
             Ok(cluster) => Some(cluster),
-            Err(BackendError::BrokenTls) => None,
+            // The policy's or the Gateway's status says why.
+            Err(BackendError::BrokenTls(_)) => None,
             Err(BackendError::Unresolved(problem)) => {
                 self.note_unresolved(problem, field);
                 None

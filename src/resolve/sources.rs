@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use super::{
-    backends::{self, BackendError, Referrer},
+    backends::{
+        BackendError, Referrer, {self},
+    },
     dependencies::{CompileKey, Input},
     reader::Reader,
 };
 use crate::{
     api::{Kind, Reference},
-    features::{self, Sources},
+    features::{
+        Sources, {self},
+    },
     model::{Cluster, Upstream},
     policy::{Compiled, Merged},
 };
@@ -65,7 +69,9 @@ impl Sources for Reader<'_> {
         backends::cluster(self, &from, reference, &Upstream::default()).map_err(|error| match error
         {
             BackendError::Unresolved(problem) => problem.message,
-            BackendError::BrokenTls => "the Service's BackendTLSPolicy is not valid".into(),
+            BackendError::BrokenTls(problem) => {
+                format!("the Service's BackendTLSPolicy: {}", problem.message)
+            }
         })
     }
 }

@@ -20,6 +20,7 @@ use crate::{
     },
     field_error::FieldError,
     json,
+    model::{Problem, reason},
     policy::{Index, Policy, PolicyKey},
 };
 
@@ -46,7 +47,7 @@ pub struct Store {
     /// Only the referenced ones; `None` until it has been read.
     pub materials: BTreeMap<(Kind, ObjectKey), Option<Fetched>>,
     /// Objects whose latest version did not decode. The last good version, if any, stays above.
-    pub undecodable: HashMap<(Kind, ObjectKey), String>,
+    pub undecodable: HashMap<(Kind, ObjectKey), Problem>,
 }
 
 /// Objects that are looked up by the object that they belong to.
@@ -140,17 +141,17 @@ fn typed<S: DeserializeOwned>(
     }))
 }
 
-/// A route that does not decode keeps its parents, so that its status can say why.
-fn route(key: &ObjectKey, object: &Value) -> Arc<Route> {
-    let spec = parse(&object["spec"], "spec").unwrap_or_else(|error| RouteSpec {
+/// What is kept of a route that does not decode: its parents, so that its status can say why.
+fn undecodable_route(key: &ObjectKey, object: &Value, error: &FieldError) -> Route {
+    let spec = RouteSpec {
         parent_refs: parse(&object["spec"]["parentRefs"], "").unwrap_or_default(),
         undecodable: Some(error.to_string().into()),
         ..RouteSpec::default()
-    });
-    Arc::new(Route {
+    };
+    Route {
         meta: meta(key, object),
         spec,
-    })
+    }
 }
 
 impl Store {
@@ -163,11 +164,19 @@ impl Store {
 
     /// Stores or removes an object, and returns what that changed.
     pub fn put(&mut self, kind: Kind, key: &ObjectKey, object: Option<&Value>) -> Vec<Token> {
-        let (mut changed, error) = match self.try_put(kind, key, object) {
-            Ok(changed) => (changed, None),
-            Err(error) => (Vec::new(), Some(error.to_string())),
-        };
-        if put(&mut self.undecodable, (kind, key.clone()), error) {
+        let (mut is_changed, mut changed, mut problem) = (false, Vec::new(), None);
+        match self.try_put(kind, key, object) {
+            Ok(tokens) => changed = tokens,
+            Err(error) => {
+                if Kind::ROUTES.contains(&kind) {
+                    let route =
+                        object.map(|object| Arc::new(undecodable_route(key, object, &error)));
+                    is_changed = put(&mut self.routes, (kind, key.clone()), route);
+                }
+                problem = Some(Problem::in_field(reason::INVALID, error));
+            }
+        }
+        if put(&mut self.undecodable, (kind, key.clone()), problem) || is_changed {
             changed.push(Input::Object(kind, key).token());
         }
         changed
@@ -201,7 +210,7 @@ impl Store {
             _ if Kind::ROUTES.contains(&kind) => put(
                 &mut self.routes,
                 (kind, own),
-                object.map(|object| route(key, object)),
+                typed(key, object)?.map(Arc::new),
             ),
             Kind::ListenerSet => return self.put_listener_set(key, object),
             Kind::EndpointSlice => return Ok(self.put_slice(key, object)),

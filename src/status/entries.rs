@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::conditions::{self, Stamp, Stored};
+use super::conditions::{
+    Stamp, Stored, {self},
+};
 use crate::{
     api::{Kind, ObjectKey, Reference, decode},
     json::{items, without_nulls},

@@ -6,7 +6,9 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use super::{
-    conditions::{self, Stamp, Stored},
+    conditions::{
+        Stamp, Stored, {self},
+    },
     features,
 };
 use crate::{

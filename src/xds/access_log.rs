@@ -4,7 +4,10 @@ use envoy_types::pb::{
     envoy::{
         config::{
             accesslog::v3::{AccessLog, access_log::ConfigType},
-            core::v3::{self as core, substitution_format_string::Format},
+            core::v3::{
+                substitution_format_string::Format,
+                {self as core},
+            },
         },
         extensions::{
             access_loggers::{
@@ -15,7 +18,9 @@ use envoy_types::pb::{
             formatter::req_without_query::v3::ReqWithoutQuery,
         },
     },
-    google::protobuf::{self, Any},
+    google::protobuf::{
+        Any, {self},
+    },
     opentelemetry::proto::common::v1 as otel,
 };
 

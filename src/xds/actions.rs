@@ -4,12 +4,17 @@ use std::{sync::Arc, time::Duration};
 
 use envoy_types::pb::envoy::{
     config::{
-        core::v3::{self as core, header_value_option::HeaderAppendAction},
+        core::v3::{
+            header_value_option::HeaderAppendAction,
+            {self as core},
+        },
         route::v3::{
-            self as pb,
             redirect_action::{PathRewriteSpecifier, RedirectResponseCode, SchemeRewriteSpecifier},
-            route_action::{self, ClusterNotFoundResponseCode, ClusterSpecifier},
+            route_action::{
+                ClusterNotFoundResponseCode, ClusterSpecifier, {self},
+            },
             weighted_cluster::{ClusterWeight, cluster_weight},
+            {self as pb},
         },
     },
     r#type::{

@@ -28,7 +28,9 @@ use envoy_types::pb::{
 
 use super::resource::replace_part;
 use crate::{
-    envoy::{self, ads, any, inline, matching},
+    envoy::{
+        ads, any, inline, matching, {self},
+    },
     model::{RowFilter, Shared},
 };
 

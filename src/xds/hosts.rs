@@ -2,7 +2,10 @@
 
 use std::{cmp::Reverse, collections::HashSet, sync::Arc};
 
-use envoy_types::pb::envoy::config::route::v3::{self as pb, route_match::PathSpecifier};
+use envoy_types::pb::envoy::config::route::v3::{
+    route_match::PathSpecifier,
+    {self as pb},
+};
 use http::StatusCode;
 
 use super::{actions, filter_row, matches};
@@ -49,11 +52,14 @@ fn answering(r#match: pb::RouteMatch, status: StatusCode) -> pb::Route {
 
 /// Of the listeners on one port, the one that a hostname belongs to: the most specific.
 pub fn owner<'a>(on_port: &[&'a Listener], host: &str) -> Option<&'a Listener> {
-    let covering = on_port
+    if let Some(exact) = on_port.iter().find(|listener| listener.host() == host) {
+        return Some(exact);
+    }
+    let wildcards = on_port
         .iter()
         .copied()
         .filter(|listener| covers(listener.host(), host));
-    covering.max_by_key(|listener| (!listener.host().starts_with('*'), listener.host().len()))
+    wildcards.max_by_key(|listener| listener.host().len())
 }
 
 /// The virtual host for `host` in the table that `listener` uses, if it needs one.

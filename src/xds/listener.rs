@@ -20,7 +20,9 @@ use envoy_types::pb::{
 
 use super::{
     actions::cluster_name,
-    connection_manager::{self, stat_prefix},
+    connection_manager::{
+        stat_prefix, {self},
+    },
     filter_row,
     hosts::owner,
     resource::Phase,

@@ -2,8 +2,9 @@
 
 use envoy_types::pb::envoy::{
     config::route::v3::{
-        self as pb, query_parameter_matcher::QueryParameterMatchSpecifier,
+        query_parameter_matcher::QueryParameterMatchSpecifier,
         route_match::PathSpecifier,
+        {self as pb},
     },
     r#type::matcher::v3::{StringMatcher, string_matcher::MatchPattern},
 };

@@ -214,7 +214,9 @@ impl Stream {
         if r#type == Type::Cluster {
             // A rejection falls on all of a response. If one of those is no longer wanted, the rest may be innocent.
             for name in &gone {
-                is_needed |= subscription.rejected.remove(name).is_some();
+                if subscription.rejected.remove(name).is_some() {
+                    is_needed = true;
+                }
             }
             subscription.retired = std::mem::take(&mut gone);
         }

@@ -18,7 +18,9 @@ use envoy_types::pb::{
 use super::collectors::{Collectors, Destination};
 use crate::{
     api::{
-        envoy_proxy::{self as spec, TagType, TracerType},
+        envoy_proxy::{
+            TagType, TracerType, {self as spec},
+        },
         route::Fraction,
     },
     envoy::{any, extension, flag},

@@ -12,9 +12,13 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     cli::{
-        cluster::{self, Connection},
+        cluster::{
+            Connection, {self},
+        },
         manifests::{Files, Manifests},
-        preview::{self, Objects, Surroundings},
+        preview::{
+            Objects, Surroundings, {self},
+        },
     },
     client::Client,
     flags::Installation,

@@ -12,7 +12,9 @@ use crate::{
     api::Kind,
     cli::{
         manifests::Manifests,
-        preview::{self, Preview},
+        preview::{
+            Preview, {self},
+        },
     },
     flags::Installation,
     json::{map_at, set},

@@ -96,7 +96,7 @@ impl Settings {
     pub(crate) fn for_installation(
         source: &Value,
         installation: &Installation,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, FieldError> {
         let mut settings = Self::parse(source)?;
         settings.inherits_ipv6 = !settings.has_ip_family && installation.is_ipv6_first();
         Ok(settings)

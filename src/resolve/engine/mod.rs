@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
+    field_error::FieldError,
     flags::Installation,
     model::{Changes, Condition, Proxy, ProxyId, Roster, Settings, ports::Bound},
 };
@@ -61,7 +62,18 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(installation: Arc<Installation>, check: Check) -> Self {
+    /// `check` rejects settings that cannot be rendered.
+    pub fn new(
+        installation: Arc<Installation>,
+        check: fn(&Installation, &Settings) -> Result<(), String>,
+    ) -> Self {
+        let check = move |installation: &_, settings: &_| {
+            check(installation, settings).map_err(|message| FieldError::new("", message))
+        };
+        Self::with_check(installation, Box::new(check))
+    }
+
+    pub(crate) fn with_check(installation: Arc<Installation>, check: Check) -> Self {
         Self {
             installation,
             store: Store::default(),

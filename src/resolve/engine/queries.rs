@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Engine;
 use crate::{
     api::{Kind, ObjectKey},
-    model::{Condition, Proxy, ProxyId},
+    model::{Condition, Problem, Proxy, ProxyId},
     resolve::{
         attach::ResolvedRoute,
         ledger::{Subject, Verdict},
@@ -125,11 +125,11 @@ impl Engine {
 
     /// Why an object's latest version could not be read.
     pub fn decode_error(&self, kind: Kind, key: &ObjectKey) -> Option<&str> {
-        let subject = (kind, key.clone());
-        self.store
-            .undecodable
-            .get(&subject)
-            .map(String::as_str)
-            .or_else(|| self.store.routes.get(&subject)?.spec.undecodable.as_deref())
+        self.decode_problem(kind, key)
+            .map(|problem| problem.message.as_str())
+    }
+
+    pub(crate) fn decode_problem(&self, kind: Kind, key: &ObjectKey) -> Option<&Problem> {
+        self.store.undecodable.get(&(kind, key.clone()))
     }
 }

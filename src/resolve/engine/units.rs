@@ -7,12 +7,16 @@ use crate::{
     api::{Kind, ObjectKey},
     model::{Binding, Condition, Frame, Proxy, ProxyId},
     resolve::{
-        attach::{self, ResolvedRoute},
+        attach::{
+            ResolvedRoute, {self},
+        },
         backends,
         dependencies::{CompileKey, Input, Unit},
         frame,
         ledger::Subject,
-        ownership::{self, Ownership},
+        ownership::{
+            Ownership, {self},
+        },
         parameters,
         reader::{Notes, Reader},
         sources,

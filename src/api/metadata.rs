@@ -1,10 +1,12 @@
-//! The fields of an object's `metadata` that decisions depend on.
+//! The fields of a live object's `metadata` that writes depend on. The model keeps a `Meta` instead.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::lenient::{self, list, or_default};
+use super::lenient::{
+    list, or_default, {self},
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -43,6 +45,11 @@ pub struct OwnerReference<'a> {
 impl<'a> Metadata<'a> {
     pub fn of(object: &'a Value) -> Self {
         lenient::read(&object["metadata"])
+    }
+
+    /// Empty if the object has none.
+    pub fn version(&self) -> &'a str {
+        self.resource_version.unwrap_or_default()
     }
 
     pub fn created_at(&self) -> Option<Timestamp> {
