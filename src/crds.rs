@@ -59,21 +59,25 @@ fn policy_schema(policy: &PolicyKind) -> Value {
     for part in features::parts(policy.kind) {
         fields.append(json::map_at(&mut schema_of(part.schema), &["properties"]));
     }
-    let target = json!({ "type": "object", OPEN: true });
-    let list =
-        |description: &str| json!({ "description": description, "type": "array", "items": target });
+    let (reference, selector) = target_schemas(policy.kind);
+    let list = |description: &str, items: &Value| json!({ "description": description, "type": "array", "items": items });
     fields.insert(
         "targetRefs".into(),
-        list("Targets in this namespace: group, kind, name and, optionally, sectionName."),
+        list(
+            "Targets in this namespace: group, kind, name and, optionally, sectionName.",
+            &reference,
+        ),
     );
     fields.insert(
         "targetSelectors".into(),
-        list("Targets by kind, with matchLabels or matchExpressions."),
+        list(
+            "Targets by kind, with matchLabels or matchExpressions.",
+            &selector,
+        ),
     );
-    fields.insert(
-        "targetRef".into(),
-        json!({ "description": "A single target.", "type": "object", OPEN: true }),
-    );
+    let mut single = reference;
+    single["description"] = "A single target.".into();
+    fields.insert("targetRef".into(), single);
     if features::can_merge(policy.kind) {
         let description = "On a route's policy: StrategicMerge or JSONMerge fills unset fields from the Gateway's policy.";
         fields.insert(
@@ -89,6 +93,40 @@ fn policy_schema(policy: &PolicyKind) -> Value {
         }
     });
     schema
+}
+
+/// Of a reference and of a selector. A slip in a restricting policy's would leave its target open, so the API
+/// server has to refuse it. The other kinds were released with no checks.
+fn target_schemas(kind: Kind) -> (Value, Value) {
+    if !features::is_restricting_kind(kind) {
+        let any = json!({ "type": "object", OPEN: true });
+        return (any.clone(), any);
+    }
+    let object = |required: &[&str], fields: Value| json!({ "type": "object", "required": required, "properties": fields });
+    let text = json!({ "type": "string" });
+    let kinds: Vec<_> = [Kind::Gateway, Kind::ListenerSet]
+        .iter()
+        .chain(&Kind::ROUTES)
+        .map(|kind| kind.name())
+        .collect();
+    let kind = json!({ "type": "string", "enum": kinds });
+    let operator = json!({ "type": "string", "enum": ["In", "NotIn", "Exists", "DoesNotExist"] });
+    let values = json!({ "type": "array", "items": text });
+    let requirement = object(
+        &["key", "operator"],
+        json!({ "key": text, "operator": operator, "values": values }),
+    );
+    let reference = json!({ "group": text, "kind": kind, "name": text, "sectionName": text });
+    let selector = json!({
+        "group": text,
+        "kind": kind,
+        "matchLabels": { "type": "object", "additionalProperties": text },
+        "matchExpressions": { "type": "array", "items": requirement },
+    });
+    (
+        object(&["kind", "name"], reference),
+        object(&["kind"], selector),
+    )
 }
 
 fn definition(kind: Kind, short_name: &str, spec: &Value) -> Value {

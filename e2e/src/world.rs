@@ -187,6 +187,11 @@ impl World {
             "app.kubernetes.io/name=envoy",
         )) {
             let log = api::logs(pod);
+            let shown = if pod["metadata"]["namespace"] == self.system {
+                200
+            } else {
+                10
+            };
             let lines: Vec<_> = log
                 .lines()
                 .filter(|line| !line.starts_with('{'))
@@ -196,7 +201,7 @@ impl World {
                 "--- pod {} (ready: {})\n{}",
                 api::name(pod),
                 api::is_ready(pod),
-                lines[lines.len().saturating_sub(25)..].join("\n")
+                lines[lines.len().saturating_sub(shown)..].join("\n")
             );
         }
         for gateway in api::list("Gateway", &self.ns, "") {

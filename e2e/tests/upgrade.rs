@@ -57,7 +57,6 @@ fn add_protected_route(world: &World, gateway: &Gateway) {
 }
 
 #[test]
-#[expect(clippy::too_many_lines, reason = "a scenario reads best as one script")]
 fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
     run(
         "kubectl",
@@ -75,7 +74,7 @@ fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
         "envoyHpa": { "minReplicas": 2, "maxReplicas": 2 },
         "envoyPDB": { "maxUnavailable": 1 },
     });
-    let shapes = [
+    let all_parameters = [
         ("plain", json!({})),
         (
             "shaped",
@@ -90,7 +89,7 @@ fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
             json!({ "provider": { "kubernetes": { "envoyService": { "annotations": { "kept": "yes" } } } } }),
         ),
     ];
-    let gateways = shapes.map(|(name, parameters)| {
+    let gateways = all_parameters.map(|(name, parameters)| {
         let gateway = world.gateway(name);
         gateway.set_parameters(parameters);
         gateway.apply(json!({}));

@@ -1,5 +1,6 @@
 //! Gets and lists.
 
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{GetParams, ListParams, LogParams};
 use serde::Deserialize;
 use serde_json::Value;
@@ -117,12 +118,15 @@ impl Client {
             container: Some(container.into()),
             tail_lines: Some(LOG_LINES),
             limit_bytes: Some(LOG_BYTES),
+            timestamps: true,
             ..LogParams::default()
         };
         let request = self
             .collection(Kind::Pod, &pod.namespace)?
             .logs(&pod.name, &parameters)?;
-        self.ungated(self.kube.request_text(request)).await
+        Ok(written_by_container(
+            &self.ungated(self.kube.request_text(request)).await?,
+        ))
     }
 
     /// The family that a Service gets if it asks for none, which the API server's own Service has.
@@ -135,5 +139,30 @@ impl Client {
             Some(family) if family == "IPv6" => IpFamily::IPv6,
             _ => IpFamily::IPv4,
         })
+    }
+}
+
+/// The kubelet puts its own errors in a log too, such as that the file is gone. Those have no timestamp.
+fn written_by_container(log: &str) -> String {
+    let mut written = String::new();
+    for line in log.lines() {
+        if let Some((time, text)) = line.split_once(' ')
+            && time.parse::<Timestamp>().is_ok()
+        {
+            written.extend([text, "\n"]);
+        }
+    }
+    written
+}
+
+#[cfg(test)]
+mod tests {
+    use super::written_by_container;
+
+    #[test]
+    fn the_kubelets_own_error_is_not_part_of_a_log() {
+        let time = "2030-01-01T00:00:00.123456789Z";
+        let log = format!("{time} PARSE ERROR:\n{time} \n{time}   usage\nfailed to open log file");
+        assert_eq!(written_by_container(&log), "PARSE ERROR:\n\n  usage\n");
     }
 }

@@ -154,7 +154,7 @@ pub fn has_route_filter(r#type: &str) -> bool {
 pub fn filter_row() -> &'static [RowFilter] {
     static ROW: LazyLock<Vec<RowFilter>> = LazyLock::new(|| {
         ALL.iter()
-            .filter_map(|feature| feature.row_filter)
+            .flat_map(|feature| feature.row_filters)
             .map(|build| build())
             .collect()
     });

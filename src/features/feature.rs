@@ -48,7 +48,7 @@ pub struct Feature {
     pub rule: Option<RuleHook>,
     /// The type of Gateway API filter that `rule` implements.
     pub route_filter: Option<&'static str>,
-    pub row_filter: Option<fn() -> RowFilter>,
+    pub row_filters: &'static [fn() -> RowFilter],
 }
 
 impl Feature {
@@ -56,7 +56,7 @@ impl Feature {
         policy: None,
         rule: None,
         route_filter: None,
-        row_filter: None,
+        row_filters: &[],
     };
 }
 

@@ -2,17 +2,11 @@
 
 use base64::{
     Engine,
-    alphabet::URL_SAFE,
-    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
+    prelude::{BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD},
 };
 use rustls::crypto::{SupportedKxGroup, ring::kx_group};
 use serde::Deserialize;
 use serde_json::Value;
-
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &URL_SAFE,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
 
 /// In bytes: 1024 to 8192 bits.
 const RSA_MODULUS: std::ops::RangeInclusive<usize> = 128..=1024;
@@ -65,7 +59,6 @@ fn plain_fields(key: Value) -> Option<Value> {
 }
 
 fn is_usable(key: &Key) -> bool {
-    let bytes = |text: &str| BASE64.decode(text).unwrap_or_default();
     let allows = |algorithms: &[&str]| key.alg.is_empty() || algorithms.contains(&key.alg.as_str());
     let is_on_curve = |curve: &dyn SupportedKxGroup| {
         let point = [vec![UNCOMPRESSED_POINT], bytes(&key.x), bytes(&key.y)].concat();
@@ -85,6 +78,14 @@ fn is_usable(key: &Key) -> bool {
     }
 }
 
+/// Empty if it is not base64. Envoy takes all of the padding or none of it.
+fn bytes(text: &str) -> Vec<u8> {
+    BASE64_URL_SAFE_NO_PAD
+        .decode(text)
+        .or_else(|_| BASE64_URL_SAFE.decode(text))
+        .unwrap_or_default()
+}
+
 fn is_modulus(big_endian: &[u8]) -> bool {
     let significant = big_endian.iter().skip_while(|byte| **byte == 0).count();
     RSA_MODULUS.contains(&significant) && big_endian.last().is_some_and(|last| last % 2 == 1)
@@ -101,11 +102,11 @@ mod tests {
         let exchange = curve.start().unwrap();
         let coordinates = &exchange.pub_key()[1..];
         let (x, y) = coordinates.split_at(coordinates.len() / 2);
-        json!({ "kty": "EC", "crv": name, "x": BASE64.encode(x), "y": BASE64.encode(y) })
+        json!({ "kty": "EC", "crv": name, "x": BASE64_URL_SAFE_NO_PAD.encode(x), "y": BASE64_URL_SAFE_NO_PAD.encode(y) })
     }
 
     fn rsa(modulus: &[u8]) -> Value {
-        json!({ "kty": "RSA", "n": BASE64.encode(modulus), "e": "AQAB" })
+        json!({ "kty": "RSA", "n": BASE64_URL_SAFE_NO_PAD.encode(modulus), "e": "AQAB" })
     }
 
     fn with(mut key: Value, field: &str, value: impl Into<Value>) -> Value {
@@ -122,7 +123,7 @@ mod tests {
             with(rsa(&[0xff; 256]), "kid", 7),
             point(kx_group::SECP256R1, "P-256"),
             point(kx_group::SECP384R1, "P-384"),
-            json!({ "kty": "OKP", "crv": "Ed25519", "x": BASE64.encode([7; 32]) }),
+            json!({ "kty": "OKP", "crv": "Ed25519", "x": BASE64_URL_SAFE_NO_PAD.encode([7; 32]) }),
             json!({ "kty": "oct", "k": "eA==", "alg": "" }),
         ];
         let provider = |key: &Value| {
@@ -149,9 +150,10 @@ mod tests {
             rsa(&[0xff; 16]),
             with(rsa(&[0xff; 256]), "e", "BQ"),
             with(rsa(&[0xff; 256]), "alg", "ES256"),
-            with(p256.clone(), "y", BASE64.encode([1; 32])),
+            with(p256.clone(), "y", BASE64_URL_SAFE_NO_PAD.encode([1; 32])),
             with(p256, "alg", "ES384"),
             json!({ "kty": "oct", "k": "" }),
+            json!({ "kty": "oct", "k": "eA=" }),
             json!({ "kty": "oct", "k": "not base64!" }),
         ] {
             assert!(

@@ -1,6 +1,6 @@
 //! A server that a policy names by URL, and that the proxy calls.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use envoy_types::pb::envoy::{
     config::cluster::v3::{Cluster, cluster::DnsLookupFamily},
@@ -9,6 +9,9 @@ use envoy_types::pb::envoy::{
 use http::Uri;
 
 use crate::envoy::{Trust, dns_cluster, upstream_tls};
+
+/// RFC 3986's, without the `#` of a fragment.
+const URL_PUNCTUATION: &str = "-._~!$&'()*+,;=:@/?%[]";
 
 const HTTP_PORT: u16 = 80;
 const HTTPS_PORT: u16 = 443;
@@ -25,6 +28,13 @@ pub struct Server {
 impl Server {
     pub fn at(url: &str) -> Result<Self, String> {
         let invalid = || format!("{url:?} is not an http or https URL");
+        // Envoy's parser is stricter than ours, and one URL that it refuses stops all policies' changes.
+        if !url
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || URL_PUNCTUATION.contains(c))
+        {
+            return Err(invalid());
+        }
         let parsed: Uri = url.parse().map_err(|_| invalid())?;
         let (uses_tls, usual_port) = match parsed.scheme_str() {
             Some("https") => (true, HTTPS_PORT),
@@ -34,19 +44,17 @@ impl Server {
         let (Some(authority), Some(host)) = (parsed.authority(), parsed.host()) else {
             return Err(invalid());
         };
-        // That leaves out a user name, and a port that is not a number.
         let port = match authority.as_str().strip_prefix(host) {
             Some("") => usual_port,
-            Some(_) => authority
-                .port_u16()
-                .filter(|port| *port > 0)
+            Some(rest) => rest
+                .strip_prefix(':')
+                .and_then(plain_port)
                 .ok_or_else(invalid)?,
+            // It has a user name.
             None => return Err(invalid()),
         };
-        let host = host.trim_matches(['[', ']']).to_lowercase();
-        if host.is_empty() || host.len() > MAX_HOST {
-            return Err(invalid());
-        }
+        let host = plain_host(host)
+            .ok_or_else(|| format!("{host:?} is not a DNS name or an IP address"))?;
         Ok(Self {
             host,
             port,
@@ -84,6 +92,27 @@ impl Server {
     }
 }
 
+fn plain_port(text: &str) -> Option<u16> {
+    let port = text.parse().ok()?;
+    (port > 0 && !text.starts_with('+')).then_some(port)
+}
+
+fn plain_host(text: &str) -> Option<String> {
+    if let Some(address) = text.strip_prefix('[') {
+        return Some(
+            address
+                .strip_suffix(']')?
+                .parse::<Ipv6Addr>()
+                .ok()?
+                .to_string(),
+        );
+    }
+    let is_plain = text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.');
+    (is_plain && (1..=MAX_HOST).contains(&text.len())).then(|| text.to_lowercase())
+}
+
 /// Envoy's admin port is on loopback, and a cloud's metadata on a link-local address. What a name
 /// resolves to is not checked.
 fn is_local(host: &str) -> bool {
@@ -107,7 +136,46 @@ fn is_local(host: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::Server;
+    use crate::{api::Kind, harness::Harness};
+
+    #[test]
+    fn envoy_takes_each_generated_url_that_passes() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut text = |alphabet: &str| -> String {
+            let characters: Vec<_> = alphabet.chars().collect();
+            (0..random.usize(..5))
+                .map(|_| characters[random.usize(..characters.len())])
+                .collect()
+        };
+        let mut urls = Vec::new();
+        for _ in 0..5000 {
+            let (host, port, path) = (
+                text("aaaZ1-..._~*,[]:@%"),
+                text("::::00089+"),
+                text("a/?%[]#é \\|:@!$&'()*+,;=~"),
+            );
+            urls.extend([
+                format!("https://a{host}{port}/{path}"),
+                format!("HTTP://[1::{host}]{port}"),
+                format!("https://{host}a{path}"),
+            ]);
+        }
+        urls.retain(|url| cluster_name(url).is_ok());
+        assert!(urls.len() > 1000, "only {}", urls.len());
+        // Through a Service, since each host's cluster would load the system's roots.
+        let service = json!([{ "name": "app", "port": 80 }]);
+        let provider =
+            |url| json!({ "name": "id", "remoteJWKS": { "uri": url, "backendRefs": service } });
+        let providers: Vec<_> = urls.iter().map(provider).collect();
+        let harness = Harness::with_policy(
+            Kind::SecurityPolicy,
+            json!({ "jwt": { "providers": providers } }),
+        );
+        assert!(!harness.envoy().is_closed("app"));
+    }
 
     fn cluster_name(url: &str) -> Result<String, String> {
         Ok(Server::at(url)?.cluster()?.name)
@@ -132,6 +200,11 @@ mod tests {
             "https://a:x/",
             "https://a:0/",
             "https://u@a/",
+            "https://a_b/",
+            "https://a/é",
+            "https://a/#b",
+            "https://a:+443/",
+            "https://[zz]/",
         ] {
             assert!(cluster_name(url).is_err(), "{url}");
         }

@@ -86,13 +86,18 @@ fn a_protected_route_refuses_connections_whose_chain_lacks_its_filter() {
 }
 
 #[test]
-fn what_a_filter_cannot_protect_is_closed() {
+fn a_tcp_route_is_closed_since_no_filter_can_protect_it() {
+    let envoy = Harness::with_policy(SECURITY, login()).envoy();
+    assert_eq!(envoy.listener(9000).filter_chains[0].filters, []);
+}
+
+#[test]
+fn a_rule_that_cannot_be_matched_is_closed_only_for_a_policy_that_the_next_route_lacks() {
     let mut harness = Harness::with_policy(SECURITY, login());
-    assert_eq!(harness.envoy().listener(9000).filter_chains[0].filters, []);
-    harness.route(
-        "app",
-        json!({ "matches": [{ "path": { "type": "RegularExpression", "value": "/app/{id}" } }] }),
-    );
+    let path = json!({ "type": "RegularExpression", "value": "/(v1|v2" });
+    harness.route("app", json!({ "matches": [{ "path": path }] }));
+    assert_eq!(harness.envoy().routes("app"), []);
+    harness.policy(SECURITY, "own", APP, login());
     assert!(harness.envoy().is_closed("app"));
 }
 

@@ -180,20 +180,34 @@ impl<'a> Applicable<'a> {
         }
     }
 
-    /// The policies of a kind that limit who is served, without those that the Gateway waives.
-    fn restricting(&self, reader: &mut Reader, kind: Kind) -> Vec<Candidate<'a>> {
+    /// Whether a restricting policy that is not waived targets the route or the rule itself.
+    pub fn route_is_restricted(&self) -> bool {
+        let restricts = |candidate: &Candidate| {
+            candidate.compiled.restriction != Restriction::None && !self.waives(candidate.policy)
+        };
+        self.candidates
+            .iter()
+            .any(|candidate| candidate.is_on_route && restricts(candidate))
+    }
+
+    fn waives(&self, policy: &Policy) -> bool {
         let waivers = self
             .gateway
             .annotations
             .get(keys::WAIVE)
             .map_or("", String::as_str);
+        let name = waiver_name(policy);
+        waivers.split([',', ' ', '\n']).any(|waiver| waiver == name)
+    }
+
+    /// The policies of a kind that limit who is served, without those that the Gateway waives.
+    fn restricting(&self, reader: &mut Reader, kind: Kind) -> Vec<Candidate<'a>> {
         let mut restricting = Vec::new();
         for candidate in self
             .of_kind(kind)
             .filter(|candidate| candidate.compiled.restriction != Restriction::None)
         {
-            let name = waiver_name(candidate.policy);
-            if waivers.split([',', ' ', '\n']).any(|waiver| waiver == name) {
+            if self.waives(candidate.policy) {
                 note_not_enforced(reader, self.gateway, candidate.policy);
                 self.set_restricting_status(
                     reader,

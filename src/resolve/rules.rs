@@ -172,10 +172,11 @@ impl RuleResolver<'_, '_> {
                 reason::UNSUPPORTED_VALUE,
                 format!("Dropped Rule: {error}"),
             ));
-            if matches!(&protection, Protection::Served(effects) if effects.is_empty()) {
+            // A dropped rule's requests fall to whichever route comes next. That inherits a parent's
+            // policy too, but not this route's own.
+            if matches!(protection, Protection::Served(_)) && !policies.route_is_restricted() {
                 return None;
             }
-            // Dropped, a protected rule's requests would fall to whichever route comes next.
             rule.widened = Some(widened.clone());
             return Some(rule);
         }

@@ -130,7 +130,9 @@ fn sources() -> BTreeMap<Route, Source> {
         let items: Vec<Item> = syn::parse_file(&fs::read_to_string(&path).unwrap())
             .unwrap()
             .items;
-        items.iter().for_each(|item| source.visit_item(item));
+        for item in &items {
+            source.visit_item(item);
+        }
         sources.insert(module, source);
     }
     sources

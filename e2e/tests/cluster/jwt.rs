@@ -164,7 +164,7 @@ fn a_policy_comes_changes_and_goes_without_opening_its_route_or_closing_a_connec
             drop(gateway.route(
                 "again",
                 json!({ "hostnames": ["again.test"], "rules": [{}] }),
-            ))
+            ));
         });
         gateway.wait_status("again.test/", 500);
         world.delete("ConfigMap", "keys");
@@ -216,6 +216,14 @@ fn each_supported_envoy_starts_protected_and_fetches_keys_by_url_or_from_a_servi
         json!({ "remoteJWKS": { "uri": format!("http://keys.{}.svc.cluster.local/", world.ns) } });
     let by_service =
         json!({ "remoteJWKS": { "uri": "http://id.test/", "backendRefs": to("keys") } });
+    // Another tenant's claim header is the one that this route's token comes in.
+    let provider = json!({ "name": "id", "localJWKS": { "inline": key_set(&[OLD_KEY]) } });
+    let provider = merged(
+        provider,
+        json!({ "claimToHeaders": [{ "header": "authorization", "claim": "sub" }] }),
+    );
+    let spec = json!({ "targetRefs": [target("HTTPRoute", "echo")], "jwt": { "optional": true, "providers": [provider] } });
+    world.apply("SecurityPolicy", "other", json!({ "spec": spec }));
     protect(&world, by_url.clone());
     gateway.wait_status("admin.test/", 401);
 
@@ -237,8 +245,47 @@ fn each_supported_envoy_starts_protected_and_fetches_keys_by_url_or_from_a_servi
                     admin(&address, &[&token]).status == 200
                 });
             }
+            let seen = admin(&address, &[&token, "X-User: forged"]).json();
+            assert_eq!(seen["headers"]["X-User"], json!(["subject"]));
+            assert!(!seen.to_string().contains("Gatewright-Claim"), "{seen}");
+            let anonymous = http::get(&address, 80, "/", &["Authorization: forged"]);
+            assert_eq!(
+                (
+                    anonymous.status,
+                    &anonymous.json()["headers"]["Authorization"]
+                ),
+                (200, &Value::Null)
+            );
         }
     });
     assert_eq!(without_token, [401]);
     assert_eq!(world.metric("xds_rejections"), 0.0);
+}
+
+#[test]
+fn a_slip_in_a_target_is_refused_rather_than_leaving_it_open() {
+    let world = World::uninstalled("slip");
+    for (spec, field) in [
+        (
+            json!({ "targetRefs": [{ "kind": "HTTPRoute", "nmae": "admin" }] }),
+            "spec.targetRefs[0].name",
+        ),
+        (
+            json!({ "targetRef": { "kind": "HttpRoute", "name": "admin" } }),
+            "spec.targetRef.kind",
+        ),
+        (
+            json!({ "targetSelectors": [{ "kind": "HTTPRoute", "matchLabels": { "login": true } }] }),
+            "matchLabels.login",
+        ),
+    ] {
+        let policy = api::object(
+            "SecurityPolicy",
+            &world.ns,
+            "login",
+            json!({ "spec": spec }),
+        );
+        let (_, message) = api::try_apply("test", &policy).unwrap_err();
+        assert!(message.contains(field), "{message}");
+    }
 }

@@ -116,7 +116,7 @@ fn a_client_traffic_policy_fits_the_proxy_behind_a_load_balancer() {
             "ClientTrafficPolicy",
             name,
             json!({ "spec": merged(json!({ "targetRefs": [target("Gateway", "eg")] }), spec) }),
-        ))
+        ));
     };
     let wait_client = |client: &str, headers: &[&str]| {
         wait_until(client, || {
@@ -228,7 +228,7 @@ fn a_backend_traffic_policy_sets_timeouts_and_retries() {
             "BackendTrafficPolicy",
             name,
             json!({ "spec": merged(json!({ "targetRefs": [on] }), spec) }),
-        ))
+        ));
     };
     let timeout = |limit: &str| json!({ "timeout": { "http": { "requestTimeout": limit } } });
     set("all", target("Gateway", "eg"), timeout("1s"));

@@ -166,7 +166,7 @@ fn takes_over(name: &str, mode: Mode) {
                     .clone()
             ),
             (uids.clone(), address.clone(), json!("envoy-gateway"))
-        )
+        );
     };
 
     // The preflight needs no controller.

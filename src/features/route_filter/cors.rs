@@ -16,7 +16,7 @@ use crate::{
 pub const FEATURE: Feature = Feature {
     rule: Some(apply_rule),
     route_filter: Some(TYPE),
-    row_filter: Some(row_filter),
+    row_filters: &[row_filter],
     ..Feature::NONE
 };
 

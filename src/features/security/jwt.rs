@@ -1,15 +1,21 @@
 //! JSON Web Tokens. All policies' providers are in one shared filter, and a route names its policy's requirement.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use envoy_types::pb::{
     envoy::{
-        config::core::v3::{HttpUri, http_uri::HttpUpstreamType},
-        extensions::filters::http::jwt_authn::v3::{
-            self as pb,
-            jwt_provider::{JwksSourceSpecifier, NormalizePayload},
-            jwt_requirement::RequiresType,
-            per_route_config::RequirementSpecifier,
+        config::{
+            common::mutation_rules::v3::{self as rules, header_mutation::Action as Step},
+            core::v3::{HeaderValue, HeaderValueOption, HttpUri, http_uri::HttpUpstreamType},
+        },
+        extensions::filters::http::{
+            header_mutation::v3::{HeaderMutation, HeaderMutationPerRoute, Mutations},
+            jwt_authn::v3::{
+                self as pb,
+                jwt_provider::{JwksSourceSpecifier, NormalizePayload},
+                jwt_requirement::RequiresType,
+                per_route_config::RequirementSpecifier,
+            },
         },
     },
     google::protobuf::Empty,
@@ -27,16 +33,18 @@ use crate::{
         text::{check_editable_header, check_header_name, check_text, nonzero_duration},
     },
     field_error::{FieldError, require},
+    json::digest,
     model::RowFilter,
 };
 
 pub const FEATURE: Feature = Feature {
     policy: Some(PolicyPart::of::<Fields>()),
-    row_filter: Some(row_filter),
+    row_filters: &[token_filter, claims_filter],
     ..Feature::NONE
 };
 
 const FILTER: &str = "envoy.filters.http.jwt_authn";
+const CLAIMS_FILTER: &str = "gatewright.jwt_claims";
 /// Where the references are, for a merged policy to tell whose they are.
 const PROVIDERS: &[&str] = &["jwt", "providers"];
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -143,11 +151,20 @@ section! {
     }
 }
 
-fn row_filter() -> RowFilter {
+fn token_filter() -> RowFilter {
     RowFilter {
         name: FILTER,
         config: any(&pb::JwtAuthentication::default()),
         is_shared: true,
+        protects: true,
+    }
+}
+
+fn claims_filter() -> RowFilter {
+    RowFilter {
+        name: CLAIMS_FILTER,
+        config: any(&HeaderMutation::default()),
+        is_shared: false,
         protects: true,
     }
 }
@@ -164,6 +181,17 @@ impl PolicyFields for Fields {
             "jwt.providers",
             "needs at least one",
         )?;
+        let claims = jwt
+            .providers
+            .iter()
+            .flat_map(|provider| &provider.claim_to_headers);
+        let headers: BTreeSet<_> = claims.map(|entry| entry.header.to_lowercase()).collect();
+        if !headers.is_empty() {
+            output
+                .route
+                .filters
+                .insert(CLAIMS_FILTER, any(&move_claims(&headers)));
+        }
         let policy = context.identity().to_string();
         let mut part = pb::JwtAuthentication::default();
         let mut alternatives = Vec::new();
@@ -204,6 +232,40 @@ impl PolicyFields for Fields {
     }
 }
 
+/// Envoy 1.40 strips every provider's claim headers on all routes that use the filter, so one policy could take
+/// `authorization` from another's. Claims therefore go to a header of ours, and are moved from there.
+fn carrier(header: &str) -> String {
+    format!("x-gatewright-claim-{}", digest(header.to_lowercase(), 16))
+}
+
+fn move_claims(headers: &BTreeSet<String>) -> HeaderMutationPerRoute {
+    let mut request_mutations = Vec::new();
+    for header in headers {
+        let value = HeaderValue {
+            key: header.clone(),
+            value: format!("%REQ({})%", carrier(header)),
+            ..Default::default()
+        };
+        // An empty value adds no header.
+        let copy = HeaderValueOption {
+            header: Some(value),
+            ..Default::default()
+        };
+        let steps = [
+            Step::Remove(header.clone()),
+            Step::Append(copy),
+            Step::Remove(carrier(header)),
+        ];
+        request_mutations.extend(steps.map(|step| rules::HeaderMutation { action: Some(step) }));
+    }
+    HeaderMutationPerRoute {
+        mutations: Some(Mutations {
+            request_mutations,
+            ..Default::default()
+        }),
+    }
+}
+
 fn any_of(alternatives: Vec<RequiresType>) -> pb::JwtRequirement {
     let requirement = |requires| pb::JwtRequirement {
         requires_type: Some(requires),
@@ -239,7 +301,7 @@ fn provider(
         }
     };
     let to_header = |entry: ClaimToHeader| pb::JwtClaimToHeader {
-        header_name: entry.header,
+        header_name: carrier(&entry.header),
         claim_name: entry.claim,
         ..Default::default()
     };

@@ -147,17 +147,98 @@ spec:
                 type: string
               targetRef:
                 description: A single target.
+                properties:
+                  group:
+                    type: string
+                  kind:
+                    enum:
+                    - Gateway
+                    - ListenerSet
+                    - HTTPRoute
+                    - GRPCRoute
+                    - TLSRoute
+                    - TCPRoute
+                    - UDPRoute
+                    type: string
+                  name:
+                    type: string
+                  sectionName:
+                    type: string
+                required:
+                - kind
+                - name
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               targetRefs:
                 description: "Targets in this namespace: group, kind, name and, optionally, sectionName."
                 items:
+                  properties:
+                    group:
+                      type: string
+                    kind:
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - TLSRoute
+                      - TCPRoute
+                      - UDPRoute
+                      type: string
+                    name:
+                      type: string
+                    sectionName:
+                      type: string
+                  required:
+                  - kind
+                  - name
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               targetSelectors:
                 description: Targets by kind, with matchLabels or matchExpressions.
                 items:
+                  properties:
+                    group:
+                      type: string
+                    kind:
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - HTTPRoute
+                      - GRPCRoute
+                      - TLSRoute
+                      - TCPRoute
+                      - UDPRoute
+                      type: string
+                    matchExpressions:
+                      items:
+                        properties:
+                          key:
+                            type: string
+                          operator:
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            type: string
+                          values:
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      type: object
+                  required:
+                  - kind
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
