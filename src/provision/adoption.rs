@@ -252,8 +252,11 @@ impl Pass<'_> {
         self.patch_owners(lacks_anchor, &anchor).await?;
 
         let has_orphans = self.observed.iter().any(|child| {
+            // A backup's ReplicaSet may have the labels of an earlier selector, so that nothing adopts it.
+            let is_restored = child.key.namespace == workload.key.namespace
+                && child.is_restored_child(&self.record.owner);
             kinds_under(workload.kind).contains(&child.kind)
-                && is_anchored_orphan(child, &self.record)
+                && (is_restored || is_anchored_orphan(child, &self.record))
         });
         if has_orphans && self.report.problems.is_empty() && self.up_to_date(workload).is_some() {
             let mut orphans = self

@@ -70,7 +70,11 @@ impl Child {
             .owner_references
             .iter()
             .any(|owner| record.is_anchor(owner.uid));
+        let is_restored = metadata.owner_references.is_empty()
+            && annotation(&self.object, keys::INSTALLATION) == installation.id()
+            && !annotation(&self.object, keys::OWNER).is_empty();
         let is_ours = is_anchored
+            || is_restored
             || record.proves(installation, &self.object)
             || controller.is_some_and(|owner| record.holds(owner.uid));
         is_ours

@@ -70,11 +70,18 @@ impl Observed {
     /// Whether this installation made it for an earlier Gateway of the same name, and nothing owns
     /// it now. That is how a restore leaves it: UIDs are new, and owner references gone.
     pub(super) fn is_restored(&self, owner: &str) -> bool {
-        Kind::GENERATED.contains(&self.kind)
-            && self
-                .marked_for
-                .as_deref()
-                .is_some_and(|earlier| !earlier.is_empty() && earlier != owner)
+        Kind::GENERATED.contains(&self.kind) && self.is_left_by_restore(owner)
+    }
+
+    /// The same for a workload's child, which has its workload's annotations.
+    pub(super) fn is_restored_child(&self, owner: &str) -> bool {
+        self.is_live_child() && self.is_left_by_restore(owner)
+    }
+
+    fn is_left_by_restore(&self, owner: &str) -> bool {
+        self.marked_for
+            .as_deref()
+            .is_some_and(|earlier| !earlier.is_empty() && earlier != owner)
             && self.controller.is_none()
             && self.other_owners.is_empty()
     }

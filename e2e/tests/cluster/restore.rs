@@ -122,6 +122,28 @@ fn a_tenants_namespace_comes_back_with_its_restored_objects_and_pods() {
     assert!(gateway.object("Deployment")["metadata"]["ownerReferences"].is_null());
 }
 
+#[test]
+fn a_restored_replica_set_of_an_earlier_selector_is_rolled_away() {
+    let world = World::new("stray");
+    let gateway = world.serving(shape(json!({})));
+    let mut earlier = backup::take(&world.ns);
+    earlier.retain(|object| object["kind"] == "ReplicaSet");
+    world.delete("Gateway", "eg");
+    gateway.wait_gone();
+    gateway.set_parameters(shape(deployment(labelled(Some("b")))));
+    gateway.apply(json!({}));
+    gateway.wait_pods(1, has_label(Some("b")));
+
+    let [restored] = &backup::restore(&earlier)[..] else {
+        panic!("not one ReplicaSet")
+    };
+    wait_until("it to be scaled down", || {
+        world.get("ReplicaSet", api::name(restored))["spec"]["replicas"] == 0
+    });
+    gateway.wait_pods(1, has_label(Some("b")));
+    gateway.wait_serving();
+}
+
 /// Loses both namespaces, and restores in a seeded order with the controller's start somewhere in it.
 fn comes_back_in_any_order(world: &World, gateway: &Gateway, seed: u8) {
     let mut dice = Dice::new(seed);
