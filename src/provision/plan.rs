@@ -175,7 +175,11 @@ fn step_without_writing(context: &Context, desired: &Desired, live: &Value) -> O
     let metadata = Metadata::of(live);
     if metadata.is_terminating() {
         Some(Step::Wait(metadata.finalizers.join(", ")))
-    } else if context.record.proves(context.installation, live) {
+    } else if context.record.proves(context.installation, live)
+        || context
+            .record
+            .was_restored_without_labels(context.installation, live)
+    {
         None
     } else if desired.may_borrow {
         Some(Step::Borrow)

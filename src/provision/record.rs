@@ -340,6 +340,19 @@ impl Record {
             .flatten()
     }
 
+    /// For a backup that was taken while the object's labels were stripped. No watch shows such an
+    /// object, but the hash in its name says whose it is.
+    pub(super) fn was_restored_without_labels(
+        &self,
+        installation: &Installation,
+        object: &Value,
+    ) -> bool {
+        ProxyId::of(object).is_none()
+            && *ObjectKey::of(object).name == self.proxy.hashed_name()
+            && annotation(object, keys::INSTALLATION) == installation.id()
+            && Metadata::of(object).owner_references.is_empty()
+    }
+
     /// Whether the object is ours, by its UID or by its annotations. A matching name is not enough.
     pub fn proves(&self, installation: &Installation, object: &Value) -> bool {
         self.holds(uid(object))

@@ -215,3 +215,30 @@ fn respelt_quantities_are_not_drift_and_an_owned_count_is_not_dropped() {
         4
     );
 }
+
+#[test]
+fn a_restored_object_without_labels_is_taken_only_under_the_proxys_hashed_name() {
+    let restored = json!({ "metadata": {
+        "uid": "new",
+        "labels": null,
+        "ownerReferences": null,
+        "annotations": { "gatewright.dev/owner": "an-earlier-gateway" },
+    } });
+    let step_for = |parameters: Value, edit: Value| {
+        let live = live(
+            parameters.clone(),
+            Kind::Service,
+            &[],
+            merged(restored.clone(), edit),
+        );
+        step(parameters, Kind::Service, &live)
+    };
+    assert!(step_for(json!({}), json!({})).starts_with("Apply"));
+    assert_eq!(
+        step_for(service(json!({ "name": "chosen" })), json!({})),
+        "Clash"
+    );
+    let foreign =
+        json!({ "metadata": { "annotations": { "gatewright.dev/installation": "another" } } });
+    assert_eq!(step_for(json!({}), foreign), "Clash");
+}
