@@ -95,8 +95,8 @@ fn policy_schema(policy: &PolicyKind) -> Value {
     schema
 }
 
-/// Of a reference and of a selector. A slip in a restricting policy's would leave its target open, so the API
-/// server has to refuse it. The other kinds were released with no checks.
+/// Of a reference and of a selector. A slip in a restricting policy's would leave its target open,
+/// so the API server has to refuse it. The other kinds were released with no checks.
 fn target_schemas(kind: Kind) -> (Value, Value) {
     if !features::is_restricting_kind(kind) {
         let any = json!({ "type": "object", OPEN: true });

@@ -1,7 +1,8 @@
 //! Kubernetes' strategic merge patch, for the kinds that we generate.
 //!
-//! No crate has it with directives and null deletion. An e2e test checks it against kubectl. It differs
-//! in one way: kubectl knows a port by its number alone, and so cannot patch one for both TCP and UDP.
+//! No crate has it with directives and null deletion. An e2e test checks it against kubectl. It
+//! differs in one way: kubectl knows a port by its number alone, and so cannot patch one for both
+//! TCP and UDP.
 
 use serde_json::{Map, Value};
 
@@ -13,7 +14,8 @@ const RETAIN_KEYS: &str = "$retainKeys";
 const DELETE_FROM_LIST: &str = "$deleteFromPrimitiveList/";
 const SET_ORDER: &str = "$setElementOrder/";
 
-/// The field that identifies an item of the list `field` inside `parent`. Other lists are replaced whole.
+/// The field that identifies an item of the list `field` inside `parent`. Other lists are replaced
+/// whole.
 pub fn merge_key(parent: &str, field: &str) -> Option<&'static str> {
     Some(match (parent, field) {
         (

@@ -1,7 +1,7 @@
 //! Whether Envoy's regular expression engine would take a pattern.
 
 use regex_syntax::ast::{
-    AssertionKind, Ast, Flag, FlagsItemKind, GroupKind, RepetitionKind, RepetitionRange, {self},
+    self, AssertionKind, Ast, Flag, FlagsItemKind, GroupKind, RepetitionKind, RepetitionRange,
 };
 
 const MAX_NESTING: u32 = 100;
@@ -112,7 +112,8 @@ fn literal_weight(literal: &ast::Literal) -> Result<u64, &'static str> {
     }
 }
 
-/// RE2 has general categories by their short names only; scripts are left out for want of a common list.
+/// RE2 has general categories by their short names only; scripts are left out for want of a common
+/// list.
 fn unicode_weight(class: &ast::ClassUnicode) -> Result<u64, &'static str> {
     const CATEGORIES: &str = "C Cc Cf Co Cs L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No \
         P Pc Pd Pe Pf Pi Po Ps S Sc Sk Sm So Z Zl Zp Zs";

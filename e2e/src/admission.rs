@@ -17,7 +17,8 @@ impl Drop for Rule {
     }
 }
 
-/// A policy takes a moment to load. Each also acts on a ConfigMap of its own name, which shows when it has.
+/// A policy takes a moment to load. Each also acts on a ConfigMap of its own name, which shows when
+/// it has.
 fn install(
     world: &World,
     kind: &'static str,

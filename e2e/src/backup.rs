@@ -1,5 +1,5 @@
-//! Backs up and restores objects as Velero does: labels and annotations are kept, and UIDs, owners, status
-//! and allocations are not. An object that exists already is left as it is.
+//! Backs up and restores objects as Velero does: labels and annotations are kept, and UIDs, owners,
+//! status and allocations are not. An object that exists already is left as it is.
 
 use gatewright::model::json::{items_mut, remove};
 use serde_json::{Value, json};

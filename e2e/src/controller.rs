@@ -98,7 +98,8 @@ impl World {
         api::list("ConfigMap", &self.system, "gatewright.dev/record-of")
     }
 
-    /// Answers 429 to the controller's requests that match `rule`, until the FlowSchema with the tenant's name is deleted.
+    /// Answers 429 to the controller's requests that match `rule`, until the FlowSchema with the
+    /// tenant's name is deleted.
     pub fn throttle(&self, rule: Value) {
         let no_seats = json!({ "nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": { "type": "Reject" } });
         self.own(

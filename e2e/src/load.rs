@@ -16,7 +16,8 @@ use crate::http::{self, Connection};
 /// What "under load" means, in requests a second.
 const LEAST_RATE: f64 = 500.0;
 
-/// Each client sends on this schedule, and catches up when it has been held back. 44 of them make 580 a second.
+/// Each client sends on this schedule, and catches up when it has been held back. 44 of them make
+/// 580 a second.
 const INTERVAL: Duration = Duration::from_millis(75);
 
 /// The echo server's cheapest answer.
@@ -26,7 +27,8 @@ const QUICK: &str = "/health";
 static RUNNING: Mutex<Vec<ThreadId>> = Mutex::new(Vec::new());
 static ENDED: Condvar = Condvar::new();
 
-/// A load takes a third of a core, so more tests at once would each send too little. A test's second load never waits.
+/// A load takes a third of a core, so more tests at once would each send too little. A test's
+/// second load never waits.
 fn wait_for_turn() {
     let (test, limit) = (
         thread::current().id(),
@@ -201,7 +203,8 @@ impl Drop for Load {
     }
 }
 
-/// Reconnects only after an orderly GOAWAY, as any client does. A connection that just ends is a failure.
+/// Reconnects only after an orderly GOAWAY, as any client does. A connection that just ends is a
+/// failure.
 async fn http2(
     kept: &mut Option<h2::client::SendRequest<Bytes>>,
     address: &str,

@@ -82,7 +82,8 @@ pub fn lose_nat_entries(pod: &Value) -> bool {
     .0 == 0
 }
 
-/// Each of the pod's connections to the API server: its port there, and the bytes that it has been sent.
+/// Each of the pod's connections to the API server: its port there, and the bytes that it has been
+/// sent.
 pub fn connections(pod: &Value) -> Vec<(u16, u64)> {
     let sockets = run(
         "ss",
@@ -111,7 +112,8 @@ pub fn connections(pod: &Value) -> Vec<(u16, u64)> {
     sockets.lines().filter_map(connection).collect()
 }
 
-/// The port of the connection that carries the pod's watch of Services, told by a large one that it is sent.
+/// The port of the connection that carries the pod's watch of Services, told by a large one that it
+/// is sent.
 pub fn watch_port(world: &World, pod: &Value) -> u16 {
     const SIZE: usize = 200_000;
     let before = connections(pod);

@@ -119,7 +119,8 @@ impl World {
         )
     }
 
-    /// An echo server behind a Service: HTTP on port 80, and HTTP/2 on 81. It answers with its pod's name.
+    /// An echo server behind a Service: HTTP on port 80, and HTTP/2 on 81. It answers with its
+    /// pod's name.
     pub fn backend_in(&self, namespace: &str, service: &str, pod: &str) {
         let container = json!({
             "name": "echo",
@@ -350,7 +351,8 @@ impl Gateway {
             .collect()
     }
 
-    /// The kubelet refreshes a pod's copy of its ConfigMap about once a minute, or when the pod changes.
+    /// The kubelet refreshes a pod's copy of its ConfigMap about once a minute, or when the pod
+    /// changes.
     pub fn nudge_pods(&self) {
         let bundle = gatewright::model::json::digest(
             text(&self.object("ConfigMap"), &["data", "ca.crt"]),
@@ -401,7 +403,8 @@ impl Gateway {
         })
     }
 
-    /// Waits until there are exactly `count` pods, all ready and all as `wanted`, and status agrees.
+    /// Waits until there are exactly `count` pods, all ready and all as `wanted`, and status
+    /// agrees.
     #[track_caller]
     pub fn wait_pods(&self, count: usize, wanted: impl Fn(&Value) -> bool) {
         wait_until("the rollout to end", || {

@@ -1,4 +1,5 @@
-//! `make upgrade`: the released build, installed by its own chart, is upgraded to the working tree under load.
+//! `make upgrade`: the released build, installed by its own chart, is upgraded to the working tree
+//! under load.
 
 use gatewright_e2e::*;
 
@@ -45,7 +46,8 @@ fn proxies(gateways: &[Gateway]) -> Vec<Value> {
     all
 }
 
-/// The release closes this route. The working tree protects it with a filter that the release's listeners lack.
+/// The release closes this route. The working tree protects it with a filter that the release's
+/// listeners lack.
 fn add_protected_route(world: &World, gateway: &Gateway) {
     gateway.route("admin", json!({ "hostnames": ["admin.test"] }));
     let target =

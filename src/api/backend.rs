@@ -112,7 +112,8 @@ impl Material {
         }
     }
 
-    /// The value under `key`, which is none of the TLS ones. An object's only value will do under any key.
+    /// The value under `key`, which is none of the TLS ones. An object's only value will do under
+    /// any key.
     pub(crate) fn entry(&self, key: &str) -> Option<&str> {
         let value = if self.others.len() == 1 {
             self.others.values().next()

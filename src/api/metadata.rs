@@ -1,12 +1,11 @@
-//! The fields of a live object's `metadata` that writes depend on. The model keeps a `Meta` instead.
+//! The fields of a live object's `metadata` that writes depend on. The model keeps a `Meta`
+//! instead.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::lenient::{
-    list, or_default, {self},
-};
+use super::lenient::{self, list, or_default};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -1,4 +1,5 @@
-//! What every policy has, and Gateway API's BackendTLSPolicy. Other specs are in their features' files.
+//! What every policy has, and Gateway API's BackendTLSPolicy. Other specs are in their features'
+//! files.
 
 use serde::Deserialize;
 use serde_json::Value;

@@ -3,12 +3,8 @@
 use std::{
     cell::LazyCell,
     collections::BTreeMap,
-    fs::{
-        DirEntry, File, {self},
-    },
-    io::{
-        Read, {self},
-    },
+    fs::{self, DirEntry, File},
+    io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -17,17 +13,13 @@ use anyhow::bail;
 use serde_json::Value;
 
 use super::{
-    documents::{
-        Document, {self},
-    },
+    documents::{self, Document},
     lines,
 };
 use crate::{
     api::{Kind, ObjectKey, crd},
     field_error::{FieldError, require},
-    json::{
-        text, {self},
-    },
+    json::{self, text},
 };
 
 const MAX_FILE_MIB: u64 = 32;

@@ -114,7 +114,8 @@ fn describe_object(text: &mut String, object: &ObjectDiff) {
     let mut detail = |line: &str| {
         let _ = writeln!(text, "            {line}");
     };
-    // The diff shows an apply's fields, unless they differ only because someone edited the live object.
+    // The diff shows an apply's fields, unless they differ only because someone edited the live
+    // object.
     if object.effect == Effect::Recreate || object.diff.is_empty() {
         for field in &object.fields {
             detail(field);

@@ -16,12 +16,8 @@ use crate::{
     flags::Installation,
     json::text,
     model::{Condition, Frame, Settings, reason},
-    provision::{
-        Context, Record, takeover, {self},
-    },
-    render::{
-        Desired, Inputs, {self},
-    },
+    provision::{self, Context, Record, takeover},
+    render::{self, Desired, Inputs},
     resolve::{Engine, Fetched, Ownership},
 };
 

@@ -1,4 +1,5 @@
-//! One connection to the API server. It notices when it has died in silence, and heeds `Retry-After`.
+//! One connection to the API server. It notices when it has died in silence, and heeds
+//! `Retry-After`.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -9,10 +10,7 @@ use anyhow::{Context, ensure};
 use http::{Response, StatusCode, header::RETRY_AFTER};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
-    client::legacy::{
-        connect::HttpConnector,
-        {self},
-    },
+    client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::client::ConfigExt;

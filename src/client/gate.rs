@@ -11,9 +11,7 @@ use kube::core::{ApiResource, DynamicObject, Request, Resource, request};
 use serde::de::DeserializeOwned;
 
 use super::{
-    connection::{
-        Throttle, {self},
-    },
+    connection::{self, Throttle},
     error::{Error, Result},
 };
 use crate::api::Kind;

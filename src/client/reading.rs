@@ -98,8 +98,8 @@ impl Client {
         Ok(all)
     }
 
-    /// From the API server's cache, which may be a moment behind. A consistent list can decode every
-    /// object in the namespace to find a few.
+    /// From the API server's cache, which may be a moment behind. A consistent list can decode
+    /// every object in the namespace to find a few.
     pub async fn list_cached(
         &self,
         kind: Kind,
@@ -142,7 +142,8 @@ impl Client {
     }
 }
 
-/// The kubelet puts its own errors in a log too, such as that the file is gone. Those have no timestamp.
+/// The kubelet puts its own errors in a log too, such as that the file is gone. Those have no
+/// timestamp.
 fn written_by_container(log: &str) -> String {
     let mut written = String::new();
     for line in log.lines() {

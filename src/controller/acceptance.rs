@@ -7,8 +7,8 @@ use crate::{
     provision::Acceptance,
 };
 
-/// The Accepted condition of a valid EnvoyProxy, for a Gateway or class that uses it. `None` while one
-/// of the proxies concerned has yet to be tried.
+/// The Accepted condition of a valid EnvoyProxy, for a Gateway or class that uses it. `None` while
+/// one of the proxies concerned has yet to be tried.
 pub fn condition(
     state: &State,
     parameters: &ObjectKey,
@@ -38,7 +38,8 @@ pub fn condition(
     Some(Condition::unless(Condition::ACCEPTED, problem(&proxies)))
 }
 
-/// One proxy's own trouble, such as its namespace's quota, must not discredit what others have taken.
+/// One proxy's own trouble, such as its namespace's quota, must not discredit what others have
+/// taken.
 fn problem(proxies: &[(&ProxyId, &Acceptance)]) -> Option<Problem> {
     let invalid = |id: &ProxyId, message: &str| {
         Problem::new(reason::INVALID_PARAMETERS, format!("proxy {id}: {message}"))
@@ -66,8 +67,8 @@ fn problem(proxies: &[(&ProxyId, &Acceptance)]) -> Option<Problem> {
     })
 }
 
-/// Queues the status of the EnvoyProxies that a change in a proxy's acceptance may be about. `old` is
-/// its acceptance before the change.
+/// Queues the status of the EnvoyProxies that a change in a proxy's acceptance may be about. `old`
+/// is its acceptance before the change.
 pub fn report(shared: &Shared, state: &State, id: &ProxyId, old: &Acceptance) {
     if matches!(old, Acceptance::Rejected(_) | Acceptance::Failing(_)) {
         // The proxy may no longer use the one that it had trouble with, so that could be any.

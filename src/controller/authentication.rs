@@ -1,4 +1,5 @@
-//! What the xDS server asks of the cluster: whose proxy a token's pod is, and how that pod is doing.
+//! What the xDS server asks of the cluster: whose proxy a token's pod is, and how that pod is
+//! doing.
 
 use std::{
     collections::HashMap,
@@ -19,8 +20,8 @@ use crate::{
 /// How often refusals that are no longer repeated are taken out of status.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(5);
 
-/// The proxy whose pod the token claims to be from. This comes before the token is verified, so that
-/// a stranger cannot make us call the API server.
+/// The proxy whose pod the token claims to be from. This comes before the token is verified, so
+/// that a stranger cannot make us call the API server.
 fn identify(
     inventory: &Inventory,
     records: &HashMap<ProxyId, Arc<Record>>,
@@ -109,7 +110,8 @@ impl Authenticator {
         check_account(state.records.get(&peer.proxy).map(Arc::as_ref), claims)
     }
 
-    /// `reason` is our own text: nothing that a stranger says is logged, or reaches anyone's status.
+    /// `reason` is our own text: nothing that a stranger says is logged, or reaches anyone's
+    /// status.
     fn refuse_stranger(&self, reason: &'static str) -> String {
         if self
             .shared

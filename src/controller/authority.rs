@@ -18,7 +18,8 @@ use crate::json::text;
 /// Certificates are backdated by this many seconds, for nodes whose clocks are behind.
 const SKEW: i64 = 600;
 
-/// How many quarters of its life a CA has lived when its successor is made, and when that takes over.
+/// How many quarters of its life a CA has lived when its successor is made, and when that takes
+/// over.
 const QUARTERS_TO_RENEWAL: i64 = 2;
 const QUARTERS_TO_HANDOVER: i64 = 3;
 

@@ -26,8 +26,8 @@ pub struct Backoff {
 
 impl Backoff {
     pub async fn fail(&mut self, action: &str, error: &Error) {
-        // Time resets the pause, and success does not: a list that works before each watch that fails
-        // would make a tight loop.
+        // Time resets the pause, and success does not: a list that works before each watch that
+        // fails would make a tight loop.
         if self
             .last_failure
             .is_some_and(|last| last.elapsed() > RESET_AFTER)

@@ -17,14 +17,13 @@ use serde_json::json;
 use super::{authority::Authority, backoff::Backoff, state::Shared};
 use crate::{
     api::{Kind, ObjectKey},
-    client::{
-        Mode, {self},
-    },
+    client::{self, Mode},
     flags::Installation,
     model::keys,
 };
 
-/// The CA's schedule is looked at this often in its life, and at least once in `MAX_CHECK_INTERVAL`.
+/// The CA's schedule is looked at this often in its life, and at least once in
+/// `MAX_CHECK_INTERVAL`.
 const CHECKS_PER_LIFETIME: u32 = 50;
 const MAX_CHECK_INTERVAL: Duration = Duration::from_mins(10);
 
@@ -68,7 +67,8 @@ impl ResolvesServerCert for Resolver {
 }
 
 pub fn acceptor(resolver: Arc<Resolver>) -> Result<tokio_rustls::TlsAcceptor, rustls::Error> {
-    // Deprecated for its lack of post-quantum key exchange; the alternative needs a C toolchain and a second crypto library.
+    // Deprecated for its lack of post-quantum key exchange; the alternative needs a C toolchain and
+    // a second crypto library.
     #[allow(deprecated)]
     let provider = Arc::new(ring::default_provider());
     let builder = rustls::ServerConfig::builder_with_provider(provider)

@@ -54,7 +54,8 @@ impl Claims {
         })
     }
 
-    /// Another of the cluster's authenticators may accept a token too, so the review must be about this pod.
+    /// Another of the cluster's authenticators may accept a token too, so the review must be about
+    /// this pod.
     pub fn confirm(&self, review: &TokenReviewStatus, audience: &str) -> Result<(), String> {
         if !review.authenticated {
             return Err(format!(

@@ -1,7 +1,8 @@
 //! Counts what a pass did, and says it in Events.
 //!
-//! kube's `Recorder` does not fit. It folds Events with the same reason into one series and drops the
-//! later messages, and it leaves `lastTimestamp` empty, which `kubectl get events` is sorted by.
+//! kube's `Recorder` does not fit. It folds Events with the same reason into one series and drops
+//! the later messages, and it leaves `lastTimestamp` empty, which `kubectl get events` is sorted
+//! by.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,5 +1,5 @@
-//! Takes Envoy Gateway's finalizer off a GatewayClass after a takeover. Nothing else ever would, and
-//! the class could not be deleted.
+//! Takes Envoy Gateway's finalizer off a GatewayClass after a takeover. Nothing else ever would,
+//! and the class could not be deleted.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{Kind, Metadata, ObjectKey},
-    client::{self},
+    client,
     provision::takeover,
     resolve::Ownership,
 };

@@ -1,5 +1,5 @@
-//! Which watches can be believed. One is stale from the moment that it fails until it has listed again
-//! and the server has accepted its successor.
+//! Which watches can be believed. One is stale from the moment that it fails until it has listed
+//! again and the server has accepted its successor.
 
 use std::{
     collections::BTreeMap,
@@ -42,7 +42,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// Whether what it shows makes us create or delete objects. Routes and endpoints only reach Envoy.
+    /// Whether what it shows makes us create or delete objects. Routes and endpoints only reach
+    /// Envoy.
     fn shapes_objects(&self) -> bool {
         match self.role {
             Role::Input => matches!(

@@ -22,9 +22,7 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{
-        Client, Mode, Selection, {self},
-    },
+    client::{self, Client, Mode, Selection},
 };
 
 const WATCH_LIFETIME: Duration = Duration::from_secs(290);
@@ -99,8 +97,8 @@ impl Candidate {
         }
     }
 
-    /// What to write to take or renew the Lease, or `None` while a rival holds it. `live` is `None` if
-    /// there is no Lease.
+    /// What to write to take or renew the Lease, or `None` while a rival holds it. `live` is `None`
+    /// if there is no Lease.
     fn claim(
         &mut self,
         live: Option<LeaseSpec>,

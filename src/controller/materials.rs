@@ -40,8 +40,8 @@ async fn fetch(shared: Arc<Shared>, (kind, key): Subject) -> Requeue {
         Ok(None) => Fetched::Missing,
         Err(error) => {
             tracing::warn!("cannot read {kind} {key}: {error}");
-            // Proxies may be serving with it, and a replica that started without it would take it from
-            // them. So start-up waits, unless no attempt can ever succeed.
+            // Proxies may be serving with it, and a replica that started without it would take it
+            // from them. So start-up waits, unless no attempt can ever succeed.
             if !state.is_complete && !error.is_bad_request() {
                 return requeue;
             }

@@ -54,7 +54,8 @@ use crate::{
     xds,
 };
 
-/// Without these the controller has nothing to do. Other custom kinds are picked up when they appear.
+/// Without these the controller has nothing to do. Other custom kinds are picked up when they
+/// appear.
 const REQUIRED: [Kind; 4] = [
     Kind::GatewayClass,
     Kind::Gateway,
@@ -137,7 +138,8 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     Ok(())
 }
 
-/// A replica that is cut off from the API server is not Ready, so its proxies reconnect to one that knows the current endpoints, if there is one.
+/// A replica that is cut off from the API server is not Ready, so its proxies reconnect to one that
+/// knows the current endpoints, if there is one.
 async fn shed_streams_while_cut_off(shared: Arc<Shared>) {
     loop {
         tokio::time::sleep(shared.options.lease_duration).await;

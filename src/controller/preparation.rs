@@ -7,9 +7,7 @@ use std::{
 
 use super::{
     acceptance,
-    moving::{
-        Disposal, {self},
-    },
+    moving::{self, Disposal},
     progress::Progress,
     queue::Requeue,
     state::{Shared, State},
@@ -51,8 +49,8 @@ pub fn prepare(shared: &Shared, state: &mut State, id: &ProxyId) -> Preparation 
     }
 }
 
-/// Whether a watch that this proxy's objects depend on has yet to catch up. A fleet's do not wait for one
-/// member's namespace, whose tenant could then stop all healing.
+/// Whether a watch that this proxy's objects depend on has yet to catch up. A fleet's do not wait
+/// for one member's namespace, whose tenant could then stop all healing.
 fn is_in_doubt(shared: &Shared, state: &State, id: &ProxyId) -> bool {
     let is_its_gateways =
         |namespace: &str| matches!(id, ProxyId::Gateway(key) if *key.namespace == *namespace);

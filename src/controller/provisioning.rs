@@ -6,9 +6,7 @@ use super::{
     acceptance, events,
     metrics::PROVISION_QUEUE,
     moving,
-    preparation::{
-        Preparation, SOON, Task, {self},
-    },
+    preparation::{self, Preparation, SOON, Task},
     queue::{Lane, Requeue, Slots},
     reporting,
     state::{Shared, State},

@@ -19,8 +19,8 @@ use super::backoff::jittered;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(20);
 
-/// A job that takes longer gives its slot up, so that a hanging webhook delays no other key. A lane has
-/// only as many such jobs as it has slots, so that a slow API server is not sent ever more.
+/// A job that takes longer gives its slot up, so that a hanging webhook delays no other key. A lane
+/// has only as many such jobs as it has slots, so that a slow API server is not sent ever more.
 const SLOT_TIME: Duration = Duration::from_millis(500);
 
 /// An empty queue frees its tables if a burst has made them larger than this.
@@ -162,7 +162,8 @@ impl<K: Clone + Ord + Hash> Inner<K> {
     }
 
     fn has_room(&self, lane: Lane, slots: Slots) -> bool {
-        // While urgent work runs the other lanes run one job each, which leaves the API server to it.
+        // While urgent work runs the other lanes run one job each, which leaves the API server to
+        // it.
         let limit = if lane != Lane::Urgent && self.busy.urgent > 0 {
             1
         } else {
@@ -245,7 +246,8 @@ impl<K: Clone + Ord + Hash + Send + 'static> Queue<K> {
                 self.wait_for_change().await;
                 continue;
             };
-            // A task of its own, so that a panic fails one key and not the queue. But see `Shared::state`.
+            // A task of its own, so that a panic fails one key and not the queue. But see
+            // `Shared::state`.
             let job = tokio::spawn(work(key.clone()));
             tokio::spawn(self.clone().supervise(key, lane, job));
         }

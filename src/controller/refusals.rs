@@ -1,5 +1,5 @@
-//! The xDS clients that were refused, for status and the log. Envoy tries again every few seconds, so
-//! each refusal is told once, and forgotten when it stops being repeated.
+//! The xDS clients that were refused, for status and the log. Envoy tries again every few seconds,
+//! so each refusal is told once, and forgotten when it stops being repeated.
 
 use std::{
     collections::{BTreeMap, HashMap},

@@ -17,8 +17,8 @@ pub struct Reported {
     pub generation: i64,
     /// JSON text, which is a tenth of the size of the tree.
     status: Box<str>,
-    /// The hash of a write that changed nothing, as when an older CRD drops some of its fields. It is
-    /// not sent again.
+    /// The hash of a write that changed nothing, as when an older CRD drops some of its fields. It
+    /// is not sent again.
     pub no_op_write: Option<u64>,
     pub written: Option<Instant>,
     /// The Gateway has moved to another controller, and our conditions have yet to be removed.

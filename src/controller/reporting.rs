@@ -24,9 +24,7 @@ use crate::{
     json::{items_mut, remove},
     model::{Condition, Problem, Proxy, ProxyId, reason},
     resolve::Ownership,
-    status::{
-        Entries, Situation, Stamp, {self},
-    },
+    status::{self, Entries, Situation, Stamp},
 };
 
 const SLOTS: Slots = Slots {

@@ -149,15 +149,17 @@ impl Shared {
         }
     }
 
-    /// A panic under this lock may have left the model half updated, so nothing may use it again. The
-    /// next task that tries ends the process, even if the panic was a job's, which the queue survives.
+    /// A panic under this lock may have left the model half updated, so nothing may use it again.
+    /// The next task that tries ends the process, even if the panic was a job's, which the queue
+    /// survives.
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state
             .lock()
             .expect("an earlier panic left the state in doubt")
     }
 
-    /// Whether this replica has long been without a watch that every proxy depends on. Another may do better.
+    /// Whether this replica has long been without a watch that every proxy depends on. Another may
+    /// do better.
     pub fn is_blind(&self) -> bool {
         let since = self
             .state()
@@ -166,8 +168,8 @@ impl Shared {
         since.is_some_and(|since| since.elapsed() > self.options.lease_duration)
     }
 
-    /// Whether this replica has long been unable to reach the API server. A refusal does not count: every
-    /// replica would get it, and they must not all send their proxies away.
+    /// Whether this replica has long been unable to reach the API server. A refusal does not count:
+    /// every replica would get it, and they must not all send their proxies away.
     pub fn is_cut_off(&self) -> bool {
         self.state()
             .freshness
@@ -225,8 +227,8 @@ impl Shared {
         }
     }
 
-    /// Queues an object's status. Gateways go first: a burst of routes must not hold up their counts
-    /// and addresses.
+    /// Queues an object's status. Gateways go first: a burst of routes must not hold up their
+    /// counts and addresses.
     pub fn report(&self, subject: Subject) {
         let lane = match subject {
             (Kind::GatewayClass | Kind::Gateway | Kind::ListenerSet, _) => Lane::Urgent,

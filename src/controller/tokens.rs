@@ -1,8 +1,8 @@
 //! Checks that a ServiceAccount token is genuine.
 //!
 //! The cluster's published keys come first. A TokenReview refuses the running pods of a healed
-//! ServiceAccount, whose UID is new, and needs the API server to be up, so it is only for tokens whose
-//! key is not published.
+//! ServiceAccount, whose UID is new, and needs the API server to be up, so it is only for tokens
+//! whose key is not published.
 
 use std::{
     collections::HashMap,
@@ -16,9 +16,7 @@ use tokio::sync::{Mutex as AsyncMutex, Semaphore};
 
 use super::{
     claims::Claims,
-    signing_keys::{
-        Lookup, SigningKeys, {self},
-    },
+    signing_keys::{self, Lookup, SigningKeys},
     state::Shared,
 };
 use crate::json::digest;

@@ -1,6 +1,6 @@
-//! List and watch. Objects arrive as JSON, so one that does not decode cannot stop a watch. After any
-//! failure a watch lists again, since a resumed one would not say when it has caught up; each list is
-//! compared with what was known, so a deletion that the watch missed is still announced.
+//! List and watch. Objects arrive as JSON, so one that does not decode cannot stop a watch. After
+//! any failure a watch lists again, since a resumed one would not say when it has caught up; each
+//! list is compared with what was known, so a deletion that the watch missed is still announced.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -24,9 +24,7 @@ use super::{
 };
 use crate::{
     api::{Kind, Metadata, ObjectKey},
-    client::{
-        Client, Definition, Error, Selection, {self},
-    },
+    client::{self, Client, Definition, Error, Selection},
     flags::Installation,
     json::remove,
     model::ProxyId,
@@ -186,8 +184,8 @@ impl Watch {
         }
     }
 
-    /// An API server that is starting leaves kinds out of discovery. To take its word would empty the
-    /// cache, and open the routes that a policy had locked.
+    /// An API server that is starting leaves kinds out of discovery. To take its word would empty
+    /// the cache, and open the routes that a policy had locked.
     async fn confirm_absence(&mut self) -> client::Result<()> {
         if !self.is_synced || !self.known.is_empty() {
             match self.client.definition(self.selection.kind).await? {

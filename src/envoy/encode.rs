@@ -9,9 +9,7 @@ use envoy_types::pb::google::protobuf::Any;
 use prost::{Message, Name};
 use sha2::{Digest, Sha256};
 
-use super::wire::{
-    Field, {self},
-};
+use super::wire::{self, Field};
 
 /// Deeper than any of our messages. Users' text can look like a message of any depth.
 const MAX_DEPTH: usize = 64;
@@ -68,7 +66,8 @@ fn sort_entries(message: &mut [u8], entries: &[Field]) {
 }
 
 /// On the wire a map looks like a list, whose order matters, so we ask the type. Given two empty
-/// entries at `path`, a list keeps both, as does text that only looks like a message. A map keeps one.
+/// entries at `path`, a list keeps both, as does text that only looks like a message. A map keeps
+/// one.
 fn is_map<M: Message + Default>(path: &[u32]) -> bool {
     let Some((field, parents)) = path.split_last() else {
         return false;

@@ -15,9 +15,7 @@ use envoy_types::pb::{
         extensions::filters::network::http_connection_manager::v3::{HttpFilter, http_filter},
         r#type::matcher::v3::{RegexMatcher, StringMatcher, string_matcher::MatchPattern},
     },
-    google::protobuf::{
-        Any, {self},
-    },
+    google::protobuf::{self, Any},
 };
 use prost::{Message, Name};
 

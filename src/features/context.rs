@@ -54,7 +54,8 @@ impl<'a> Context<'a> {
         &self.identity
     }
 
-    /// As [`Sources::entry`]. `path` leads to the reference in the spec, or to the first list on the way.
+    /// As [`Sources::entry`]. `path` leads to the reference in the spec, or to the first list on
+    /// the way.
     pub fn entry(
         &mut self,
         path: &[&str],

@@ -21,11 +21,12 @@ pub trait PolicyFields: DeserializeOwned + JsonSchema {
     const NAMES: &[&str];
     const ON_FAILURE: OnFailure;
 
-    /// Runs for every policy of the kind, so that a feature also sets its defaults. Error paths start
-    /// inside the spec.
+    /// Runs for every policy of the kind, so that a feature also sets its defaults. Error paths
+    /// start inside the spec.
     fn compile(self, context: &mut Context, output: &mut Output) -> Result<(), FieldError>;
 
-    /// A spec that sets every field of Envoy's that the feature can. All features' examples go through the same tests.
+    /// A spec that sets every field of Envoy's that the feature can. All features' examples go
+    /// through the same tests.
     #[cfg(test)]
     fn example() -> Value;
 }

@@ -1,4 +1,5 @@
-//! Whether Envoy can use a JSON Web Key Set. One that it cannot would make it reject the filter that all policies share.
+//! Whether Envoy can use a JSON Web Key Set. One that it cannot would make it reject the filter
+//! that all policies share.
 
 use base64::{
     Engine,
@@ -34,8 +35,9 @@ struct Key {
     k: String,
 }
 
-/// Returns the set as plain JSON, which Envoy's parser reads as ours does. Envoy skips the keys that it
-/// cannot load, so one good key is enough. The errors are fixed text, since a key may be a secret.
+/// Returns the set as plain JSON, which Envoy's parser reads as ours does. Envoy skips the keys
+/// that it cannot load, so one good key is enough. The errors are fixed text, since a key may be a
+/// secret.
 pub fn checked(text: &str) -> Result<String, &'static str> {
     let KeySet { keys } = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|_| "not a JSON object with a list of keys")?;

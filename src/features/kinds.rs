@@ -17,7 +17,8 @@ pub fn has_features(kind: Kind) -> bool {
     parts(kind).next().is_some()
 }
 
-/// Whether every policy of the kind limits who is served. Then a field that we do not know may be such a limit.
+/// Whether every policy of the kind limits who is served. Then a field that we do not know may be
+/// such a limit.
 pub fn is_restricting_kind(kind: Kind) -> bool {
     matches!(kind, Kind::SecurityPolicy | Kind::EnvoyExtensionPolicy)
 }

@@ -53,7 +53,8 @@ pub struct ClusterOutput {
     /// For the timeouts that released cluster names are made from.
     pub upstream: Upstream,
     pub fields: cluster::Cluster,
-    /// Set it for a circuit breaker or a health check, so that another policy's routes get a cluster of their own.
+    /// Set it for a circuit breaker or a health check, so that another policy's routes get a
+    /// cluster of their own.
     pub keeps_state: bool,
 }
 
@@ -66,7 +67,8 @@ pub struct ListenerOutput {
     /// Its filters come before the row.
     pub manager: HttpConnectionManager,
     pub tcp_proxy: TcpProxy,
-    /// They replace the manager's filters of the same names once a stopping pod is to fail health checks.
+    /// They replace the manager's filters of the same names once a stopping pod is to fail health
+    /// checks.
     pub unhealthy_filters: Vec<HttpFilter>,
 }
 

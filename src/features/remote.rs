@@ -28,7 +28,8 @@ pub struct Server {
 impl Server {
     pub fn at(url: &str) -> Result<Self, String> {
         let invalid = || format!("{url:?} is not an http or https URL");
-        // Envoy's parser is stricter than ours, and one URL that it refuses stops all policies' changes.
+        // Envoy's parser is stricter than ours, and one URL that it refuses stops all policies'
+        // changes.
         if !url
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || URL_PUNCTUATION.contains(c))

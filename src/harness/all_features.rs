@@ -7,16 +7,12 @@ use serde_json::{Value, json};
 
 use super::{
     objects::{Harness, merged},
-    validation::{
-        BINARIES, {self},
-    },
+    validation::{self, BINARIES},
 };
 use crate::{
     api::{Kind, schema::schema_of},
     envoy::{regex, wire},
-    features::{
-        testing, {self},
-    },
+    features::{self, testing},
     json::digest,
     model::Effects,
     xds::Type,
@@ -119,7 +115,8 @@ fn a_features_field_names_are_those_of_its_type_and_of_no_other_feature() {
     }
 }
 
-/// The first field that both messages set, as field numbers. Two may set different fields of one inner message.
+/// The first field that both messages set, as field numbers. Two may set different fields of one
+/// inner message.
 fn common_field(one: &[u8], other: &[u8]) -> Option<Vec<u32>> {
     let (Some(fields), Some(other_fields)) = (wire::fields(one), wire::fields(other)) else {
         return Some(Vec::new());

@@ -17,8 +17,8 @@ use crate::{
     xds::Config,
 };
 
-/// Gateway `ns/eg` listens for HTTP on 80, HTTPS on 443 and TCP on 9000. HTTPRoute `app` and TCPRoute
-/// `stream` lead to Service `app`.
+/// Gateway `ns/eg` listens for HTTP on 80, HTTPS on 443 and TCP on 9000. HTTPRoute `app` and
+/// TCPRoute `stream` lead to Service `app`.
 pub struct Harness {
     pub engine: Engine,
     pub config: Config,
@@ -75,7 +75,8 @@ impl Harness {
         self.put(Kind::Gateway, "eg", gateway);
     }
 
-    /// An HTTPRoute for `/NAME` with one rule, which leads to Service `app` unless it says otherwise.
+    /// An HTTPRoute for `/NAME` with one rule, which leads to Service `app` unless it says
+    /// otherwise.
     pub fn route(&mut self, name: &str, rule: Value) -> Outcome {
         let path = format!("/{name}");
         let base = json!({ "matches": [{ "path": { "value": path } }], "backendRefs": [{ "name": "app", "port": 80 }] });
@@ -94,7 +95,8 @@ impl Harness {
         self.put(kind, name, json!({ "spec": merged(targeted, spec) }))
     }
 
-    /// `name` is in `ns` unless it is `NAMESPACE/NAME`. Null deletes the object. Returns what the first settle changed.
+    /// `name` is in `ns` unless it is `NAMESPACE/NAME`. Null deletes the object. Returns what the
+    /// first settle changed.
     pub fn put(&mut self, kind: Kind, name: &str, body: Value) -> Outcome {
         let key = key(kind, name);
         let object = (!body.is_null()).then(|| merged(body, json!({ "metadata": key })));

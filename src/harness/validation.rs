@@ -1,6 +1,7 @@
 //! Asks real Envoy whether it would take a configuration.
 //!
-//! `envoy --mode validate` reads only a bootstrap, so route tables and shared filters are put inside their listeners.
+//! `envoy --mode validate` reads only a bootstrap, so route tables and shared filters are put
+//! inside their listeners.
 
 use std::{env, fs, process::Command};
 
@@ -134,7 +135,8 @@ fn inline_references(manager: &mut HttpConnectionManager, envoy: &Envoy) {
             .find(|table| table.name == rds.route_config_name)
             .unwrap()
             .clone();
-        // As for a table that comes by RDS: an invalid backend's share goes to a cluster that does not exist.
+        // As for a table that comes by RDS: an invalid backend's share goes to a cluster that does
+        // not exist.
         table.validate_clusters = flag(false);
         manager.route_specifier = Some(RouteSpecifier::RouteConfig(table));
     }

@@ -79,7 +79,8 @@ impl Condition {
         }
     }
 
-    /// True unless there is a problem. Gateway API's conditions then have their type as their reason.
+    /// True unless there is a problem. Gateway API's conditions then have their type as their
+    /// reason.
     pub fn unless(r#type: &'static str, problem: Option<Problem>) -> Self {
         match problem {
             Some(problem) => Self::new(r#type, false, problem),

@@ -1,4 +1,5 @@
-//! What a compiled policy does to Envoy's configuration. `xds` applies it without knowing the features.
+//! What a compiled policy does to Envoy's configuration. `xds` applies it without knowing the
+//! features.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -49,7 +50,8 @@ pub struct ListenerEffects {
     pub tls_chain: Encoded<listener::FilterChain>,
     pub manager: Encoded<HttpConnectionManager>,
     pub tcp_proxy: Encoded<TcpProxy>,
-    /// They replace the manager's filters of the same names once a stopping pod is to fail health checks.
+    /// They replace the manager's filters of the same names once a stopping pod is to fail health
+    /// checks.
     pub unhealthy_filters: Box<[HttpFilter]>,
 }
 

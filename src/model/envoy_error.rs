@@ -21,8 +21,8 @@ pub struct Answers {
     pub pods: Vec<Answer>,
 }
 
-/// Without the configuration that Envoy repeats, which can hold secrets, and without the spaces that
-/// protobuf varies from run to run.
+/// Without the configuration that Envoy repeats, which can hold secrets, and without the spaces
+/// that protobuf varies from run to run.
 pub fn concise(message: &str) -> String {
     let after_dump = message
         .rfind("Proto constraint validation failed")

@@ -9,9 +9,7 @@ use super::{
     condition::{Condition, Problem},
     effects::{Effects, RowFilter},
     identity::ProxyId,
-    ports::{
-        Bound, Protocol, Socket, {self},
-    },
+    ports::{self, Bound, Protocol, Socket},
     reason,
     routing::ANY_HOST,
     settings::Settings,

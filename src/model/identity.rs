@@ -7,9 +7,7 @@ use serde_json::Value;
 
 use crate::{
     api::{Labels, ObjectKey},
-    json::{
-        digest, {self},
-    },
+    json::{self, digest},
 };
 
 /// Kubernetes' limit on a label's value, and on a Service's name.
@@ -87,7 +85,8 @@ impl ProxyId {
         }
     }
 
-    /// Envoy Gateway's name for the proxy's objects, with dots replaced so that a Service can bear it.
+    /// Envoy Gateway's name for the proxy's objects, with dots replaced so that a Service can bear
+    /// it.
     pub fn hashed_name(&self) -> String {
         const HASH_DIGITS: usize = 8;
         const MAX_STEM: usize = MAX_LABEL - "envoy--".len() - HASH_DIGITS;

@@ -34,5 +34,6 @@ pub(crate) use shared::{Shared, SharedKey};
 /// The controller's port that proxies connect to.
 pub const XDS_PORT: u16 = 18000;
 
-/// The route table of a proxy's readiness listener. It is sent only when Envoy has accepted all else.
+/// The route table of a proxy's readiness listener. It is sent only when Envoy has accepted all
+/// else.
 pub const READY_TABLE: &str = "gatewright-ready";

@@ -97,7 +97,8 @@ fn skip_operator(text: &str) -> Result<&str, FieldError> {
         ));
     }
     let rest = if tail.starts_with('(') {
-        // Arguments may hold percent signs and brackets of their own, so any bracket may be the last.
+        // Arguments may hold percent signs and brackets of their own, so any bracket may be the
+        // last.
         tail.match_indices(')')
             .find_map(|(index, _)| skip_closing(&tail[index + 1..]))
     } else if NEED_ARGUMENTS.contains(&name) {

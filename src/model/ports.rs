@@ -11,7 +11,8 @@ pub use super::settings::helper_ports::{ADMIN, METRICS, READINESS};
 const FIRST_UNPRIVILEGED: u16 = 1024;
 /// What Envoy Gateway adds to a privileged port.
 const SHIFT: u16 = 10000;
-/// Where the search starts for a socket whose usual port is taken, and how many starting points there are.
+/// Where the search starts for a socket whose usual port is taken, and how many starting points
+/// there are.
 const SPARE_START: u16 = 20000;
 const SPARE_SPREAD: u16 = 10000;
 
@@ -65,8 +66,9 @@ pub fn assign(sockets: impl Iterator<Item = Socket>, settings: &Settings) -> BTr
     reassign(sockets, settings, &[])
 }
 
-/// As [`assign`], but a socket stays where it was bound `earlier`. The Service and Envoy do not change at
-/// the same moment, so the clients of a socket that moved would reach whichever took its place.
+/// As [`assign`], but a socket stays where it was bound `earlier`. The Service and Envoy do not
+/// change at the same moment, so the clients of a socket that moved would reach whichever took its
+/// place.
 pub(crate) fn reassign(
     sockets: impl Iterator<Item = Socket>,
     settings: &Settings,

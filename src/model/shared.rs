@@ -12,7 +12,8 @@ use crate::envoy;
 pub enum SharedKey {
     Cluster(Arc<str>),
     Secret(Arc<str>),
-    /// One policy's part of a filter's configuration. Protobuf merges the parts when they are joined.
+    /// One policy's part of a filter's configuration. Protobuf merges the parts when they are
+    /// joined.
     FilterPart {
         filter: &'static str,
         policy: Arc<str>,
@@ -63,7 +64,8 @@ impl SharedTable {
         self.0.values().map(|entry| &entry.resource)
     }
 
-    /// The latest user's content wins: when a policy is edited, all its users move to the new version.
+    /// The latest user's content wins: when a policy is edited, all its users move to the new
+    /// version.
     pub fn acquire(&mut self, resource: &Arc<Shared>, changed: &mut BTreeSet<SharedKey>) {
         let entry = self.0.entry(resource.key.clone()).or_insert_with(|| Entry {
             resource: resource.clone(),

@@ -49,9 +49,11 @@ pub struct Attached<'a> {
     pub is_on_route: bool,
 }
 
-/// The policies on a chain of targets that runs from the most specific to the Gateway, by rank and then by age.
+/// The policies on a chain of targets that runs from the most specific to the Gateway, by rank and
+/// then by age.
 ///
-/// `may_reach` says whether a selector whose kind and labels match is allowed into the target's namespace.
+/// `may_reach` says whether a selector whose kind and labels match is allowed into the target's
+/// namespace.
 pub fn attached<'a>(
     index: &'a Index,
     chain: &[Target],

@@ -19,6 +19,7 @@ pub struct Compiled {
 pub enum Restriction {
     None,
     Enforced,
-    /// It does, and we cannot do all that it asks. Its targets are closed, and never fall back to a wider policy.
+    /// It does, and we cannot do all that it asks. Its targets are closed, and never fall back to a
+    /// wider policy.
     Denies,
 }

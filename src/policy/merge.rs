@@ -19,8 +19,8 @@ pub fn asks_to_merge(body: &Value) -> bool {
 }
 
 impl<'a> Merged<'a> {
-    /// Objects merge field by field, and lists are replaced. The two merge types differ only for lists
-    /// with merge keys, and no feature has one.
+    /// Objects merge field by field, and lists are replaced. The two merge types differ only for
+    /// lists with merge keys, and no feature has one.
     pub fn new(own: &'a Policy, parent: Option<&'a Policy>) -> Self {
         // A null is a field left blank. In a merge it would remove the parent's.
         let mut body = json::without_nulls(own.body());
@@ -44,7 +44,8 @@ impl<'a> Merged<'a> {
         }
     }
 
-    /// The namespace that references under `path` were written in. An inherited field keeps its owner's.
+    /// The namespace that references under `path` were written in. An inherited field keeps its
+    /// owner's.
     pub fn namespace_of(&self, path: &[&str]) -> &'a str {
         match self.parent {
             Some(parent) if json::get(&self.own.body(), path).is_null() => parent.namespace(),

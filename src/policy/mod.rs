@@ -1,4 +1,5 @@
-//! What all policy kinds share: which targets they attach to, how two merge, and what their status says.
+//! What all policy kinds share: which targets they attach to, how two merge, and what their status
+//! says.
 
 mod attach;
 mod compiled;

@@ -8,8 +8,7 @@ use tokio::time::Instant;
 
 use super::{
     children::{
-        Child, is_anchored_orphan, kinds_under, owner_removal, owners_patch, selector_labels,
-        {self},
+        self, Child, is_anchored_orphan, kinds_under, owner_removal, owners_patch, selector_labels,
     },
     observed::Observed,
     pass::Pass,
@@ -18,9 +17,7 @@ use super::{
 };
 use crate::{
     api::{Kind, Metadata, ObjectKey},
-    client::{
-        Mode, {self},
-    },
+    client::{self, Mode},
     json::{set, text, uid},
     model::{Blueprint, keys},
     render::Rendered,
@@ -252,7 +249,8 @@ impl Pass<'_> {
         self.patch_owners(lacks_anchor, &anchor).await?;
 
         let has_orphans = self.observed.iter().any(|child| {
-            // A backup's ReplicaSet may have the labels of an earlier selector, so that nothing adopts it.
+            // A backup's ReplicaSet may have the labels of an earlier selector, so that nothing
+            // adopts it.
             let is_restored = child.key.namespace == workload.key.namespace
                 && child.is_restored_child(&self.record.owner);
             kinds_under(workload.kind).contains(&child.kind)

@@ -8,9 +8,7 @@ use super::address::Request;
 use crate::{
     api::{
         Kind, Metadata,
-        lenient::{
-            list, or_default, {self},
-        },
+        lenient::{self, list, or_default},
     },
     json::text,
 };

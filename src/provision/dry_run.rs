@@ -15,9 +15,7 @@ use super::{
 };
 use crate::{
     api::{Kind, ObjectKey},
-    client::{
-        Error, Mode, Selection, {self},
-    },
+    client::{self, Error, Mode, Selection},
     field_error::FieldError,
     json::{items, text},
     model::{Blueprint, Settings, reason},

@@ -4,9 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::observed::{
-    Observed, {self},
-};
+use super::observed::{self, Observed};
 use crate::{
     api::{Kind, ObjectKey},
     model::ProxyId,

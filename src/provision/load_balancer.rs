@@ -3,9 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    address::{
-        Granted, Request, Tracking, {self},
-    },
+    address::{self, Granted, Request, Tracking},
     detail::Detail,
     pass::{Pass, desired_of},
     report::{Cause, Failure},

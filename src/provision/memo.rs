@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::observed::{
-    Observed, {self},
-};
+use super::observed::{self, Observed};
 use crate::{api::Kind, flags::Recreate, json::digest, model::Problem, render::Desired};
 
 const DIGEST_DIGITS: usize = 16;

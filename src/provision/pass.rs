@@ -6,24 +6,18 @@ use serde_json::Value;
 
 use super::{
     memo::Memo,
-    observed::{
-        Observed, {self},
-    },
+    observed::{self, Observed},
     plan::Context,
     record::Record,
     report::{Cause, Failure, ProxyEvent, Report},
 };
 use crate::{
     api::{Kind, Metadata, ObjectKey},
-    client::{
-        Client, Mode, {self},
-    },
+    client::{self, Client, Mode},
     flags::{Installation, Recreate},
     json::{annotation, set},
     model::{Answers, Blueprint, Problem, ProxyId, Roster, Settings, keys, reason},
-    render::{
-        Desired, Inputs, Rendered, {self},
-    },
+    render::{self, Desired, Inputs, Rendered},
 };
 
 pub struct Job {

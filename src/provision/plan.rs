@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     address, carried, drift, fields,
-    immutable::{
-        Change, {self},
-    },
+    immutable::{self, Change},
     record::{Entry, Record},
 };
 use crate::{

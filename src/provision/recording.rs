@@ -5,9 +5,7 @@ use serde_json::Value;
 use super::{
     allocations::Allocations,
     carried, immutable,
-    plan::{
-        Plan, {self},
-    },
+    plan::{self, Plan},
     record::{Entry, Record, Replacing},
 };
 use crate::{

@@ -6,9 +6,7 @@ use super::{
     children::{is_anchored_orphan, kinds_under},
     observed::Observed,
     pass::{Pass, desired_of, is_paused},
-    pruning::{
-        ObjectId, Successor, owned_objects, {self},
-    },
+    pruning::{self, ObjectId, Successor, owned_objects},
     record::Record,
     report::{Cause, Failure},
 };

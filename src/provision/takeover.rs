@@ -16,13 +16,9 @@ use super::{
 use crate::{
     api::{
         Kind, Meta, ObjectKey,
-        lenient::{
-            or_default, {self},
-        },
+        lenient::{self, or_default},
     },
-    client::{
-        Client, {self},
-    },
+    client::{self, Client},
     flags::Installation,
     json::digest,
     model::{Blueprint, Problem, ProxyId, keys, reason},

@@ -1,4 +1,5 @@
-//! The rollout strategy: a new pod is ready before an old one stops, wherever the two can run together.
+//! The rollout strategy: a new pod is ready before an old one stops, wherever the two can run
+//! together.
 
 use serde_json::{Value, json};
 

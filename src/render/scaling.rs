@@ -4,9 +4,7 @@ use serde_json::json;
 
 use super::{
     inputs::Inputs,
-    object::{
-        Section, {self},
-    },
+    object::{self, Section},
     outputs::Desired,
 };
 use crate::{

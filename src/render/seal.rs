@@ -23,7 +23,8 @@ pub fn labels(blueprint: &Blueprint) -> Labels {
     labels
 }
 
-/// Rewrites the `metadata` of an object or a pod template, keeping only the user's labels and annotations.
+/// Rewrites the `metadata` of an object or a pod template, keeping only the user's labels and
+/// annotations.
 pub fn metadata(holder: &mut Value, id: &ProxyId) -> Result<(), FieldError> {
     let mut sealed = json!({});
     for field in ["labels", "annotations"] {

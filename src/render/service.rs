@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     inputs::Inputs,
-    object::{
-        Section, {self},
-    },
+    object::{self, Section},
     outputs::Desired,
 };
 use crate::{
@@ -109,7 +107,8 @@ fn ports(inputs: &Inputs) -> Vec<Value> {
     ports.collect()
 }
 
-/// An external IP takes over that address for the whole cluster, so a patch may not choose it freely.
+/// An external IP takes over that address for the whole cluster, so a patch may not choose it
+/// freely.
 fn check_external_ips(installation: &Installation, service: &Value) -> Result<(), FieldError> {
     for ip in items(&service["spec"]["externalIPs"]) {
         let parsed = ip.as_str().and_then(|ip| ip.parse().ok());

@@ -6,13 +6,9 @@
 use serde_json::{Value, json};
 
 use super::{
-    container::{
-        drain_seconds, {self},
-    },
+    container::{self, drain_seconds},
     inputs::Inputs,
-    object::{
-        Section, {self},
-    },
+    object::{self, Section},
     outputs::Desired,
     rollout, seal,
 };

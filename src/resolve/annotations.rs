@@ -10,7 +10,8 @@ use crate::{
 
 const SWITCH: &str = "\"true\" or \"false\"";
 
-/// A value that cannot be read may have been meant to hold us back, so nothing is recreated while there is one.
+/// A value that cannot be read may have been meant to hold us back, so nothing is recreated while
+/// there is one.
 pub fn apply(meta: &Meta, blueprint: &mut Blueprint) -> Result<(), Problem> {
     let mut annotations = Annotations {
         meta,

@@ -5,12 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{
     dependencies::Input,
     reader::{ByDefault, Reader},
-    rule_body::{
-        ReadRule, {self},
-    },
-    rules::{
-        Findings, Place, {self},
-    },
+    rule_body::{self, ReadRule},
+    rules::{self, Findings, Place},
 };
 use crate::{
     api::{Kind, ObjectKey, Reference, route::Route},

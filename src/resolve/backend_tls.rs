@@ -3,9 +3,7 @@
 use super::{
     dependencies::Input,
     reader::Reader,
-    tls::{
-        CaReasons, {self},
-    },
+    tls::{self, CaReasons},
 };
 use crate::{
     api::{Kind, ObjectKey, Reference, parse, policy::BackendValidation},
@@ -33,7 +31,8 @@ struct Checked {
     unresolved: Option<Problem>,
 }
 
-/// The port's policy wins over the Service's, and the oldest over its peers. With a Gateway, each gets a status.
+/// The port's policy wins over the Service's, and the oldest over its peers. With a Gateway, each
+/// gets a status.
 pub fn resolve(
     reader: &mut Reader,
     gateway: Option<&ObjectKey>,

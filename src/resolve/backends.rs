@@ -1,4 +1,5 @@
-//! Backend references to clusters, and clusters to endpoints. All route kinds and policies share this.
+//! Backend references to clusters, and clusters to endpoints. All route kinds and policies share
+//! this.
 
 use std::{
     collections::BTreeSet,
@@ -7,9 +8,7 @@ use std::{
 };
 
 use super::{
-    backend_tls::{
-        BackendTls, {self},
-    },
+    backend_tls::{self, BackendTls},
     cluster_name::named,
     dependencies::Input,
     reader::Reader,

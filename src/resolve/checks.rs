@@ -3,8 +3,8 @@
 use crate::{
     api::route::{Filter, HeaderFilter, Match, Method, PathMatch, PathModifier, Redirect},
     features::{
+        self,
         text::{check_header_edits, check_header_name, check_regex, check_text},
-        {self},
     },
     field_error::{FieldError, require},
 };
@@ -77,7 +77,8 @@ fn value_match(field: &str, r#type: Option<&str>, value: &str) -> Checked {
     }
 }
 
-/// A valid match that takes at least the requests that `original` was meant to, ahead of any prefix.
+/// A valid match that takes at least the requests that `original` was meant to, ahead of any
+/// prefix.
 pub fn widened(original: &Match) -> Match {
     if one_match(original).is_ok() {
         return original.clone();

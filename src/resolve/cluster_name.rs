@@ -1,7 +1,8 @@
 //! A backend cluster's name, which is also in the names of its statistics.
 //!
-//! It is `NAMESPACE/SERVICE/PORT`. Unless the cluster is plain, 16 hex digits follow: the start of the
-//! SHA-256 of the text that this file spells out. Dashboards depend on that text, so it can only be added to.
+//! It is `NAMESPACE/SERVICE/PORT`. Unless the cluster is plain, 16 hex digits follow: the start of
+//! the SHA-256 of the text that this file spells out. Dashboards depend on that text, so it can
+//! only be added to.
 
 use std::{sync::Arc, time::Duration};
 

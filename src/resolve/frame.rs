@@ -14,17 +14,13 @@ use super::{
 use crate::{
     api::{
         Kind, Meta, ObjectKey,
-        gateway::{
-            Gateway, ListenerSet, {self},
-        },
+        gateway::{self, Gateway, ListenerSet},
     },
     features,
     flags::{Installation, Naming, Placement},
     model::{
         Blueprint, Certificate, Condition, Frame, Listener, Parent, Problem, ProxyId, Settings,
-        ports::{
-            Bound, Protocol, Socket, {self},
-        },
+        ports::{self, Bound, Protocol, Socket},
         reason,
     },
     policy::Lookup,
@@ -269,7 +265,8 @@ fn add_listeners<'a>(
     &frame.listeners[first..]
 }
 
-/// A port is normally moved out of the way of Envoy's own, but not if the user asked for it unchanged.
+/// A port is normally moved out of the way of Envoy's own, but not if the user asked for it
+/// unchanged.
 fn takes_envoys_port(socket: Socket, settings: &Settings) -> bool {
     settings.kubernetes().use_listener_port_as_container_port
         && !socket.udp

@@ -3,9 +3,7 @@
 use super::{
     policies::{Applicable, Protection},
     reader::Reader,
-    tls::{
-        CaReasons, {self},
-    },
+    tls::{self, CaReasons},
 };
 use crate::{
     api::{GATEWAY_GROUP, Kind, Meta, gateway},
@@ -118,7 +116,8 @@ fn apply_policies(
     listener.client = client.as_written;
 }
 
-/// What applies before the hostname is known is set by the port's first listener. For plain HTTP that is everything.
+/// What applies before the hostname is known is set by the port's first listener. For plain HTTP
+/// that is everything.
 fn suits_port(effects: &Effects, senior: &Listener) -> bool {
     if senior.protocol == Some(Protocol::Http) {
         effects.listener == senior.effects.listener

@@ -1,8 +1,8 @@
 //! Objects to model: ownership, parameters, attachment and references.
 //!
-//! Work is split into units: a class, a Gateway, a policy, a proxy's frame, a route, a cluster's endpoints.
-//! Each is a pure function of what it reads through a [`reader::Reader`], which notes those reads.
-//! A change reruns exactly the units that read the changed thing.
+//! Work is split into units: a class, a Gateway, a policy, a proxy's frame, a route, a cluster's
+//! endpoints. Each is a pure function of what it reads through a [`reader::Reader`], which notes
+//! those reads. A change reruns exactly the units that read the changed thing.
 
 mod annotations;
 mod attach;

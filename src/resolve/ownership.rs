@@ -4,9 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     dependencies::Input,
-    parameters::{
-        Interner, {self},
-    },
+    parameters::{self, Interner},
     reader::Reader,
 };
 use crate::{
@@ -190,8 +188,8 @@ impl<'a> History<'a> {
         ProxyId::Fleet(self.gateway.spec.gateway_class_name.as_str().into())
     }
 
-    /// The one that it is joining comes first. A mistake does not call a move off, because clients may
-    /// be using the new address already.
+    /// The one that it is joining comes first. A mistake does not call a move off, because clients
+    /// may be using the new address already.
     fn listed_proxy(&self) -> Option<ProxyId> {
         self.joining
             .iter()

@@ -15,14 +15,13 @@ use crate::{
     },
     field_error::FieldError,
     flags::{Installation, Placement},
-    json::{
-        map_at, {self},
-    },
+    json::{self, map_at},
     merge,
     model::{Condition, Problem, Settings, reason},
 };
 
-/// Rejects settings that cannot be rendered. It is passed in because rendering comes after this module.
+/// Rejects settings that cannot be rendered. It is passed in because rendering comes after this
+/// module.
 pub type Check = Box<dyn Fn(&Installation, &Settings) -> Result<(), FieldError> + Send + Sync>;
 
 /// Checks each distinct spec once, and shares the result between Gateways.

@@ -10,9 +10,7 @@ use crate::{
     api::{Kind, Meta, parse, policy::ClientTraffic},
     features,
     model::{Effects, Problem, keys},
-    policy::{
-        Compiled, Policy, Rank, Restriction, Target, status, {self},
-    },
+    policy::{self, Compiled, Policy, Rank, Restriction, Target, status},
 };
 
 /// The policies on a chain of targets that runs from the most specific to the Gateway.
@@ -109,7 +107,8 @@ impl<'a> Applicable<'a> {
         }
     }
 
-    /// The most specific policy replaces the others, unless a route's asks to be merged into its parent's.
+    /// The most specific policy replaces the others, unless a route's asks to be merged into its
+    /// parent's.
     pub fn backend_traffic(&self, reader: &mut Reader) -> Option<Arc<Effects>> {
         let winners = self.winners(reader, Kind::BackendTrafficPolicy, |_| None);
         let nearest = winners.first()?;
@@ -121,7 +120,8 @@ impl<'a> Applicable<'a> {
             .ok()
     }
 
-    /// The oldest valid policy of each rank, for a kind that skips invalid ones. It also sets each policy's status.
+    /// The oldest valid policy of each rank, for a kind that skips invalid ones. It also sets each
+    /// policy's status.
     fn winners(
         &self,
         reader: &mut Reader,
@@ -222,7 +222,8 @@ impl<'a> Applicable<'a> {
         restricting
     }
 
-    /// The effects of the most specific of `restricting`, which are of one kind; or the policies that close the target.
+    /// The effects of the most specific of `restricting`, which are of one kind; or the policies
+    /// that close the target.
     fn enforce(
         &self,
         reader: &mut Reader,
@@ -262,7 +263,8 @@ impl<'a> Applicable<'a> {
                     candidate.compiled,
                     Some(conflict),
                 );
-                // Left out, the younger policy would leave the target more open than its author meant.
+                // Left out, the younger policy would leave the target more open than its author
+                // meant.
                 if decides(candidate.rank) {
                     has_conflict = true;
                 }
@@ -320,7 +322,8 @@ impl<'a> Applicable<'a> {
     }
 }
 
-/// The policy that `nearest` is to be merged into, if it asks for that: the closest that is not the route's.
+/// The policy that `nearest` is to be merged into, if it asks for that: the closest that is not the
+/// route's.
 fn merge_parent<'a>(nearest: &Candidate, all: &[Candidate<'a>]) -> Option<Candidate<'a>> {
     if nearest.is_on_route && nearest.compiled.asks_to_merge {
         all.iter().copied().find(|candidate| !candidate.is_on_route)

@@ -1,4 +1,5 @@
-//! A unit's view of the store. It notes every read, and collects what the unit says about other objects.
+//! A unit's view of the store. It notes every read, and collects what the unit says about other
+//! objects.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -88,7 +89,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Notes something that Envoy Gateway does for this Gateway and we do not. It holds a takeover back.
+    /// Notes something that Envoy Gateway does for this Gateway and we do not. It holds a takeover
+    /// back.
     pub fn note_unsupported(&mut self, gateway: &ObjectKey, what: String) {
         self.notes.unsupported.insert(Unsupported {
             gateway: gateway.clone(),

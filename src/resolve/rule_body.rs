@@ -4,9 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::checks;
 use crate::{
-    api::route::{
-        Filter, HeaderFilter, Match, Method, NamedMatch, PathModifier, {self},
-    },
+    api::route::{self, Filter, HeaderFilter, Match, Method, NamedMatch, PathModifier},
     field_error::FieldError,
     model::rule_body::{
         Edits, HeaderEdits, HeaderWrite, NamedValue, PathEdit, PathKind, Redirect, RouteMatch,

@@ -3,12 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    backends::{
-        BackendError, Referrer, {self},
-    },
-    checks::{
-        Position, {self},
-    },
+    backends::{self, BackendError, Referrer},
+    checks::{self, Position},
     cluster_name,
     policies::{Applicable, Protection},
     reader::Reader,
@@ -17,9 +13,7 @@ use super::{
 use crate::{
     api::{
         Kind, Meta, Reference,
-        route::{
-            Filter, Fraction, Mirror, {self},
-        },
+        route::{self, Filter, Fraction, Mirror},
     },
     features,
     field_error::FieldError,
@@ -40,7 +34,8 @@ pub struct Findings {
     pub any_rule_valid: bool,
 }
 
-/// A route where it is served. One that no listener takes is resolved without a listener, for its status.
+/// A route where it is served. One that no listener takes is resolved without a listener, for its
+/// status.
 pub struct Place<'a> {
     pub kind: Kind,
     pub route: &'a Meta,
@@ -172,8 +167,8 @@ impl RuleResolver<'_, '_> {
                 reason::UNSUPPORTED_VALUE,
                 format!("Dropped Rule: {error}"),
             ));
-            // A dropped rule's requests fall to whichever route comes next. That inherits a parent's
-            // policy too, but not this route's own.
+            // A dropped rule's requests fall to whichever route comes next. That inherits a
+            // parent's policy too, but not this route's own.
             if matches!(protection, Protection::Served(_)) && !policies.route_is_restricted() {
                 return None;
             }
@@ -278,7 +273,8 @@ impl RuleResolver<'_, '_> {
         }
     }
 
-    /// Checks every filter. Returns the mirrors, or `None` if any filter's reference does not resolve.
+    /// Checks every filter. Returns the mirrors, or `None` if any filter's reference does not
+    /// resolve.
     fn filters(&mut self, upstream: &Upstream) -> Result<Option<Vec<MirrorTarget>>, FieldError> {
         let (mut mirrors, mut all_resolve) = (Vec::new(), true);
         for (field, filter, position) in all_filters(self.rule.spec) {

@@ -3,17 +3,13 @@
 use std::sync::Arc;
 
 use super::{
-    backends::{
-        BackendError, Referrer, {self},
-    },
+    backends::{self, BackendError, Referrer},
     dependencies::{CompileKey, Input},
     reader::Reader,
 };
 use crate::{
     api::{Kind, Reference},
-    features::{
-        Sources, {self},
-    },
+    features::{self, Sources},
     model::{Cluster, Upstream},
     policy::{Compiled, Merged},
 };

@@ -23,7 +23,8 @@ const MIN_EC_BITS: usize = 256;
 const RING_MAX_RSA_BITS: usize = 4096;
 const RING_MAX_EC_BITS: usize = 384;
 
-/// Resolves a reference to a certificate and its key. `invalid` is the reason to give for a bad one.
+/// Resolves a reference to a certificate and its key. `invalid` is the reason to give for a bad
+/// one.
 pub fn certificate(
     reader: &mut Reader,
     from: (Kind, &str),

@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::conditions::{
-    Stamp, Stored, {self},
-};
+use super::conditions::{self, Stamp, Stored};
 use crate::{
     api::{Kind, ObjectKey, Reference, decode},
     json::{items, without_nulls},

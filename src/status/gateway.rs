@@ -6,9 +6,7 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use super::{
-    conditions::{
-        Stamp, Stored, {self},
-    },
+    conditions::{self, Stamp, Stored},
     features,
 };
 use crate::{

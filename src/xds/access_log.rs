@@ -18,9 +18,7 @@ use envoy_types::pb::{
             formatter::req_without_query::v3::ReqWithoutQuery,
         },
     },
-    google::protobuf::{
-        Any, {self},
-    },
+    google::protobuf::{self, Any},
     opentelemetry::proto::common::v1 as otel,
 };
 
@@ -56,7 +54,8 @@ const DEFAULT_FIELDS: &[(&str, &str)] = &[
     ("x-request-id", "%REQ(X-REQUEST-ID)%"),
 ];
 
-/// What each entry holds. OpenTelemetry takes both a text and fields; a file takes the text if there is one.
+/// What each entry holds. OpenTelemetry takes both a text and fields; a file takes the text if
+/// there is one.
 struct Layout<'a> {
     text: Option<&'a str>,
     fields: Vec<(&'a str, &'a str)>,

@@ -10,9 +10,7 @@ use envoy_types::pb::envoy::{
         },
         route::v3::{
             redirect_action::{PathRewriteSpecifier, RedirectResponseCode, SchemeRewriteSpecifier},
-            route_action::{
-                ClusterNotFoundResponseCode, ClusterSpecifier, {self},
-            },
+            route_action::{self, ClusterNotFoundResponseCode, ClusterSpecifier},
             weighted_cluster::{ClusterWeight, cluster_weight},
             {self as pb},
         },

@@ -21,7 +21,8 @@ type Resources = BTreeMap<Arc<str>, Resource>;
 
 #[derive(Default)]
 pub struct Config {
-    /// A route table's entry holds only its header, and a filter's nothing. Their versions cover their parts.
+    /// A route table's entry holds only its header, and a filter's nothing. Their versions cover
+    /// their parts.
     resources: ByType<Resources>,
     /// Counts changes, so that a stream can skip the types that have none.
     revisions: ByType<u64>,

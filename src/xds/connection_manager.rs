@@ -1,4 +1,5 @@
-//! The HTTP connection manager. Nothing in it depends on routes, because a change to it drains the listener's connections.
+//! The HTTP connection manager. Nothing in it depends on routes, because a change to it drains the
+//! listener's connections.
 
 use envoy_types::pb::envoy::{
     config::core::v3::Http2ProtocolOptions,

@@ -1,8 +1,9 @@
 //! The fixed row of HTTP filters. Routes turn them on, so a policy changes no listener.
 //!
-//! Envoy ignores a route's configuration for a filter that the connection's chain lacks, and a chain from
-//! before an upgrade shares the route table while it drains. So each chain marks its connections with
-//! the filters that protect, and a protected route matches only connections that have its mark.
+//! Envoy ignores a route's configuration for a filter that the connection's chain lacks, and a
+//! chain from before an upgrade shares the route table while it drains. So each chain marks its
+//! connections with the filters that protect, and a protected route matches only connections that
+//! have its mark.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -28,9 +29,7 @@ use envoy_types::pb::{
 
 use super::resource::replace_part;
 use crate::{
-    envoy::{
-        ads, any, inline, matching, {self},
-    },
+    envoy::{self, ads, any, inline, matching},
     model::{RowFilter, Shared},
 };
 

@@ -156,7 +156,8 @@ fn entries<'a>(proxy: &'a Proxy, listener: &Listener, host: &str) -> Vec<Entry<'
     entries
 }
 
-/// A protected route becomes two: itself, for connections whose chain has its filters, and a refusal for the rest.
+/// A protected route becomes two: itself, for connections whose chain has its filters, and a
+/// refusal for the rest.
 fn push_guarded(
     routes: &mut Vec<pb::Route>,
     route: pb::Route,

@@ -92,7 +92,8 @@ impl Hub {
         self.proxies.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs `action` under the hub's lock, if the proxy is published. It must not call the gatekeeper, which may lock the hub.
+    /// Runs `action` under the hub's lock, if the proxy is published. It must not call the
+    /// gatekeeper, which may lock the hub.
     pub(super) fn with<T>(
         &self,
         id: &ProxyId,
@@ -101,7 +102,8 @@ impl Hub {
         self.proxies().get_mut(id).map(action)
     }
 
-    /// A proxy that is withdrawn, or has no settings, keeps what it has: it is never sent an empty configuration.
+    /// A proxy that is withdrawn, or has no settings, keeps what it has: it is never sent an empty
+    /// configuration.
     pub fn publish(&self, id: &ProxyId, update: Option<(&Proxy, Changes)>, cluster_domain: &str) {
         let mut proxies = self.proxies();
         if let Some((proxy, changes)) = update

@@ -20,9 +20,7 @@ use envoy_types::pb::{
 
 use super::{
     actions::cluster_name,
-    connection_manager::{
-        stat_prefix, {self},
-    },
+    connection_manager::{self, stat_prefix},
     filter_row,
     hosts::owner,
     resource::Phase,
@@ -159,7 +157,8 @@ fn chains(context: &Context, listener: &Listener, on_port: &[&Listener]) -> Vec<
             http(context, listener, &listener.effects.listener),
         )];
     }
-    // The listener's own hostname always has a chain, or its connections would fall to a wider listener.
+    // The listener's own hostname always has a chain, or its connections would fall to a wider
+    // listener.
     let mut by_host = BTreeMap::from([(listener.host(), Vec::new())]);
     for (host, bindings) in context.proxy.hosts_of(&listener.id) {
         if owner(on_port, host).is_some_and(|owner| owner.id == listener.id) {

@@ -106,7 +106,8 @@ impl Resource {
     }
 }
 
-/// The version of a resource that is made of parts is the sum of theirs, so that one part is replaced in constant time.
+/// The version of a resource that is made of parts is the sum of theirs, so that one part is
+/// replaced in constant time.
 pub fn replace_part(total: u64, old: Option<u64>, new: Option<u64>) -> u64 {
     total
         .wrapping_sub(old.unwrap_or(0))

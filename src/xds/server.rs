@@ -18,7 +18,8 @@ use super::{
 };
 use crate::model::{Answer, envoy_error};
 
-/// How long a standby keeps a stream that the leader needs to hear from. A new pod gets ready meanwhile.
+/// How long a standby keeps a stream that the leader needs to hear from. A new pod gets ready
+/// meanwhile.
 const HAND_OVER_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -110,7 +111,8 @@ impl Session {
         }
     }
 
-    /// Puts the stream in its pod's phase. Returns when a stopping pod is to start failing health checks.
+    /// Puts the stream in its pod's phase. Returns when a stopping pod is to start failing health
+    /// checks.
     fn follow_pod(&mut self) -> Result<Option<Instant>, Status> {
         match self.gatekeeper.pod_state(&self.peer) {
             PodState::Gone => return Err(Status::unauthenticated("the pod is gone")),

@@ -1,7 +1,8 @@
 //! One proxy's delta ADS conversation, as a pure state machine.
 //!
-//! It makes before it breaks: clusters, secrets, filter configurations, listeners, routes, and removal in
-//! reverse. Envoy acknowledges clusters only once they are warm, so what uses them waits for that.
+//! It makes before it breaks: clusters, secrets, filter configurations, listeners, routes, and
+//! removal in reverse. Envoy acknowledges clusters only once they are warm, so what uses them waits
+//! for that.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -22,13 +23,15 @@ use super::{
 };
 use crate::{envoy::encode, model::READY_TABLE};
 
-/// A client that does not answer is not sent more than this of endpoints or secrets. Other types go one at a time.
+/// A client that does not answer is not sent more than this of endpoints or secrets. Other types go
+/// one at a time.
 const MAX_UNANSWERED: usize = 64;
 
 #[derive(Default)]
 pub struct Stream {
     subscriptions: ByType<Subscription>,
-    /// The shared filters as Envoy has them, which may be with parts that the configuration has dropped.
+    /// The shared filters as Envoy has them, which may be with parts that the configuration has
+    /// dropped.
     filters: BTreeMap<Arc<str>, SharedFilter>,
     nonce: u64,
     phase: Phase,
@@ -177,7 +180,8 @@ impl Stream {
         } = subscription.compare(r#type, config.versions_in(r#type, self.phase));
         let mut gone = Vec::new();
         for (name, held) in surplus {
-            // Envoy keeps what it has asked for until it unsubscribes, but waits for ever for a first answer.
+            // Envoy keeps what it has asked for until it unsubscribes, but waits for ever for a
+            // first answer.
             let awaits_an_answer = held == Held::Nothing && *name != *READY_TABLE;
             match r#type {
                 Type::Cluster | Type::Listener => gone.push(name),
@@ -212,7 +216,8 @@ impl Stream {
         let subscription = &mut self.subscriptions[r#type];
         let mut is_needed = r#type.is_wildcard() && !subscription.has_responded;
         if r#type == Type::Cluster {
-            // A rejection falls on all of a response. If one of those is no longer wanted, the rest may be innocent.
+            // A rejection falls on all of a response. If one of those is no longer wanted, the rest
+            // may be innocent.
             for name in &gone {
                 if subscription.rejected.remove(name).is_some() {
                     is_needed = true;
@@ -252,7 +257,8 @@ impl Stream {
         responses
     }
 
-    /// Gives each filter its new parts, and keeps those that routes may still name. Returns the filters to send.
+    /// Gives each filter its new parts, and keeps those that routes may still name. Returns the
+    /// filters to send.
     fn extend_filters(&mut self, config: &Config) -> Vec<Arc<str>> {
         let subscription = &mut self.subscriptions[Type::Filter];
         subscription.retired.clear();

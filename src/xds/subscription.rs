@@ -122,7 +122,8 @@ impl Subscription {
     }
 }
 
-/// Envoy's message may quote a secret, or the whole of a filter's configuration with every tenant's keys.
+/// Envoy's message may quote a secret, or the whole of a filter's configuration with every tenant's
+/// keys.
 fn reason(r#type: Type, message: &str) -> Arc<str> {
     match r#type {
         Type::Secret => "a certificate or its key".into(),

@@ -1,4 +1,5 @@
-//! Modules depend on each other only as the table in `docs/architecture.md` says, and never in a circle.
+//! Modules depend on each other only as the table in `docs/architecture.md` says, and never in a
+//! circle.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -212,7 +213,8 @@ fn no_files_of_a_module_import_each_other_in_a_circle() {
                 .collect::<BTreeSet<_>>(),
         );
     }
-    // Take away the files that import nothing that is left. Only circles, and what leads into them, stay.
+    // Take away the files that import nothing that is left. Only circles, and what leads into them,
+    // stay.
     while let Some(leaf) = imports
         .iter()
         .find(|(_, used)| used.iter().all(|used| !imports.contains_key(used)))

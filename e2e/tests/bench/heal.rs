@@ -10,7 +10,8 @@ use crate::*;
 
 const KINDS: [&str; 3] = ["Deployment", "Service", "ConfigMap"];
 
-/// The pause before each delete. At rest it lets the last sample's follow-up work end, so that is charged to neither side.
+/// The pause before each delete. At rest it lets the last sample's follow-up work end, so that is
+/// charged to neither side.
 const PACE: Duration = Duration::from_millis(100);
 
 /// Reports each creation of a `kind`, and is the bare client for `copies`.
@@ -182,7 +183,8 @@ pub fn run(table: &mut Table, divisor: usize) {
             (!last.object("Service").is_null()).then_some(())
         });
     });
-    // Deletes keep their pace whatever the answers: waiting for each would take the fewest samples when they are worst.
+    // Deletes keep their pace whatever the answers: waiting for each would take the fewest samples
+    // when they are worst.
     let deletes: Vec<_> = (0..rounds)
         .take_while(|_| !provisioning.is_finished())
         .map(|round| victims(round).map(delete))

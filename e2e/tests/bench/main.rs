@@ -1,4 +1,5 @@
-//! `make bench`. Arguments pick workloads (churn, routes, heal, fleet) and sizes (tenth, full); the default is all.
+//! `make bench`. Arguments pick workloads (churn, routes, heal, fleet) and sizes (tenth, full); the
+//! default is all.
 //!
 //! Machines are noisy, so a time is compared with a bare client's in the same run. The exit code
 //! is non-zero if any target is missed.
@@ -67,8 +68,8 @@ fn chosen<T: Copy>(options: &[(&'static str, T)]) -> Vec<(&'static str, T)> {
     }
 }
 
-/// Each workload watches only its own namespace, since the earlier ones' objects stay: deleting them
-/// would keep the API server busy for minutes.
+/// Each workload watches only its own namespace, since the earlier ones' objects stay: deleting
+/// them would keep the API server busy for minutes.
 struct Bench(std::mem::ManuallyDrop<World>);
 
 impl Bench {

@@ -53,7 +53,8 @@ fn restore(world: &World, gateway: &Gateway, dice: &mut Dice) {
     backup::restore(&saved);
 }
 
-/// The connections stay silent to the end of the test. Only the test's own cluster has a firewall to edit.
+/// The connections stay silent to the end of the test. Only the test's own cluster has a firewall
+/// to edit.
 fn silence(world: &World, dice: &mut Dice, firewall: &mut Vec<[network::Firewall; 2]>) {
     let (loses_nat, which) = (dice.below(2) == 0, dice.below(3));
     for pod in world
@@ -222,7 +223,8 @@ fn after_random_faults_every_proxy_equals_a_fresh_render() {
     let mut firewall = Vec::new();
     for fault in 1..=faults {
         inflict(&world, &dice.pick(&gateways), &mut dice, &mut firewall);
-        // Bursts land in the middle of each other's repairs, and then a live controller gets a moment.
+        // Bursts land in the middle of each other's repairs, and then a live controller gets a
+        // moment.
         if fault % 5 == 0 {
             world.wait_renewals(1);
         }

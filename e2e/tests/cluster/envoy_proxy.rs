@@ -345,7 +345,8 @@ fn strategic_merge_agrees_with_kubectl() {
     ))
     .unwrap();
     let mut dice = Dice::new(2);
-    // Keys are distinct within a list, and directives go only where the list exists: otherwise kubectl's own result is erratic.
+    // Keys are distinct within a list, and directives go only where the list exists: otherwise
+    // kubectl's own result is erratic.
     let list = |dice: &mut Dice,
                 key: &str,
                 ids: &[Value],

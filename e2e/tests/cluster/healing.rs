@@ -42,7 +42,8 @@ fn a_pod_label_and_an_image_in_one_edit_both_land() {
         );
     }
 
-    // The oldest and the newest supported Envoy each carry traffic, the newest under an arbitrary UID.
+    // The oldest and the newest supported Envoy each carry traffic, the newest under an arbitrary
+    // UID.
     let (images, first) = (envoy_images(), gateway.object("Deployment"));
     let runs = |image: &String| {
         let image = image.clone();

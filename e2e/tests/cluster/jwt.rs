@@ -179,7 +179,8 @@ fn a_policy_comes_changes_and_goes_without_opening_its_route_or_closing_a_connec
     });
     assert_eq!(without_token, [401, 500]);
 
-    // A new stream cannot know which providers the old routes name, so it may refuse them with 403 for a moment.
+    // A new stream cannot know which providers the old routes name, so it may refuse them with 403
+    // for a moment.
     let mut without_token = statuses_during(&address, &[], || {
         world.while_stopped(|| world.delete("ConfigMap", "keys"));
         gateway.wait_status("admin.test/", 500);

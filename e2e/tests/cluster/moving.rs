@@ -84,7 +84,8 @@ fn a_gateway_keeps_its_proxy_until_the_next_one_serves_it() {
         gateway.wait_status("/", 200);
     }
 
-    // Neither a mistake in a member's parameters nor one in its class's name takes it off the fleet.
+    // Neither a mistake in a member's parameters nor one in its class's name takes it off the
+    // fleet.
     let (uids, load) = (fleet.uids(), Load::start(&next));
     mover.apply(json!({}));
     mover.wait_message("Accepted", "InvalidParameters", "share one fleet");

@@ -4,7 +4,8 @@ use gatewright_e2e::*;
 
 use crate::*;
 
-/// Scales as the HorizontalPodAutoscaler controller does. The cluster has no metrics for a real one to act on.
+/// Scales as the HorizontalPodAutoscaler controller does. The cluster has no metrics for a real one
+/// to act on.
 fn autoscale(gateway: &Gateway, replicas: u32) {
     let url = format!(
         "{}/scale?fieldManager=autoscaler",

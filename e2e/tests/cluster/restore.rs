@@ -144,7 +144,8 @@ fn a_restored_replica_set_of_an_earlier_selector_is_rolled_away() {
     gateway.wait_serving();
 }
 
-/// Loses both namespaces, and restores in a seeded order with the controller's start somewhere in it.
+/// Loses both namespaces, and restores in a seeded order with the controller's start somewhere in
+/// it.
 fn comes_back_in_any_order(world: &World, gateway: &Gateway, seed: u8) {
     let mut dice = Dice::new(seed);
     for has_own_state in [true, false] {
@@ -162,7 +163,8 @@ fn comes_back_in_any_order(world: &World, gateway: &Gateway, seed: u8) {
         backup::restore(early);
         world.install(json!({}));
         backup::restore(late);
-        // A restored pod may have started with another CA. The kubelet refreshes its mounts when it changes.
+        // A restored pod may have started with another CA. The kubelet refreshes its mounts when it
+        // changes.
         wait_until("a ready pod", || {
             gateway.nudge_pods();
             gateway.all("Pod").iter().any(api::is_ready)
@@ -275,7 +277,8 @@ fn forged_marks_gain_nothing_and_take_nothing() {
     assert!(!api::list("Pod", &far, "").iter().any(api::is_ready));
     assert!(!victim.wait_reason("Provisioned", "Paused").contains(&far));
 
-    // In the Gateway's own namespace, the marks must name this Gateway and this installation, and nothing else may own the object.
+    // In the Gateway's own namespace, the marks must name this Gateway and this installation, and
+    // nothing else may own the object.
     let echo = world.get("Pod", "echo");
     let owned = json!({ "metadata": { "ownerReferences": [{ "apiVersion": "v1", "kind": "Pod", "name": "echo", "uid": uid(&echo) }] } });
     for (name, body, whose) in [

@@ -5,7 +5,8 @@ use gatewright_e2e::*;
 
 use crate::*;
 
-/// The listeners and the secret `NAMESPACE/tls` that a token gets from one replica. Default: the pod's own token.
+/// The listeners and the secret `NAMESPACE/tls` that a token gets from one replica. Default: the
+/// pod's own token.
 pub fn listeners(
     world: &World,
     controller: &Value,
@@ -167,7 +168,8 @@ fn certificates_renew_with_overlap_and_a_deleted_ca_is_recovered_from() {
         !bundle.contains(&first)
     });
     assert!(overlapped);
-    // A restart makes the old pod shake hands again, with a certificate from a CA that it did not start with.
+    // A restart makes the old pod shake hands again, with a certificate from a CA that it did not
+    // start with.
     world.install(json!({ "caLifetime": "1h" }));
     world.patch(
         "Deployment",

@@ -154,7 +154,8 @@ fn own_cluster_an_annotation_that_arrives_during_a_recreate_still_holds_it_back(
     let gateway = world.serving(json!({}));
     let old = gateway.uid_of("Service");
 
-    // A webhook that never answers stalls the controller's dry run for as long as we hold its connection.
+    // A webhook that never answers stalls the controller's dry run for as long as we hold its
+    // connection.
     let hook = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let webhook = json!({
         "name": "stall.example.test", "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Ignore",

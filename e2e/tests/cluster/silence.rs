@@ -161,7 +161,8 @@ fn own_cluster_retry_after_is_heeded() {
     world.throttle(
         json!({ "verbs": ["patch", "list"], "apiGroups": [""], "resources": ["configmaps"] }),
     );
-    // A level with no seats still lets one request in. This one never ends, since its body never comes.
+    // A level with no seats still lets one request in. This one never ends, since its body never
+    // comes.
     let (as_controller, path) = (
         format!("Impersonate-User: {}", world.user()),
         api::path("ConfigMap", &world.ns, ""),

@@ -12,13 +12,9 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey},
     cli::{
-        cluster::{
-            Connection, {self},
-        },
+        cluster::{self, Connection},
         manifests::{Files, Manifests},
-        preview::{
-            Objects, Surroundings, {self},
-        },
+        preview::{self, Objects, Surroundings},
     },
     client::Client,
     flags::Installation,
@@ -178,7 +174,8 @@ async fn compare_live(
             }
         }
     } else if new.is_some() || old.is_some_and(|old| has_unknown_gateway(old, after)) {
-        // Only a Gateway that has gone to another controller, or to another proxy, loses its objects.
+        // Only a Gateway that has gone to another controller, or to another proxy, loses its
+        // objects.
         let note = "its class is missing or its parameters are invalid, so nothing changes";
         current.notes.push(note.into());
         current.live.clear();

@@ -12,9 +12,7 @@ use crate::{
     api::Kind,
     cli::{
         manifests::Manifests,
-        preview::{
-            Preview, {self},
-        },
+        preview::{self, Preview},
     },
     flags::Installation,
     json::{map_at, set},

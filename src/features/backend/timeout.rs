@@ -1,4 +1,5 @@
-//! How long the proxy waits for a backend: a BackendTrafficPolicy's `timeout`, and a rule's own over it.
+//! How long the proxy waits for a backend: a BackendTrafficPolicy's `timeout`, and a rule's own
+//! over it.
 
 use envoy_types::pb::envoy::config::route::v3::route_action::MaxStreamDuration;
 

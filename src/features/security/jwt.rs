@@ -1,4 +1,5 @@
-//! JSON Web Tokens. All policies' providers are in one shared filter, and a route names its policy's requirement.
+//! JSON Web Tokens. All policies' providers are in one shared filter, and a route names its
+//! policy's requirement.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -232,8 +233,9 @@ impl PolicyFields for Fields {
     }
 }
 
-/// Envoy 1.40 strips every provider's claim headers on all routes that use the filter, so one policy could take
-/// `authorization` from another's. Claims therefore go to a header of ours, and are moved from there.
+/// Envoy 1.40 strips every provider's claim headers on all routes that use the filter, so one
+/// policy could take `authorization` from another's. Claims therefore go to a header of ours, and
+/// are moved from there.
 fn carrier(header: &str) -> String {
     format!("x-gatewright-claim-{}", digest(header.to_lowercase(), 16))
 }

@@ -112,7 +112,8 @@ impl Engine {
         self.dirty.insert(own_unit);
     }
 
-    /// Takes in a Secret or ConfigMap, if something refers to it. A failed read never replaces a good one.
+    /// Takes in a Secret or ConfigMap, if something refers to it. A failed read never replaces a
+    /// good one.
     pub fn put_material(&mut self, kind: Kind, key: &ObjectKey, fetched: Fetched) {
         let Some(slot) = self.store.materials.get_mut(&(kind, key.clone())) else {
             return;

@@ -74,7 +74,8 @@ impl Engine {
             .map(|(key, _)| key)
     }
 
-    /// Whether status entries about this parent or ancestor are this instance's to write and remove.
+    /// Whether status entries about this parent or ancestor are this instance's to write and
+    /// remove.
     pub fn speaks_for(&self, kind: Kind, key: &ObjectKey) -> bool {
         match kind {
             Kind::Gateway => match self.ownership(key) {

@@ -7,16 +7,12 @@ use crate::{
     api::{Kind, ObjectKey},
     model::{Binding, Condition, Frame, Proxy, ProxyId},
     resolve::{
-        attach::{
-            ResolvedRoute, {self},
-        },
+        attach::{self, ResolvedRoute},
         backends,
         dependencies::{CompileKey, Input, Unit},
         frame,
         ledger::Subject,
-        ownership::{
-            Ownership, {self},
-        },
+        ownership::{self, Ownership},
         parameters,
         reader::{Notes, Reader},
         sources,
@@ -140,7 +136,8 @@ impl Engine {
         self.record_notes(unit, reader.notes);
     }
 
-    /// Returns whether the unit had all its inputs. If not, they are asked for, and its old result stays.
+    /// Returns whether the unit had all its inputs. If not, they are asked for, and its old result
+    /// stays.
     fn record_notes(&mut self, unit: &Unit, notes: Notes) -> bool {
         let dropped = self.dependencies.set(unit, &notes.reads);
         self.dropped_reads.extend(dropped);
