@@ -45,12 +45,8 @@ async fn watch(
         }
         let event: Value = serde_json::from_str(&line).unwrap();
         let name = api::name(&event["object"]);
-        match copies
-            .get(name)
-            .filter(|_| event["type"] == "DELETED")
-            .cloned()
-        {
-            Some(copy) => {
+        match (event["type"].as_str(), copies.get(name).cloned()) {
+            (Some("DELETED"), Some(copy)) => {
                 let collection = collection.clone();
                 // A Service's address is released just after its deletion event.
                 tokio::spawn(async move {
@@ -60,10 +56,8 @@ async fn watch(
                     {}
                 });
             }
-            None if event["type"] == "ADDED" => {
-                drop(created.send((kind, name.into(), Instant::now())));
-            }
-            None => {}
+            (Some("ADDED"), _) => drop(created.send((kind, name.into(), Instant::now()))),
+            _ => {}
         }
     }
 }
@@ -159,18 +153,16 @@ pub fn run(table: &mut Table, divisor: usize) {
         0.99,
         target(5.0),
     );
-    for (offset, kind) in KINDS.iter().enumerate().filter(|_| divisor == 1) {
-        report(
-            format!("{kind}s alone, median"),
-            &samples
+    if divisor == 1 {
+        for (offset, kind) in KINDS.iter().enumerate() {
+            let of_kind: Vec<_> = samples
                 .iter()
                 .copied()
                 .skip(offset)
-                .step_by(3)
-                .collect::<Vec<_>>(),
-            0.5,
-            None,
-        );
+                .step_by(KINDS.len())
+                .collect();
+            report(format!("{kind}s alone, median"), &of_kind, 0.5, None);
+        }
     }
 
     let (more, last) = (

@@ -121,6 +121,10 @@ pub fn run(table: &mut Table, divisor: usize) {
     bench.delete("Gateway", "eg");
 }
 
+fn translation_row(existing: usize) -> String {
+    format!("One route added to {existing}: translation, median")
+}
+
 /// Adds routes one at a time. A second xDS client of the same proxy shows when the push went out.
 fn one_more(
     table: &mut Table,
@@ -182,12 +186,21 @@ fn one_more(
     listener.abort();
     let median = |samples: &[f64]| percentile(samples, 0.5);
     table.add(
-        format!("One route added to {existing}: translation, median"),
+        translation_row(existing),
         median(&translation),
         "ms",
         limit,
         format!("encoding the push: {:.2} ms", median(&encoding)),
     );
+    if let Some(tenth) = table.result(&translation_row(existing / 10)) {
+        table.add(
+            "The same, over a tenth of the routes".into(),
+            median(&translation) / tenth,
+            "x",
+            Some(2.0),
+            String::new(),
+        );
+    }
     table.add(
         format!("One route added to {existing}: apply to first 200, median"),
         median(&total),

@@ -1,10 +1,11 @@
 //! The results, and whether they meet their targets.
 
-use std::process::ExitCode;
+use std::{collections::HashMap, process::ExitCode};
 
 #[derive(Default)]
 pub struct Table {
     rows: Vec<String>,
+    results: HashMap<String, f64>,
     /// The workloads whose result is over its limit.
     missed: Vec<String>,
 }
@@ -35,9 +36,15 @@ impl Table {
                 format!("{limit} {unit}: MISSED")
             }
         };
+        self.results.insert(workload.clone(), value);
         let row = [workload, format!("{value:.2} {unit}"), target, detail].join(" | ");
         println!("  {row}");
         self.rows.push(row);
+    }
+
+    /// `None` if this run left the workload out.
+    pub fn result(&self, workload: &str) -> Option<f64> {
+        self.results.get(workload).copied()
     }
 
     pub fn add_memory(&mut self, workload: String, memory: Memory, limit: Option<f64>) {
