@@ -27,14 +27,15 @@ const QUICK: &str = "/health";
 static RUNNING: Mutex<Vec<ThreadId>> = Mutex::new(Vec::new());
 static ENDED: Condvar = Condvar::new();
 
-/// A load takes a third of a core, so more tests at once would each send too little. A test's
-/// second load never waits.
+/// With more than one load for each core, each would send too little. A test's second load never
+/// waits.
 fn wait_for_turn() {
     let (test, limit) = (
         thread::current().id(),
         thread::available_parallelism().map_or(1, usize::from),
     );
-    let must_wait = |running: &mut Vec<ThreadId>| running.len() > limit && !running.contains(&test);
+    let must_wait =
+        |running: &mut Vec<ThreadId>| running.len() >= limit && !running.contains(&test);
     ENDED
         .wait_while(RUNNING.lock().unwrap(), must_wait)
         .unwrap()
