@@ -86,13 +86,15 @@ install_node_tools() {
 
 # image_archive NAME BINARY [ARG...]: writes an image of one program and its libraries to stdout.
 image_archive() {
-  local name=$1 binary=$2 work entrypoint library argument
+  local name=$1 binary=$2 roots=/etc/ssl/certs/ca-certificates.crt work entrypoint library argument
   work=$(mktemp -d)
   entrypoint=/usr/local/bin/$(basename "$binary")
   install -D "$binary" "$work/root$entrypoint"
   for library in $(ldd "$binary" 2>/dev/null | grep -o '/[^ ]* (0x' | cut -d' ' -f1); do
     install -D "$library" "$work/root/$(realpath --no-symlinks "$library")"
   done
+  # As in Envoy's own image. Without the roots, Envoy rejects a cluster that trusts them.
+  [[ $binary != */envoy ]] || install -D -m 644 "$roots" "$work/root$roots"
   tar --create --file "$work/layer.tar" --mtime @0 --sort name --directory "$work/root" .
   entrypoint=\"$entrypoint\"
   for argument in "${@:3}"; do entrypoint+=",\"$argument\""; done

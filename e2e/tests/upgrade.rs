@@ -145,6 +145,8 @@ fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
         gateway.wait_status("after.test/", 500);
     }
     world.assert_silent(|| ());
+    // Envoy took all of the policy, and not only its filter.
+    gateways[0].wait_reason("Programmed", "Programmed");
     loads.into_iter().for_each(Load::assert_no_failure);
     assert_eq!(proxies(&gateways), old_proxies);
     assert_eq!(ca(), old_ca);
