@@ -12,17 +12,19 @@ pub mod ads;
 pub mod api;
 pub mod backup;
 mod controller;
+mod gateway;
 pub mod http;
 pub mod load;
 pub mod network;
 mod wait;
 mod world;
 
+pub use gateway::Gateway;
 pub use gatewright::model::json::{items, text, uid};
 pub use load::Load;
 pub use serde_json::{Value, json};
 pub use wait::{wait_for, wait_until, wait_within};
-pub use world::{Gateway, World, condition, merged};
+pub use world::{World, condition, merged};
 
 /// Runs a program and returns its exit code and all that it printed.
 pub fn try_run(program: &str, arguments: &[&str], input: &str) -> (i32, String) {

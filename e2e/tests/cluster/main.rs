@@ -27,6 +27,7 @@ mod healing;
 mod ipv6;
 mod jwt;
 mod manual;
+mod mistakes;
 mod moving;
 mod neighbour;
 mod operations;
