@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, fmt, net::IpAddr, sync::OnceLock};
 use clap::{Args, Parser, ValueEnum};
 use ipnet::IpNet;
 
-use crate::api::{Kind, ObjectKey, envoy_proxy::IpFamily};
+use crate::{
+    api::{Kind, ObjectKey, envoy_proxy::IpFamily},
+    limits::Limits,
+};
 
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Installation")]
@@ -86,6 +89,9 @@ pub struct Installation {
     /// Value of the pods' app.kubernetes.io/managed-by label
     #[arg(long, default_value = "gatewright", value_name = "VALUE")]
     pub pods_managed_by: String,
+
+    #[command(flatten)]
+    pub(crate) limits: Limits,
 
     /// The cluster's primary IP family, once it has been asked.
     #[arg(skip)]

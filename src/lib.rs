@@ -15,8 +15,10 @@ mod flags;
 #[cfg(test)]
 mod harness;
 mod json;
+mod limits;
 mod merge;
 pub mod model;
+mod pem;
 mod policy;
 pub mod provision;
 mod re2;

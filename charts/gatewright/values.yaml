@@ -51,6 +51,9 @@ gateways: []
 # The namespace of a stopped Envoy Gateway whose proxies are to be adopted.
 takeOverFrom: ""
 
+# What one tenant may cost; docs/security.md has the keys and their defaults. For example: {routeSize: 8Mi}.
+limits: {}
+
 clusterDomain: cluster.local
 caLifetime: 8760h
 leaseDuration: 15s

@@ -42,6 +42,9 @@ pub const UNSUPPORTED_FIELD: &str = "UnsupportedField";
 pub const UNSUPPORTED_POLICY: &str = "UnsupportedPolicy";
 pub const WAIVED: &str = "Waived";
 
+// Any of those.
+pub const LIMIT_EXCEEDED: &str = "LimitExceeded";
+
 // A proxy's objects.
 pub const AWAITING_ADDRESS: &str = "AwaitingAddress";
 pub const MOVING: &str = "Moving";

@@ -7,6 +7,7 @@ mod collectors;
 mod config;
 mod connection_manager;
 mod filter_row;
+mod framing;
 mod gatekeeper;
 mod hosts;
 mod hub;

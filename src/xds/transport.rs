@@ -5,16 +5,9 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use futures::StreamExt;
-use http::{HeaderMap, Request, Response, header};
-use http_body_util::StreamBody;
-use hyper::{
-    body::{Bytes, Frame, Incoming},
-    server::conn::http2,
-    service::service_fn,
-};
+use http::{Request, Response, header};
+use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use prost::Message;
 use tokio::{
     net::{TcpListener, TcpStream},
     time::timeout,
@@ -23,11 +16,7 @@ use tokio_rustls::TlsAcceptor;
 use tonic::{Status, Streaming, body::Body, codec::BufferSettings, metadata::GRPC_CONTENT_TYPE};
 use tonic_prost::ProstDecoder;
 
-use super::{
-    gatekeeper::Gatekeeper,
-    hub::Hub,
-    server::{Item, Service},
-};
+use super::{framing, gatekeeper::Gatekeeper, hub::Hub, server::Service};
 use crate::accept;
 
 const DELTA_ADS: &str =
@@ -44,10 +33,6 @@ const USUAL_REQUEST: usize = 256;
 
 /// For each connection. A proxy needs only one at a time.
 const MAX_STREAMS: u32 = 4;
-
-/// A gRPC message starts with this flag and its length in four bytes.
-const NOT_COMPRESSED: u8 = 0;
-const PREFIX_LENGTH: usize = 5;
 
 pub async fn serve(
     listener: TcpListener,
@@ -96,31 +81,9 @@ async fn answer(service: Service, request: Request<Incoming>) -> Result<Response
     let items = service
         .open(credentials.trim_start_matches("Bearer ").trim(), requests)
         .await?;
-    let mut response = Response::new(Body::new(StreamBody::new(items.map(frame))));
+    let mut response = Response::new(framing::body(items));
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
     Ok(response)
-}
-
-/// A message goes in a data frame, and a status in trailers.
-fn frame(item: Item) -> Result<Frame<Bytes>, Status> {
-    match item {
-        Ok(message) => {
-            let length = u32::try_from(message.encoded_len())
-                .map_err(|_| Status::resource_exhausted("the response is too large"))?;
-            let mut bytes = Vec::with_capacity(PREFIX_LENGTH + length as usize);
-            bytes.push(NOT_COMPRESSED);
-            bytes.extend(length.to_be_bytes());
-            message
-                .encode(&mut bytes)
-                .map_err(|error| Status::internal(error.to_string()))?;
-            Ok(Frame::data(bytes.into()))
-        }
-        Err(status) => {
-            let mut trailers = HeaderMap::new();
-            status.add_header(&mut trailers)?;
-            Ok(Frame::trailers(trailers))
-        }
-    }
 }

@@ -60,6 +60,9 @@ spec:
             - {{ printf "--%s=%s" $flag . | quote }}
             {{- end }}
             {{- end }}
+            {{- range $limit, $value := .Values.limits }}
+            - --limit-{{ kebabcase $limit }}={{ kindIs "string" $value | ternary $value (int64 $value) }}
+            {{- end }}
             {{- if .Values.allowGatewayParameters }}
             - --allow-gateway-parameters
             {{- end }}
