@@ -5,12 +5,23 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::kind::Kind;
+use super::{kind::Kind, size};
 
 /// The limit of a DNS subdomain.
 const MAX_NAME: usize = 253;
 
+/// Stands in for labels that were too many to keep. No real label has this key.
+const UNKNOWN_LABELS: &str = "*";
+
 pub type Labels = BTreeMap<String, String>;
+
+fn unknown_labels() -> Labels {
+    [(UNKNOWN_LABELS.into(), String::new())].into()
+}
+
+pub fn are_unknown(labels: &Labels) -> bool {
+    labels.contains_key(UNKNOWN_LABELS)
+}
 
 /// An object's name. The namespace of a cluster-scoped object is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -80,6 +91,11 @@ impl Meta {
                 .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
                 .collect()
         };
+        // An object that was cut down may have lost any of them.
+        let labels = match object.get(size::UNREAD) {
+            Some(_) => unknown_labels(),
+            None => strings("labels", ""),
+        };
         Self {
             key: ObjectKey::of(object),
             uid: meta["uid"].as_str().unwrap_or_default().into(),
@@ -88,10 +104,30 @@ impl Meta {
                 .as_str()
                 .unwrap_or_default()
                 .into(),
-            labels: strings("labels", ""),
+            labels,
             annotations: strings("annotations", "gatewright.dev/"),
             deleting: meta["deletionTimestamp"].is_string(),
         }
+    }
+
+    /// Of the labels and annotations.
+    pub(crate) fn size(&self) -> usize {
+        let entries = self.labels.iter().chain(&self.annotations);
+        size::of_text(entries.flat_map(<[_; 2]>::from))
+    }
+
+    /// For a stub, which has to be small.
+    pub(crate) fn cut_down(mut self) -> Self {
+        self.annotations.clear();
+        if self.size() > size::ORDINARY {
+            self.labels = unknown_labels();
+        }
+        self
+    }
+
+    /// If so, any selector may match.
+    pub(crate) fn has_unknown_labels(&self) -> bool {
+        are_unknown(&self.labels)
     }
 
     /// Gateway API settles conflicts in this order: the oldest, then the first by name.
@@ -164,6 +200,16 @@ pub struct Requirement {
     operator: String,
     #[serde(default)]
     values: Vec<String>,
+}
+
+impl Requirement {
+    /// One that is not matches nothing.
+    pub(super) fn is_valid(&self) -> bool {
+        match self.operator.as_str() {
+            "In" | "NotIn" => !self.values.is_empty(),
+            operator => matches!(operator, "Exists" | "DoesNotExist"),
+        }
+    }
 }
 
 impl LabelSelector {

@@ -16,11 +16,15 @@ mod metadata;
 pub mod policy;
 pub mod route;
 pub(crate) mod schema;
+pub(crate) mod size;
+pub(crate) mod targets;
 pub mod units;
 
 pub use decode::{decode, decode_noting_unknown};
 pub(crate) use decode::{parse, parse_noting_unknown};
 pub use kind::{ENVOY_GROUP, GATEWAY_GROUP, Kind};
 pub(crate) use macros::{choice, section};
+pub(crate) use meta::are_unknown;
 pub use meta::{LabelSelector, Labels, Meta, Object, ObjectKey, Reference};
 pub(crate) use metadata::Metadata;
+pub(crate) use size::UNREAD;

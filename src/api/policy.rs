@@ -30,7 +30,7 @@ impl TargetSelector {
     }
 }
 
-#[derive(PartialEq)]
+/// All or nothing, as the released `Policy` reads them.
 pub(crate) struct Targets {
     pub references: Vec<Reference>,
     pub selectors: Vec<TargetSelector>,
@@ -57,10 +57,6 @@ impl Targets {
             references: references.into_iter().chain(single).collect(),
             selectors,
         })
-    }
-
-    pub fn selects_elsewhere(&self) -> bool {
-        self.selectors.iter().any(TargetSelector::selects_elsewhere)
     }
 }
 

@@ -12,9 +12,12 @@ pub struct RouteSpec {
     pub parent_refs: Box<[Reference]>,
     pub hostnames: Box<[Box<str>]>,
     pub rules: Box<[Rule]>,
-    /// Why the rules did not decode. The route still knows its parents, so it can be told.
+    /// Why the route is refused or did not decode. It still knows its parents, so it can be told.
     #[serde(skip)]
     pub undecodable: Option<Box<str>>,
+    /// The names of the rules that such a route has lost, which policies may target.
+    #[serde(skip)]
+    pub rule_names: Box<[Box<str>]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -1,14 +1,17 @@
-//! Reads the Secrets and ConfigMaps that something refers to. No others are ever held.
+//! Reads what the engine asks for: the Secrets and ConfigMaps that something refers to, and large
+//! objects that it did not hold when the watch brought them.
 
 use std::sync::Arc;
+
+use serde_json::Value;
 
 use super::{
     queue::{Requeue, Slots},
     state::{Shared, Subject},
 };
 use crate::{
-    api::{Kind, backend::Material},
-    resolve::Fetched,
+    api::Kind,
+    client::{self, Client},
 };
 
 const SLOTS: Slots = Slots {
@@ -24,31 +27,39 @@ pub async fn run(shared: Arc<Shared>) {
         .await;
 }
 
-async fn fetch(shared: Arc<Shared>, (kind, key): Subject) -> Requeue {
-    if !shared.state().engine.refers_to(kind, &key) {
+async fn fetch(shared: Arc<Shared>, subject: Subject) -> Requeue {
+    if !shared.state().engine.wants(&subject) {
         return Requeue::No;
     }
-    let result = shared.client.get(kind, &key).await;
+    let result = read(&shared.client, &subject).await;
     let mut state = shared.state();
-    let requeue = if result.is_ok() {
-        Requeue::No
-    } else {
-        Requeue::WithBackoff
-    };
-    let fetched = match result {
-        Ok(Some(object)) => Fetched::Found(Material::of(&object, kind == Kind::Secret)),
-        Ok(None) => Fetched::Missing,
+    let is_done = match result {
+        Ok(object) => state.engine.put_fetched(&subject, object.as_ref()),
         Err(error) => {
+            let (kind, key) = &subject;
             tracing::warn!("cannot read {kind} {key}: {error}");
             // Proxies may be serving with it, and a replica that started without it would take it
             // from them. So start-up waits, unless no attempt can ever succeed.
-            if !state.is_complete && !error.is_bad_request() {
-                return requeue;
+            if state.is_complete || error.is_bad_request() {
+                state.engine.fail_fetch(&subject, error.to_string());
             }
-            Fetched::Unreadable(error.to_string())
+            false
         }
     };
-    state.engine.put_material(kind, &key, fetched);
     shared.dirty.notify_one();
-    requeue
+    if is_done {
+        Requeue::No
+    } else {
+        Requeue::WithBackoff
+    }
+}
+
+async fn read(client: &Client, (kind, key): &Subject) -> client::Result<Option<Value>> {
+    if matches!(kind, Kind::Secret | Kind::ConfigMap) {
+        return client.get(*kind, key).await;
+    }
+    // Our roles allow only list and watch on most kinds.
+    let by_name = format!("metadata.name={}", key.name);
+    let selector = Some(("fieldSelector", by_name.as_str()));
+    Ok(client.list(*kind, &key.namespace, selector).await?.pop())
 }

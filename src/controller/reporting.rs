@@ -9,7 +9,7 @@ use std::{
 };
 
 use k8s_openapi::jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     acceptance,
@@ -22,7 +22,7 @@ use super::{
 use crate::{
     api::{Kind, Metadata, ObjectKey, Reference},
     json::{items_mut, remove},
-    model::{Condition, Problem, Proxy, ProxyId, reason},
+    model::{Condition, Proxy, ProxyId},
     resolve::Ownership,
     status::{self, Entries, Situation, Stamp},
 };
@@ -166,6 +166,12 @@ fn desired(
         Kind::Gateway if reported.withdraw && *state.engine.ownership(key) == Ownership::Theirs => {
             Some(status::withdrawn(old))
         }
+        Kind::Gateway | Kind::ListenerSet if state.engine.proxy_of(*kind, key).is_none() => {
+            let problem = state.engine.refusal_of_parent(subject)?;
+            let refused = Condition::unless(Condition::ACCEPTED, Some(problem.clone()));
+            // Of a class's status, the conditions are all that a Gateway's has too.
+            Some(json!({ "conditions": status::class(&refused, old, stamp)["conditions"] }))
+        }
         Kind::Gateway | Kind::ListenerSet => parent_status(shared, state, subject, old, &now),
         _ if Kind::ROUTES.contains(kind) => Some(route_status(shared, state, subject, old, stamp)),
         _ => policy_status(shared, state, subject, old, stamp),
@@ -183,8 +189,8 @@ fn parent_status(
     let proxy = state.engine.proxy_of(*kind, key)?;
     let parent = proxy.frame.parent(*kind, key)?;
     let mut situation = situation(shared, state, proxy)?;
-    if let Some(error) = state.engine.decode_error(*kind, key) {
-        situation.refusal = Some(Problem::new(reason::INVALID, error));
+    if let Some(problem) = state.engine.decode_problem(*kind, key) {
+        situation.refusal = Some(problem.clone());
     }
     if *kind == Kind::ListenerSet {
         return Some(status::listener_set(proxy, parent, &situation, old, now));

@@ -102,6 +102,8 @@ impl State {
         let (kind, key) = subject;
         let engine = &self.engine;
         match kind {
+            // Whose it is may not be known yet, and no unit would report it later.
+            Kind::Gateway | Kind::ListenerSet if engine.decode_error(*kind, key).is_some() => true,
             Kind::GatewayClass => engine.class(key).is_some(),
             Kind::Gateway => engine.member(key).is_some() || reported.withdraw,
             Kind::ListenerSet => engine.proxy_of(*kind, key).is_some(),
@@ -117,8 +119,10 @@ impl Shared {
     pub fn new(client: Client, installation: Installation, options: Options) -> Self {
         let installation = Arc::new(installation);
         let hub = Arc::new(Hub::default());
+        let mut engine = Engine::with_check(installation.clone(), Box::new(render::try_settings));
+        engine.hold_sparingly();
         let state = State {
-            engine: Engine::with_check(installation.clone(), Box::new(render::try_settings)),
+            engine,
             inventory: Inventory::default(),
             records: HashMap::new(),
             newer_records: HashSet::new(),
@@ -200,6 +204,11 @@ impl Shared {
             self.metrics
                 .translate_time
                 .observe(resolved.elapsed().as_secs_f64());
+        }
+        for (kind, key) in outcome.refused {
+            if let Some(error) = state.engine.decode_error(kind, &key) {
+                tracing::warn!("cannot take in {kind} {key}: {error}");
+            }
         }
         for subject in outcome.fetch {
             self.fetching.push(subject, Lane::Normal);

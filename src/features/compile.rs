@@ -12,11 +12,15 @@ use super::{
     output::{Output, RouteOutput},
 };
 use crate::{
-    api::{Kind, route::Rule},
+    api::{Kind, parse, route::Rule},
     field_error::FieldError,
     model::{Effects, Problem, RowFilter, reason},
     policy::{Compiled, Merged, Restriction, asks_to_merge},
 };
+
+/// Each unknown field is named in the status of each target, so there have to be few.
+const MAX_UNKNOWN: usize = 64;
+const MAX_PATH: usize = 200;
 
 struct Failure {
     problem: Problem,
@@ -36,18 +40,18 @@ pub fn compile(policy: &Merged, sources: &mut dyn Sources) -> Compiled {
         result = result.and_then(|effects| require_whole(effects, &unknown));
     }
     let restriction = match &result {
-        _ if kinds::has_unimplemented_restriction(kind, &policy.body) => Restriction::Denies,
         Ok(_) if kinds::is_restricting_kind(kind) => Restriction::Enforced,
-        Err(failure) if failure.meaning == OnFailure::Deny || kinds::is_restricting_kind(kind) => {
-            Restriction::Denies
-        }
-        Ok(_) | Err(_) => Restriction::None,
+        Err(failure) if failure.meaning == OnFailure::Deny => Restriction::Denies,
+        Ok(_) | Err(_) => kinds::if_lost(kind, &policy.body),
     };
+    let is_for_listeners = kind == Kind::ClientTrafficPolicy && result.is_ok();
+    let as_written = is_for_listeners.then(|| parse(&policy.body, "spec").ok());
     Compiled {
         effects: result.map(Arc::new).map_err(|failure| failure.problem),
         unknown,
         restriction,
         asks_to_merge: kinds::can_merge(kind) && asks_to_merge(&policy.body),
+        as_written: as_written.flatten(),
     }
 }
 
@@ -80,6 +84,8 @@ fn run(
     }
     unknown.extend(rest.keys().map(|name| format!("spec.{name}")));
     unknown.sort();
+    let shortened = |path: &String| path[..path.floor_char_boundary(MAX_PATH)].to_owned();
+    *unknown = unknown.iter().take(MAX_UNKNOWN).map(shortened).collect();
     // One feature's skip must not hide another's denial.
     match failures.into_iter().min_by_key(|failure| failure.meaning) {
         Some(failure) => Err(failure),

@@ -25,10 +25,26 @@ pub trait PolicyFields: DeserializeOwned + JsonSchema {
     /// start inside the spec.
     fn compile(self, context: &mut Context, output: &mut Output) -> Result<(), FieldError>;
 
+    /// Whether the feature strips or rejects something, so that its target must not be served
+    /// without it. It gets the raw spec, since that matters most when the spec does not decode.
+    fn guards(_spec: &Value) -> bool {
+        false
+    }
+
     /// A spec that sets every field of Envoy's that the feature can. All features' examples go
     /// through the same tests.
     #[cfg(test)]
     fn example() -> Value;
+}
+
+/// For [`PolicyFields::guards`]: whether the field at `path` is set to anything that is not in
+/// `harmless`. A field on the way that is not an object may have been meant to set it.
+pub fn may_set(spec: &Value, path: &[&str], harmless: &[Value]) -> bool {
+    match path {
+        _ if spec.is_null() => false,
+        [] => !harmless.contains(spec),
+        [field, rest @ ..] => !spec.is_object() || may_set(&spec[field], rest, harmless),
+    }
 }
 
 /// What it means when a policy's fields are invalid, or refer to something that is.
@@ -70,6 +86,7 @@ pub struct PolicyPart {
     pub names: &'static [&'static str],
     pub on_failure: OnFailure,
     pub compile: CompileFields,
+    pub guards: fn(&Value) -> bool,
     pub schema: fn(&mut SchemaGenerator) -> Schema,
     #[cfg(test)]
     pub example: fn() -> Value,
@@ -88,6 +105,7 @@ impl PolicyPart {
                     .map_err(|error| error.within("spec"))?;
                 Ok(unknown)
             },
+            guards: Fields::guards,
             schema: SchemaGenerator::subschema_for::<Fields>,
             #[cfg(test)]
             example: Fields::example,

@@ -9,6 +9,10 @@ use rustls::crypto::{SupportedKxGroup, ring::kx_group};
 use serde::Deserialize;
 use serde_json::Value;
 
+/// In bytes. That is room for about 60 keys with their certificates.
+const MAX_SIZE: usize = 128 << 10;
+/// To check a point takes up to a millisecond, and one good key is enough.
+const MAX_POINTS_CHECKED: usize = 4;
 /// In bytes: 1024 to 8192 bits.
 const RSA_MODULUS: std::ops::RangeInclusive<usize> = 128..=1024;
 /// 65537 and 3, big-endian.
@@ -39,13 +43,18 @@ struct Key {
 /// that it cannot load, so one good key is enough. The errors are fixed text, since a key may be a
 /// secret.
 pub fn checked(text: &str) -> Result<String, &'static str> {
+    if text.len() > MAX_SIZE {
+        return Err("is larger than the limit of 128 KiB");
+    }
     let KeySet { keys } = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|_| "not a JSON object with a list of keys")?;
     let keys: Vec<_> = keys.into_iter().filter_map(plain_fields).collect();
-    if !keys
+    let (points, others): (Vec<_>, Vec<_>) = keys
         .iter()
-        .any(|key| Key::deserialize(key).is_ok_and(|key| is_usable(&key)))
-    {
+        .filter_map(|key| Key::deserialize(key).ok())
+        .partition(|key| key.kty == "EC" && matches!(&*key.crv, "P-256" | "P-384"));
+    let mut to_check = others.iter().chain(points.iter().take(MAX_POINTS_CHECKED));
+    if !to_check.any(is_usable) {
         return Err("has no valid RSA, P-256, P-384, Ed25519 or HMAC key");
     }
     Ok(serde_json::json!({ "keys": keys }).to_string())

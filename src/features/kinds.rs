@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{feature::PolicyPart, list::ALL};
-use crate::api::Kind;
+use crate::{api::Kind, policy::Restriction};
 
 /// The features of a policy kind.
 pub fn parts(kind: Kind) -> impl Iterator<Item = &'static PolicyPart> {
@@ -24,8 +24,28 @@ pub fn is_restricting_kind(kind: Kind) -> bool {
 }
 
 /// Whether a policy of another kind limits who is served, in a way that no feature implements.
-pub(super) fn has_unimplemented_restriction(kind: Kind, body: &Value) -> bool {
+fn has_unimplemented_restriction(kind: Kind, body: &Value) -> bool {
     kind == Kind::ClientTrafficPolicy && !body["tls"]["clientValidation"].is_null()
+}
+
+/// What it means for a target that a policy with this spec cannot be applied to it.
+pub fn if_lost(kind: Kind, spec: &Value) -> Restriction {
+    if is_restricting_kind(kind) || has_unimplemented_restriction(kind, spec) {
+        Restriction::Denies
+    } else if parts(kind).any(|part| (part.guards)(spec)) {
+        Restriction::Guards
+    } else {
+        Restriction::None
+    }
+}
+
+/// The worst that [`if_lost`] can say of the kind.
+pub fn if_unread(kind: Kind) -> Restriction {
+    if is_restricting_kind(kind) || kind == Kind::ClientTrafficPolicy {
+        Restriction::Denies
+    } else {
+        Restriction::None
+    }
 }
 
 /// Whether a route's policy of the kind can have a `mergeType`.

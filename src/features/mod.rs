@@ -16,5 +16,5 @@ pub mod text;
 
 pub use compile::{compile, filter_row, has_route_filter, listener_defaults, rule_effects};
 pub use context::Sources;
-pub use kinds::{can_merge, has_features, is_restricting_kind, parts};
+pub use kinds::{can_merge, has_features, if_lost, if_unread, is_restricting_kind, parts};
 pub use list::*;

@@ -170,12 +170,16 @@ mod tests {
         let service = json!([{ "name": "app", "port": 80 }]);
         let provider =
             |url| json!({ "name": "id", "remoteJWKS": { "uri": url, "backendRefs": service } });
-        let providers: Vec<_> = urls.iter().map(provider).collect();
-        let harness = Harness::with_policy(
-            Kind::SecurityPolicy,
-            json!({ "jwt": { "providers": providers } }),
-        );
-        assert!(!harness.envoy().is_closed("app"));
+        let mut harness = Harness::new();
+        for (index, urls) in urls.chunks(16).enumerate() {
+            let name = format!("route-{index}");
+            let providers: Vec<_> = urls.iter().map(provider).collect();
+            let spec = json!({ "jwt": { "providers": providers } });
+            harness.route(&name, json!({}));
+            harness.policy(Kind::SecurityPolicy, &name, (Kind::HTTPRoute, &name), spec);
+            assert!(harness.accepted(Kind::SecurityPolicy, &name).status);
+        }
+        assert!(!harness.envoy().is_closed("route-0"));
     }
 
     fn cluster_name(url: &str) -> Result<String, String> {

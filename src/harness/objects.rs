@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::{output::Envoy, validation::validate};
 use crate::{
-    api::{Kind, ObjectKey, backend::Material},
+    api::{Kind, ObjectKey},
     flags::Installation,
     model::{Condition, ProxyId},
     render,
-    resolve::{Engine, Fetched, Outcome},
+    resolve::{Engine, Outcome},
     xds::Config,
 };
 
@@ -22,17 +22,25 @@ use crate::{
 pub struct Harness {
     pub engine: Engine,
     pub config: Config,
-    materials: BTreeMap<(Kind, ObjectKey), Value>,
+    objects: BTreeMap<(Kind, ObjectKey), Value>,
+    /// Leaves what the engine asks for unanswered.
+    pub is_cut_off: bool,
 }
 
 impl Harness {
     pub fn new() -> Self {
-        let installation = Installation::from_flags(&[]).unwrap();
-        let engine = Engine::with_check(Arc::new(installation), Box::new(render::try_settings));
+        Self::with_flags(&[])
+    }
+
+    pub fn with_flags(flags: &[&str]) -> Self {
+        let installation = Installation::from_flags(flags).unwrap();
+        let mut engine = Engine::with_check(Arc::new(installation), Box::new(render::try_settings));
+        engine.hold_sparingly();
         let mut harness = Self {
             engine,
             config: Config::default(),
-            materials: BTreeMap::new(),
+            objects: BTreeMap::new(),
+            is_cut_off: false,
         };
         harness.put(
             Kind::GatewayClass,
@@ -100,39 +108,37 @@ impl Harness {
     pub fn put(&mut self, kind: Kind, name: &str, body: Value) -> Outcome {
         let key = key(kind, name);
         let object = (!body.is_null()).then(|| merged(body, json!({ "metadata": key })));
+        let subject = (kind, key.clone());
+        match object {
+            Some(object) => self.objects.insert(subject.clone(), object),
+            None => self.objects.remove(&subject),
+        };
         if matches!(kind, Kind::Secret | Kind::ConfigMap) {
-            self.materials
-                .insert((kind, key.clone()), object.unwrap_or_default());
-            self.fetch(kind, &key);
+            self.fetch(&subject);
         } else {
-            self.engine.put(kind, &key, object.as_ref());
+            self.engine.put(kind, &key, self.objects.get(&subject));
         }
         self.settle()
     }
 
-    fn fetch(&mut self, kind: Kind, key: &ObjectKey) {
-        let fetched = match self.materials.get(&(kind, key.clone())) {
-            None | Some(Value::Null) => Fetched::Missing,
-            Some(object) => Fetched::Found(Material::of(object, kind == Kind::Secret)),
-        };
-        self.engine.put_material(kind, key, fetched);
+    fn fetch(&mut self, subject: &(Kind, ObjectKey)) {
+        if !self.is_cut_off {
+            self.engine.put_fetched(subject, self.objects.get(subject));
+        }
     }
 
-    fn settle(&mut self) -> Outcome {
+    pub fn settle(&mut self) -> Outcome {
         let outcome = self.engine.settle();
         if let Some((proxy, changes)) = self
             .engine
             .take_changes(&ProxyId::Gateway(key(Kind::Gateway, "eg")))
+            && let Some(settings) = &proxy.frame.settings
         {
-            self.config.update(
-                proxy,
-                proxy.frame.settings.as_ref().unwrap(),
-                &changes,
-                "cluster.local",
-            );
+            self.config
+                .update(proxy, settings, &changes, "cluster.local");
         }
-        for (kind, key) in &outcome.fetch {
-            self.fetch(*kind, key);
+        for subject in &outcome.fetch {
+            self.fetch(subject);
         }
         if self.engine.is_dirty() {
             self.settle();
@@ -183,7 +189,7 @@ impl Harness {
     }
 }
 
-fn key(kind: Kind, name: &str) -> ObjectKey {
+pub fn key(kind: Kind, name: &str) -> ObjectKey {
     match name.split_once('/') {
         Some((namespace, name)) => ObjectKey::new(namespace, name),
         None if kind.is_namespaced() => ObjectKey::new("ns", name),
@@ -197,7 +203,7 @@ pub fn merged(mut base: Value, patch: Value) -> Value {
     base
 }
 
-fn certificate() -> Value {
+pub fn certificate() -> Value {
     static SECRET: LazyLock<Value> = LazyLock::new(|| {
         let pair = rcgen::generate_simple_self_signed(["a.test".into()]).unwrap();
         json!({ "stringData": { "tls.crt": pair.cert.pem(), "tls.key": pair.signing_key.serialize_pem() } })

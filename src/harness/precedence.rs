@@ -1,5 +1,7 @@
 //! Which policy is in force, and how far an edit reaches.
 
+mod cost;
+
 use serde_json::{Value, json};
 
 use super::objects::Harness;

@@ -1,5 +1,9 @@
 //! A restricting policy never leaves its target more open than its author meant.
 
+mod client;
+mod holding;
+mod targets;
+
 use envoy_types::pb::envoy::{
     config::route::v3::route::Action,
     extensions::filters::http::jwt_authn::v3::{

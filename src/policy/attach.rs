@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    index::{Index, Lookup, named_target},
+    index::{Index, Lookup, named_kind},
     object::Policy,
 };
-use crate::api::{Kind, Meta, policy::TargetSelector};
+use crate::api::{Kind, Meta, policy::TargetSelector, targets::Targets};
 
 /// An object, and the listener or rule in it.
 #[derive(Clone, Copy)]
@@ -16,16 +16,15 @@ pub struct Target<'a> {
     pub section: Option<&'a str>,
 }
 
-impl Target<'_> {
-    /// Where its policies are found.
-    pub fn lookups(&self) -> [Lookup; 3] {
-        let key = &self.meta.key;
-        [
-            Lookup::Naming(self.kind, key.clone()),
-            Lookup::SelectingIn(key.namespace.clone()),
-            Lookup::SelectingAnywhere,
-        ]
-    }
+/// Says how far policies reach, and learns what was looked up.
+pub trait Reach {
+    /// The other namespaces whose policies a ReferenceGrant may let into this one.
+    fn granted_to(&mut self, namespace: &str) -> Vec<Arc<str>>;
+
+    fn looks_up(&mut self, lookup: &Lookup);
+
+    /// Whether a selector whose kind and labels match is allowed into the target's namespace.
+    fn allows(&mut self, policy: &Policy, selector: &TargetSelector, target: &Target) -> bool;
 }
 
 /// The lesser is the more specific.
@@ -47,45 +46,31 @@ pub struct Attached<'a> {
     pub rank: Rank,
     /// It targets the route or its rule, and not a parent.
     pub is_on_route: bool,
+    /// Only the policy's doubt finds the target.
+    pub is_doubtful: bool,
 }
 
 /// The policies on a chain of targets that runs from the most specific to the Gateway, by rank and
 /// then by age.
-///
-/// `may_reach` says whether a selector whose kind and labels match is allowed into the target's
-/// namespace.
 pub fn attached<'a>(
     index: &'a Index,
     chain: &[Target],
-    mut may_reach: impl FnMut(&Policy, &TargetSelector, &Target) -> bool,
+    reach: &mut impl Reach,
 ) -> Vec<Attached<'a>> {
     let mut all: Vec<Attached> = Vec::new();
     for (depth, target) in chain.iter().enumerate() {
-        for policy in target
-            .lookups()
-            .iter()
-            .flat_map(|lookup| index.find(lookup))
-        {
-            let mut selects = |selector: &TargetSelector| {
-                selector.kind == target.kind.name()
-                    && selector.labels.matches(&target.meta.labels)
-                    && may_reach(policy, selector, target)
+        for policy in offered(index, target, reach) {
+            let sure = scope(policy, &policy.targets, target, reach);
+            let found = match (sure, &policy.doubt) {
+                (None, Some(doubt)) => scope(policy, &doubt.targets, target, reach),
+                _ => sure,
             };
-            let scope = if target.section.is_some() && policy_names(policy, target, target.section)
-            {
-                Scope::Section
-            } else if policy_names(policy, target, None)
-                || policy.targets.selectors.iter().any(&mut selects)
-            {
-                Scope::WholeObject
-            } else {
-                continue;
-            };
-            all.push(Attached {
+            all.extend(found.map(|scope| Attached {
                 policy,
                 rank: Rank { depth, scope },
                 is_on_route: Kind::ROUTES.contains(&target.kind),
-            });
+                is_doubtful: sure.is_none(),
+            }));
         }
     }
     all.sort_by_key(|attached| {
@@ -95,17 +80,53 @@ pub fn attached<'a>(
             attached.policy.key.kind,
         )
     });
-    // A policy that has both names and selectors is found twice.
-    all.dedup_by(|later, earlier| {
-        later.rank == earlier.rank && later.policy.key == earlier.policy.key
-    });
     all
 }
 
-fn policy_names(policy: &Policy, target: &Target, section: Option<&str>) -> bool {
-    policy.targets.references.iter().any(|reference| {
-        reference.section_name.as_deref() == section
-            && named_target(policy, reference)
-                .is_some_and(|(kind, key)| kind == target.kind && key == target.meta.key)
-    })
+/// Those that may apply, each once.
+fn offered<'a>(index: &'a Index, target: &Target, reach: &mut impl Reach) -> Vec<&'a Arc<Policy>> {
+    let (kind, key) = (target.kind, &target.meta.key);
+    let own = [
+        Lookup::Naming(kind, key.clone()),
+        Lookup::SelectingIn(kind, key.namespace.clone()),
+    ];
+    let homes = reach.granted_to(&key.namespace).into_iter();
+    let foreign = homes.map(|home| Lookup::SelectingFrom(kind, home));
+    let mut policies = Vec::new();
+    for lookup in own.into_iter().chain(foreign) {
+        reach.looks_up(&lookup);
+        policies.extend(index.find_for(&lookup, target.meta));
+    }
+    policies.sort_by_key(|policy| &policy.key);
+    policies.dedup_by(|one, other| Arc::ptr_eq(one, other));
+    policies
+}
+
+/// How `targets`, which are the policy's, apply to `target`.
+fn scope(
+    policy: &Policy,
+    targets: &Targets,
+    target: &Target,
+    reach: &mut impl Reach,
+) -> Option<Scope> {
+    let (meta, key) = (target.meta, &target.meta.key);
+    let names = |section: Option<&str>| {
+        *policy.namespace() == *key.namespace
+            && targets.named(&key.name).iter().any(|reference| {
+                reference.section_name.as_deref() == section
+                    && named_kind(policy, reference) == Some(target.kind)
+            })
+    };
+    let selects = |selector: &TargetSelector| {
+        selector.kind == target.kind.name()
+            && (meta.has_unknown_labels() || selector.labels.matches(&meta.labels))
+            && reach.allows(policy, selector, target)
+    };
+    if target.section.is_some() && names(target.section) {
+        Some(Scope::Section)
+    } else if names(None) || targets.selectors.iter().any(selects) {
+        Some(Scope::WholeObject)
+    } else {
+        None
+    }
 }

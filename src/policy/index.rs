@@ -1,28 +1,37 @@
 //! Policies by target, so that an object finds its own without reading the others.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use super::object::{Policy, PolicyKey};
-use crate::api::{Kind, ObjectKey, Reference};
+use crate::api::{Kind, Meta, ObjectKey, Reference, targets::Targets};
 
 /// A question to the index.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Lookup {
     /// The policies that name this object.
     Naming(Kind, ObjectKey),
-    /// Those that select by label, only in this namespace, which is their own.
-    SelectingIn(Arc<str>),
-    /// Those that select by label, and may reach other namespaces.
-    SelectingAnywhere,
+    /// Those of this namespace that select objects of this kind by label.
+    SelectingIn(Kind, Arc<str>),
+    /// Those of them that may reach other namespaces.
+    SelectingFrom(Kind, Arc<str>),
 }
+
+/// A label's key and value.
+type Label<'a> = (&'a str, &'a str);
+
+/// Policies by the value that they ask of one label.
+type ByValue = BTreeMap<String, Vec<Arc<Policy>>>;
 
 #[derive(Default)]
 pub struct Index {
     policies: HashMap<PolicyKey, Arc<Policy>>,
+    /// Those that ask for no particular label. Each list is sorted by key.
     answers: HashMap<Lookup, Vec<Arc<Policy>>>,
+    /// The others, by one label that their targets must have.
+    labelled: HashMap<Lookup, BTreeMap<String, ByValue>>,
 }
 
 /// What storing a policy changed.
@@ -38,8 +47,22 @@ impl Index {
         self.policies.get(key)
     }
 
+    /// Without those that need a label.
     pub fn find(&self, lookup: &Lookup) -> &[Arc<Policy>] {
         self.answers.get(lookup).map_or(&[], Vec::as_slice)
+    }
+
+    /// With those that this object's labels may suit. A policy can come more than once.
+    pub fn find_for(&self, lookup: &Lookup, object: &Meta) -> Vec<&Arc<Policy>> {
+        let mut found: Vec<_> = self.find(lookup).iter().collect();
+        for (key, by_value) in self.labelled.get(lookup).into_iter().flatten() {
+            if object.has_unknown_labels() {
+                found.extend(by_value.values().flatten());
+            } else if let Some(value) = object.labels.get(key) {
+                found.extend(by_value.get(value).into_iter().flatten());
+            }
+        }
+        found
     }
 
     /// Stores or removes a policy.
@@ -48,27 +71,30 @@ impl Index {
             return Change::default();
         }
         let old = self.policies.remove(key);
-        let attaches_as_before = match (&old, &new) {
-            (Some(old), Some(new)) => old.targets == new.targets && old.created == new.created,
+        let is_alike = match (&old, &new) {
+            (Some(old), Some(new)) => attaches_alike(old, new),
             _ => false,
         };
         let mut changed = BTreeSet::new();
-        for lookup in old.iter().flat_map(|old| lookups(old)) {
-            self.forget(&lookup, key);
+        for (lookup, label) in old.iter().flat_map(|old| places(old)) {
+            self.edit(&lookup, label, |list| {
+                if let Ok(index) = list.binary_search_by_key(&key, |policy| &policy.key) {
+                    list.remove(index);
+                }
+            });
             changed.insert(lookup);
         }
         if let Some(new) = new.map(Arc::new) {
-            for lookup in lookups(&new) {
-                let answers = self
-                    .answers
-                    .entry(lookup.clone())
-                    .or_insert_with(|| Vec::with_capacity(1));
-                answers.push(new.clone());
+            for (lookup, label) in places(&new) {
+                self.edit(&lookup, label, |list| {
+                    let index = list.partition_point(|policy| policy.key < *key);
+                    list.insert(index, new.clone());
+                });
                 changed.insert(lookup);
             }
             self.policies.insert(key.clone(), new);
         }
-        if attaches_as_before {
+        if is_alike {
             changed.clear();
         }
         Change {
@@ -77,43 +103,82 @@ impl Index {
         }
     }
 
-    fn forget(&mut self, lookup: &Lookup, key: &PolicyKey) {
-        let Some(answers) = self.answers.get_mut(lookup) else {
+    /// Leaves nothing empty behind.
+    fn edit(
+        &mut self,
+        lookup: &Lookup,
+        label: Option<Label>,
+        change: impl FnOnce(&mut Vec<Arc<Policy>>),
+    ) {
+        let for_one = || Vec::with_capacity(1);
+        let Some((key, value)) = label else {
+            let list = self.answers.entry(lookup.clone()).or_insert_with(for_one);
+            change(list);
+            if list.is_empty() {
+                self.answers.remove(lookup);
+            }
             return;
         };
-        answers.retain(|policy| policy.key != *key);
-        if answers.is_empty() {
-            self.answers.remove(lookup);
+        let by_key = self.labelled.entry(lookup.clone()).or_default();
+        let by_value = by_key.entry(key.into()).or_default();
+        let list = by_value.entry(value.into()).or_insert_with(for_one);
+        change(list);
+        if list.is_empty() {
+            by_value.remove(value);
+        }
+        if by_value.is_empty() {
+            by_key.remove(key);
+        }
+        if by_key.is_empty() {
+            self.labelled.remove(lookup);
         }
     }
 }
 
-/// The lookups that find this policy.
-fn lookups(policy: &Policy) -> BTreeSet<Lookup> {
-    let named = policy
-        .targets
-        .references
-        .iter()
-        .filter_map(|reference| named_target(policy, reference));
-    let mut lookups: BTreeSet<_> = named.map(|(kind, key)| Lookup::Naming(kind, key)).collect();
-    if policy.targets.selects_elsewhere() {
-        lookups.insert(Lookup::SelectingAnywhere);
-    } else if !policy.targets.selectors.is_empty() {
-        lookups.insert(Lookup::SelectingIn(policy.key.object.namespace.clone()));
+/// Compares all that a target reads without compiling the policy.
+fn attaches_alike(old: &Policy, new: &Policy) -> bool {
+    (&old.targets, &old.created, &old.doubt) == (&new.targets, &new.created, &new.doubt)
+        && (old.doubt.is_none() || old.if_lost == new.if_lost)
+}
+
+/// The lookups that find this policy, each with the label that it needs there.
+fn places(policy: &Policy) -> BTreeSet<(Lookup, Option<Label<'_>>)> {
+    let doubtful = policy.doubt.as_ref().map(|doubt| &doubt.targets);
+    let mut places = BTreeSet::new();
+    for Targets {
+        references,
+        selectors,
+    } in doubtful.into_iter().chain([&policy.targets])
+    {
+        for reference in references {
+            if let Some((kind, key)) = named_target(policy, reference) {
+                places.insert((Lookup::Naming(kind, key), None));
+            }
+        }
+        for selector in selectors {
+            let Some(kind) = kind_called(&selector.kind) else {
+                continue;
+            };
+            let home = &policy.key.object.namespace;
+            let label = selector.labels.match_labels.first_key_value();
+            let label = label.map(|(key, value)| (key.as_str(), value.as_str()));
+            places.insert((Lookup::SelectingIn(kind, home.clone()), label));
+            if selector.selects_elsewhere() {
+                places.insert((Lookup::SelectingFrom(kind, home.clone()), label));
+            }
+        }
     }
-    lookups
+    places
+}
+
+/// The group is not compared, so that a slip in it leaves no target unprotected.
+fn kind_called(name: &str) -> Option<Kind> {
+    Kind::ALL.iter().copied().find(|kind| kind.name() == name)
 }
 
 /// The object that one of a policy's `targetRefs` names. It cannot name another namespace.
-pub(super) fn named_target(policy: &Policy, reference: &Reference) -> Option<(Kind, ObjectKey)> {
-    let kind = if policy.key.kind == Kind::BackendTLSPolicy {
-        reference.kind_or(Kind::Service)?
-    } else {
-        // The group is not compared, so that a slip in it leaves no target unprotected.
-        *Kind::ALL
-            .iter()
-            .find(|kind| reference.kind.as_deref() == Some(kind.name()))?
-    };
+fn named_target(policy: &Policy, reference: &Reference) -> Option<(Kind, ObjectKey)> {
+    let kind = named_kind(policy, reference)?;
     let namespace = if kind.is_namespaced() {
         policy.key.object.namespace.clone()
     } else {
@@ -128,29 +193,41 @@ pub(super) fn named_target(policy: &Policy, reference: &Reference) -> Option<(Ki
     ))
 }
 
+pub(super) fn named_kind(policy: &Policy, reference: &Reference) -> Option<Kind> {
+    if policy.key.kind == Kind::BackendTLSPolicy {
+        reference.kind_or(Kind::Service)
+    } else {
+        kind_called(reference.kind.as_deref()?)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::Meta;
+    use crate::policy::Restriction;
+
+    fn key(name: &str) -> PolicyKey {
+        PolicyKey {
+            kind: Kind::BackendTrafficPolicy,
+            object: ObjectKey::new("ns", name),
+        }
+    }
+
+    fn put(index: &mut Index, name: &str, spec: &Value) -> Change {
+        let policy = Policy::new(key(name), &json!({ "spec": spec }), Restriction::None);
+        index.put(&key(name), Some(policy))
+    }
 
     #[test]
     fn only_a_change_of_targets_concerns_the_targets() {
-        let key = PolicyKey {
-            kind: Kind::BackendTrafficPolicy,
-            object: ObjectKey::new("ns", "policy"),
-        };
         let naming = |route: &str| Lookup::Naming(Kind::HTTPRoute, ObjectKey::new("ns", route));
         let mut index = Index::default();
         let mut put = |route: &str, retry: Value| {
-            let meta = Meta {
-                key: key.object.clone(),
-                ..Meta::default()
-            };
             let spec =
                 json!({ "targetRef": { "kind": "HTTPRoute", "name": route }, "retry": retry });
-            let change = index.put(&key, Some(Policy::new(key.kind, meta, &spec).unwrap()));
+            let change = put(&mut index, "policy", &spec);
             (change.is_new_version, Vec::from_iter(change.lookups))
         };
         assert_eq!(put("a", json!({})), (true, vec![naming("a")]));
@@ -164,7 +241,24 @@ mod tests {
             ],
             [0, 1]
         );
-        index.put(&key, None);
+        index.put(&key("policy"), None);
         assert!(index.answers.is_empty() && index.policies.is_empty());
+    }
+
+    #[test]
+    fn an_object_is_offered_only_the_selectors_that_ask_for_its_label() {
+        let mut index = Index::default();
+        for app in ["a", "b", "c"] {
+            let selector = json!({ "kind": "HTTPRoute", "matchLabels": { "app": app } });
+            put(&mut index, app, &json!({ "targetSelectors": [selector] }));
+        }
+        let route = Meta::of(&json!({ "metadata": { "labels": { "app": "b" } } }));
+        let found = index.find_for(&Lookup::SelectingIn(Kind::HTTPRoute, "ns".into()), &route);
+        let keys: Vec<_> = found.iter().map(|policy| &policy.key).collect();
+        assert_eq!(keys, [&key("b")]);
+        for app in ["a", "b", "c"] {
+            index.put(&key(app), None);
+        }
+        assert!(index.labelled.is_empty());
     }
 }

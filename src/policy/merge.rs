@@ -59,16 +59,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::{Kind, Meta, ObjectKey};
+    use crate::{
+        api::{Kind, ObjectKey},
+        policy::Restriction,
+    };
 
     #[test]
     fn an_inherited_field_keeps_its_owners_namespace_and_a_blank_one_removes_nothing() {
-        let policy = |namespace, spec| {
-            let meta = Meta {
-                key: ObjectKey::new(namespace, "policy"),
-                ..Meta::default()
+        let policy = |namespace, spec: Value| {
+            let key = PolicyKey {
+                kind: Kind::SecurityPolicy,
+                object: ObjectKey::new(namespace, "policy"),
             };
-            Policy::new(Kind::SecurityPolicy, meta, &spec).unwrap()
+            Policy::new(key, &json!({ "spec": spec }), Restriction::Denies)
         };
         let parent = policy(
             "platform",

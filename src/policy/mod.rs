@@ -8,8 +8,8 @@ mod merge;
 mod object;
 pub mod status;
 
-pub use attach::{Rank, Target, attached};
+pub use attach::{Attached, Rank, Reach, Target, attached};
 pub use compiled::{Compiled, Restriction};
 pub use index::{Index, Lookup};
 pub use merge::{Merged, asks_to_merge};
-pub use object::{Policy, PolicyKey};
+pub use object::{Body, Policy, PolicyKey, has_large_targets};

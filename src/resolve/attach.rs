@@ -133,12 +133,7 @@ impl Binder<'_> {
         };
         let mut findings = Findings::default();
         let mut served = Vec::new();
-        let mut refusal = self
-            .route
-            .spec
-            .undecodable
-            .as_deref()
-            .map(|error| Problem::new(reason::UNSUPPORTED_VALUE, error));
+        let mut refusal = reader.store.route_refusal(self.kind, &self.route.meta.key);
         match self.takers(reader, attachment) {
             Ok(takers) => {
                 for taker in takers {

@@ -37,6 +37,8 @@ pub enum Input<'a> {
     SlicesOf(&'a ObjectKey),
     SetsOf(&'a ObjectKey),
     GrantsIn(&'a str),
+    /// The namespaces whose policies those grants name.
+    PolicyGrantsIn(&'a str),
     Policies(&'a Lookup),
     Compiled(&'a CompileKey),
     Record(&'a ProxyId),

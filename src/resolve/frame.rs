@@ -164,9 +164,14 @@ fn can_name_a_service(name: &str) -> bool {
 
 fn add_gateway(reader: &mut Reader, frame: &mut Frame, member: &Member) {
     let gateway = &member.gateway;
-    let class = ObjectKey::global(&gateway.spec.gateway_class_name);
-    for policy in reader.policies(&Lookup::Naming(Kind::GatewayClass, class)) {
-        note_not_enforced(reader, &gateway.meta, policy);
+    // Envoy Gateway applies a class's policies only to a fleet.
+    if let ProxyId::Fleet(class) = &frame.blueprint.id {
+        for policy in reader.policies(&Lookup::Naming(
+            Kind::GatewayClass,
+            ObjectKey::global(class),
+        )) {
+            note_not_enforced(reader, &gateway.meta, policy);
+        }
     }
     let own = add_listeners(
         reader,

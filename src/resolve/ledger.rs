@@ -31,6 +31,8 @@ pub struct Ledger {
     verdicts: BTreeMap<Subject, BTreeMap<Unit, Vec<Verdict>>>,
     subjects: HashMap<Unit, BTreeSet<Subject>>,
     unsupported: HashMap<Unit, BTreeSet<Unsupported>>,
+    /// The same by Gateway, with how many units say each.
+    losses: HashMap<ObjectKey, BTreeMap<String, usize>>,
 }
 
 impl Ledger {
@@ -73,6 +75,19 @@ impl Ledger {
             .symmetric_difference(&new)
             .map(|entry| entry.gateway.clone())
             .collect();
+        for Unsupported { gateway, what } in new.difference(&old) {
+            let losses = self.losses.entry(gateway.clone()).or_default();
+            *losses.entry(what.clone()).or_default() += 1;
+        }
+        for Unsupported { gateway, what } in old.difference(&new) {
+            let losses = self.losses.entry(gateway.clone()).or_default();
+            if let Some((what, count @ 2..)) = losses.remove_entry(what) {
+                losses.insert(what, count - 1);
+            }
+            if losses.is_empty() {
+                self.losses.remove(gateway);
+            }
+        }
         if !new.is_empty() {
             self.unsupported.insert(unit.clone(), new);
         }
@@ -88,9 +103,10 @@ impl Ledger {
     }
 
     pub fn unsupported(&self, gateway: &ObjectKey) -> BTreeSet<&str> {
-        let all = self.unsupported.values().flatten();
-        all.filter(|entry| entry.gateway == *gateway)
-            .map(|entry| entry.what.as_str())
+        let losses = self.losses.get(gateway).into_iter();
+        losses
+            .flat_map(BTreeMap::keys)
+            .map(String::as_str)
             .collect()
     }
 }

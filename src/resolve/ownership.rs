@@ -109,6 +109,7 @@ fn place(
     class: &GatewayClass,
     interner: &mut Interner,
 ) -> Member {
+    parameters::need_own(reader, history.gateway);
     let base = match parameters::of_class(reader, class, interner) {
         Ok(base) => base,
         Err(problem) => {

@@ -75,7 +75,7 @@ pub fn of_class(
 ) -> Result<Layer, Problem> {
     let key = &class.meta.key;
     let layer = if let Some(reference) = &class.spec.parameters_ref {
-        read(reader, reference, "default")
+        read(reader, reference, "default", (Kind::GatewayClass, key))
             .and_then(|source| check(reader, source, (Kind::GatewayClass, key), interner))
     } else {
         let spec = json!({});
@@ -96,6 +96,19 @@ pub fn of_class(
             ..problem
         }
     })
+}
+
+/// Keeps a Gateway's own EnvoyProxy needed whatever becomes of its class's. Otherwise the two could
+/// take turns at the same room for ever.
+pub fn need_own(reader: &mut Reader, gateway: &Gateway) {
+    if let Some(reference) = &gateway.spec.infrastructure.parameters_ref {
+        let key = ObjectKey::new(&gateway.meta.key.namespace, &reference.name);
+        if let Some(body) = reader.store.parameters.get(&key) {
+            // `of_gateway` reports what is wrong with it.
+            let _ = reader.text((Kind::EnvoyProxy, &key), body);
+        }
+        reader.note(Input::Object(Kind::EnvoyProxy, &key));
+    }
 }
 
 pub fn of_gateway(
@@ -125,7 +138,7 @@ pub fn of_gateway(
         namespace: None,
         ..reference.clone()
     };
-    let mut source = read(reader, &local, &key.namespace).map_err(invalid)?;
+    let mut source = read(reader, &local, &key.namespace, (Kind::Gateway, key)).map_err(invalid)?;
     source.spec = merged(base.spec, &source).map_err(invalid)?;
     check(reader, source, (Kind::Gateway, key), interner).map_err(invalid)
 }
@@ -204,6 +217,7 @@ fn read(
     reader: &mut Reader,
     reference: &Reference,
     default_namespace: &str,
+    user: (Kind, &ObjectKey),
 ) -> Result<Source, String> {
     if reference.kind_or(Kind::EnvoyProxy) != Some(Kind::EnvoyProxy) {
         return Err(format!(
@@ -213,8 +227,19 @@ fn read(
     }
     let key = reference.key(default_namespace);
     reader.note(Input::Object(Kind::EnvoyProxy, &key));
-    let Some(mut spec) = reader.store.parameters.get(&key).cloned() else {
+    let Some(body) = reader.store.parameters.get(&key) else {
         return Err(reader.absent(Kind::EnvoyProxy, &key));
+    };
+    let mut spec = match reader.text((Kind::EnvoyProxy, &key), body) {
+        Ok(text) => {
+            serde_json::from_str(text).map_err(|error| format!("EnvoyProxy {key}: {error}"))?
+        }
+        Err(problem) => {
+            let message = format!("EnvoyProxy {key}: {}", problem.message);
+            let refused = Condition::unless(Condition::ACCEPTED, Some(problem));
+            reader.set_status((Kind::EnvoyProxy, &key), user, vec![refused]);
+            return Err(message);
+        }
     };
     fill_defaults(&mut spec, &key.namespace);
     Ok(Source { key, spec })

@@ -1,16 +1,13 @@
 //! The policies on a rule or a listener: which is in force, and which close it.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use super::{
-    dependencies::Input,
-    reader::{ByDefault, Reader},
-};
+use super::reader::Reader;
 use crate::{
-    api::{Kind, Meta, parse, policy::ClientTraffic},
+    api::{Kind, Meta, policy::ClientTraffic},
     features,
-    model::{Effects, Problem, keys},
-    policy::{self, Compiled, Policy, Rank, Restriction, Target, status},
+    model::{Condition, Effects, Problem, keys},
+    policy::{self, Attached, Compiled, Policy, Rank, Restriction, Target, status},
 };
 
 /// The policies on a chain of targets that runs from the most specific to the Gateway.
@@ -18,6 +15,10 @@ pub struct Applicable<'a> {
     gateway: &'a Meta,
     /// By rank, then by age.
     candidates: Vec<Candidate<'a>>,
+    /// Those that may be meant for a target in the chain, by an entry that cannot be read.
+    doubtful: Vec<Attached<'a>>,
+    /// The chain starts at a route. Then its listener reports on its parents' policies.
+    is_for_route: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -46,22 +47,13 @@ impl<'a> Applicable<'a> {
         chain: &[Target],
         gateway: &'a Meta,
     ) -> Self {
-        for lookup in chain.iter().flat_map(Target::lookups) {
-            reader.note(Input::Policies(&lookup));
-        }
-        let attached =
-            policy::attached(&reader.store.policies, chain, |policy, selector, target| {
-                let (home, key) = (policy.namespace(), &target.meta.key);
-                reader.admits(&selector.namespaces, ByDefault::Same, home, &key.namespace)
-                    && reader
-                        .permit((policy.key.kind, home), (target.kind, key))
-                        .is_ok()
-            });
-        let mut candidates = Vec::new();
-        for attached in attached {
+        let (mut candidates, mut doubtful) = (Vec::new(), Vec::new());
+        for attached in policy::attached(&reader.store.policies, chain, reader) {
             let policy = attached.policy;
             if policy.key.kind == Kind::EnvoyPatchPolicy {
                 note_not_enforced(reader, gateway, policy);
+            } else if attached.is_doubtful {
+                doubtful.push(attached);
             } else if let Some(compiled) = reader.compiled(policy, None) {
                 candidates.push(Candidate {
                     policy,
@@ -74,6 +66,10 @@ impl<'a> Applicable<'a> {
         Self {
             gateway,
             candidates,
+            doubtful,
+            is_for_route: chain
+                .first()
+                .is_some_and(|target| Kind::ROUTES.contains(&target.kind)),
         }
     }
 
@@ -86,10 +82,10 @@ impl<'a> Applicable<'a> {
         let objection = |effects: &Effects| obstacle(effects).map(status::conflicted_on_port);
         let winners = self.winners(reader, Kind::ClientTrafficPolicy, objection);
         let Some(Candidate {
-            policy,
             compiled:
                 Compiled {
                     effects: Ok(effects),
+                    as_written,
                     ..
                 },
             ..
@@ -100,10 +96,9 @@ impl<'a> Applicable<'a> {
                 as_written: None,
             };
         };
-        reader.note(Input::Object(policy.key.kind, &policy.key.object));
         ClientPolicy {
             effects: effects.clone(),
-            as_written: parse(&policy.body(), "spec").ok(),
+            as_written: as_written.clone(),
         }
     }
 
@@ -135,59 +130,115 @@ impl<'a> Applicable<'a> {
                 Ok(effects) => objection(effects),
                 Err(problem) => Some(problem.clone()),
             };
-            if let Some(problem) = &refusal {
-                reader.note_unsupported(
-                    &self.gateway.key,
-                    format!("{kind} {key}: {}", problem.message),
-                );
-            } else if winners
-                .last()
-                .is_some_and(|winner| winner.rank == candidate.rank)
+            let failure = refusal.clone();
+            if refusal.is_none()
+                && winners
+                    .last()
+                    .is_some_and(|winner| winner.rank == candidate.rank)
             {
                 refusal = Some(status::conflicted(kind));
-            } else {
+            }
+            if refusal.is_none() {
                 winners.push(candidate);
             }
-            for field in &candidate.compiled.unknown {
-                reader.note_unsupported(&self.gateway.key, format!("{kind} {key}: {field}"));
+            if self.reports_on(candidate.is_on_route) {
+                let failure = failure.iter().map(|problem| &problem.message);
+                for what in failure.chain(&candidate.compiled.unknown) {
+                    reader.note_unsupported(&self.gateway.key, format!("{kind} {key}: {what}"));
+                }
+                self.set_status(reader, &candidate, candidate.compiled, refusal);
             }
-            self.set_status(reader, candidate.policy, candidate.compiled, refusal);
         }
         winners
     }
 
     /// Features protect with HTTP filters, so a target that does not speak HTTP can only be closed.
     pub fn protection(&self, reader: &mut Reader, speaks_http: bool) -> Protection {
-        let (mut effects, mut names) = (Vec::new(), Vec::new());
+        let (mut effects, mut closing) = (Vec::new(), Vec::new());
         for kind in Kind::POLICIES {
             let restricting = self.restricting(reader, kind);
             match self.enforce(reader, &restricting, speaks_http) {
                 Ok(enforced) => effects.extend(enforced),
-                Err(denying) => {
-                    for policy in denying {
-                        note_not_enforced(reader, self.gateway, policy);
-                        if !names.contains(&waiver_name(policy)) {
-                            names.push(waiver_name(policy));
-                        }
-                    }
-                }
+                Err(denying) => closing.extend(denying),
             }
         }
-        if names.is_empty() {
-            Protection::Served(effects)
-        } else {
-            Protection::Locked(status::locked(&names))
+        if speaks_http {
+            closing.extend(self.lost_guards());
         }
+        closing.extend(self.closing_in_doubt(reader, speaks_http));
+        if closing.is_empty() {
+            return Protection::Served(effects);
+        }
+        let mut seen = HashSet::new();
+        closing.retain(|policy| seen.insert(&policy.key));
+        for policy in &closing {
+            note_not_enforced(reader, self.gateway, policy);
+        }
+        let names: Vec<_> = closing.into_iter().map(waiver_name).collect();
+        Protection::Locked(status::locked(&names))
+    }
+
+    /// The ClientTrafficPolicies that strip or reject something, and that the listener has to do
+    /// without. One that a more specific policy replaces is not lost.
+    fn lost_guards(&self) -> Vec<&'a Policy> {
+        let (mut winner, mut lost) = (None::<Candidate>, Vec::new());
+        for candidate in self.of_kind(Kind::ClientTrafficPolicy) {
+            let Compiled {
+                effects,
+                restriction,
+                ..
+            } = candidate.compiled;
+            match winner {
+                _ if candidate.is_on_route => {}
+                None if effects.is_ok() => winner = Some(candidate),
+                Some(winner) if winner.rank < candidate.rank => break,
+                Some(winner) if winner.compiled.effects == *effects => {}
+                _ if *restriction != Restriction::Guards || self.waives(candidate.policy) => {}
+                _ => lost.push(candidate.policy),
+            }
+        }
+        lost
+    }
+
+    /// The doubtful policies that close the target. It also sets the status of all doubtful ones.
+    fn closing_in_doubt(&self, reader: &mut Reader, speaks_http: bool) -> Vec<&'a Policy> {
+        let mut closing = Vec::new();
+        for Attached {
+            policy,
+            is_on_route,
+            ..
+        } in &self.doubtful
+        {
+            if self.reports_on(*is_on_route) {
+                let problem = policy.doubt.as_ref().map(|doubt| doubt.problem.clone());
+                reader.set_status(
+                    (policy.key.kind, &policy.key.object),
+                    (Kind::Gateway, &self.gateway.key),
+                    vec![Condition::unless(Condition::ACCEPTED, problem)],
+                );
+            }
+            let is_guard = policy.if_lost == Restriction::Guards && speaks_http && !is_on_route;
+            if (is_guard || policy.if_lost.limits_who_is_served()) && !self.waives(policy) {
+                closing.push(&***policy);
+            }
+        }
+        closing
     }
 
     /// Whether a restricting policy that is not waived targets the route or the rule itself.
     pub fn route_is_restricted(&self) -> bool {
-        let restricts = |candidate: &Candidate| {
-            candidate.compiled.restriction != Restriction::None && !self.waives(candidate.policy)
+        let restricts = |policy: &Policy, restriction: Restriction| {
+            restriction.limits_who_is_served() && !self.waives(policy)
         };
-        self.candidates
-            .iter()
-            .any(|candidate| candidate.is_on_route && restricts(candidate))
+        let mut sure = self.candidates.iter().filter(|each| each.is_on_route);
+        let mut doubtful = self.doubtful.iter().filter(|each| each.is_on_route);
+        sure.any(|each| restricts(each.policy, each.compiled.restriction))
+            || doubtful.any(|each| restricts(each.policy, each.policy.if_lost))
+    }
+
+    /// Or each of a Gateway's policies would have a verdict for each of its routes.
+    fn reports_on(&self, is_on_route: bool) -> bool {
+        is_on_route || !self.is_for_route
     }
 
     fn waives(&self, policy: &Policy) -> bool {
@@ -205,13 +256,13 @@ impl<'a> Applicable<'a> {
         let mut restricting = Vec::new();
         for candidate in self
             .of_kind(kind)
-            .filter(|candidate| candidate.compiled.restriction != Restriction::None)
+            .filter(|candidate| candidate.compiled.restriction.limits_who_is_served())
         {
             if self.waives(candidate.policy) {
                 note_not_enforced(reader, self.gateway, candidate.policy);
                 self.set_restricting_status(
                     reader,
-                    candidate.policy,
+                    &candidate,
                     candidate.compiled,
                     Some(status::waived()),
                 );
@@ -254,15 +305,10 @@ impl<'a> Applicable<'a> {
                 Ok(_) if !speaks_http => Some(status::only_for_http()),
                 Ok(_) => None,
             };
-            self.set_restricting_status(reader, oldest.policy, compiled, refusal);
+            self.set_restricting_status(reader, oldest, compiled, refusal);
             for candidate in younger {
                 let conflict = status::conflicted(candidate.policy.key.kind);
-                self.set_restricting_status(
-                    reader,
-                    candidate.policy,
-                    candidate.compiled,
-                    Some(conflict),
-                );
+                self.set_restricting_status(reader, candidate, candidate.compiled, Some(conflict));
                 // Left out, the younger policy would leave the target more open than its author
                 // meant.
                 if decides(candidate.rank) {
@@ -297,23 +343,29 @@ impl<'a> Applicable<'a> {
     fn set_restricting_status(
         &self,
         reader: &mut Reader,
-        policy: &Policy,
+        candidate: &Candidate,
         compiled: &Compiled,
         refusal: Option<Problem>,
     ) {
-        if features::is_restricting_kind(policy.key.kind) {
-            self.set_status(reader, policy, compiled, refusal);
+        if features::is_restricting_kind(candidate.policy.key.kind)
+            && self.reports_on(candidate.is_on_route)
+        {
+            self.set_status(reader, candidate, compiled, refusal);
         }
     }
 
     fn set_status(
         &self,
         reader: &mut Reader,
-        policy: &Policy,
+        candidate: &Candidate,
         compiled: &Compiled,
         refusal: Option<Problem>,
     ) {
+        let policy = candidate.policy;
         let subject = (policy.key.kind, &policy.key.object);
+        // A target that can be read must not hide one that cannot.
+        let doubt = policy.doubt.as_ref().map(|doubt| doubt.problem.clone());
+        let refusal = doubt.or(refusal);
         reader.set_status(
             subject,
             (Kind::Gateway, &self.gateway.key),

@@ -1,7 +1,10 @@
 //! A unit's view of the store. It notes every read, and collects what the unit says about other
 //! objects.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use super::{
     compilation::Compilations,
@@ -11,13 +14,14 @@ use super::{
 };
 use crate::{
     api::{
-        Kind, ObjectKey,
+        Kind, ObjectKey, are_unknown,
         backend::Material,
         gateway::{GrantEntry, Namespaces},
+        policy::TargetSelector,
     },
     flags::Installation,
     model::{Condition, Problem, reason},
-    policy::{Compiled, Lookup, Policy},
+    policy::{Body, Compiled, Lookup, Policy, Reach, Target},
 };
 
 pub struct Reader<'a> {
@@ -26,6 +30,8 @@ pub struct Reader<'a> {
     pub store: &'a Store,
     compilations: &'a Compilations,
     pub notes: Notes,
+    /// Where in the notes the verdicts on each subject and ancestor are.
+    verdict_positions: HashMap<(Subject, Subject), Vec<usize>>,
 }
 
 #[derive(Default)]
@@ -33,8 +39,8 @@ pub struct Notes {
     pub reads: BTreeSet<Token>,
     pub verdicts: Vec<Verdict>,
     pub unsupported: BTreeSet<Unsupported>,
-    /// Secrets and ConfigMaps that have not been read yet.
-    pub awaited_materials: Vec<Subject>,
+    /// Secrets, ConfigMaps and large objects that have not been read yet.
+    pub awaited_objects: Vec<Subject>,
     /// Policies that have not been compiled yet.
     pub awaited_policies: Vec<CompileKey>,
 }
@@ -42,7 +48,7 @@ pub struct Notes {
 impl Notes {
     /// If not, the unit's result is thrown away, and it runs again when the rest has come.
     pub fn had_all_inputs(&self) -> bool {
-        self.awaited_materials.is_empty() && self.awaited_policies.is_empty()
+        self.awaited_objects.is_empty() && self.awaited_policies.is_empty()
     }
 }
 
@@ -64,6 +70,7 @@ impl<'a> Reader<'a> {
             store,
             compilations,
             notes: Notes::default(),
+            verdict_positions: HashMap::new(),
         }
     }
 
@@ -84,8 +91,12 @@ impl<'a> Reader<'a> {
             ancestor: owned(ancestor),
             conditions,
         };
-        if !self.notes.verdicts.contains(&verdict) {
-            self.notes.verdicts.push(verdict);
+        let about = (owned(subject), owned(ancestor));
+        let positions = self.verdict_positions.entry(about).or_default();
+        let verdicts = &mut self.notes.verdicts;
+        if !positions.iter().any(|at| verdicts[*at] == verdict) {
+            positions.push(verdicts.len());
+            verdicts.push(verdict);
         }
     }
 
@@ -101,6 +112,9 @@ impl<'a> Reader<'a> {
     /// Words for an object that is not in the store.
     pub fn absent(&self, kind: Kind, key: &ObjectKey) -> String {
         if self.installation.watches(&key.namespace) {
+            if let Some(problem) = self.store.undecodable.get(&(kind, key.clone())) {
+                return format!("{kind} {key} is refused: {}", problem.message);
+            }
             format!("{kind} {key} does not exist")
         } else {
             format!("{kind} {key} is outside the watched namespaces")
@@ -124,8 +138,25 @@ impl<'a> Reader<'a> {
                 Err(format!("{kind} {key} cannot be read: {error}"))
             }
             None => {
-                self.notes.awaited_materials.push((kind, key.clone()));
+                self.notes.awaited_objects.push((kind, key.clone()));
                 Err(format!("{kind} {key} has not been read yet"))
+            }
+        }
+    }
+
+    /// The text of an EnvoyProxy's or a policy's body. One that is not held is asked for.
+    pub fn text<'b>(
+        &mut self,
+        (kind, key): (Kind, &ObjectKey),
+        body: &'b Body,
+    ) -> Result<&'b str, Problem> {
+        self.note(Input::Object(kind, key));
+        match body {
+            Body::Text(text) => Ok(text),
+            Body::Refused(problem) => Err(Problem::clone(problem)),
+            Body::NotHeld => {
+                self.notes.awaited_objects.push((kind, key.clone()));
+                Err(Problem::new(reason::PENDING, "it has not been read yet"))
             }
         }
     }
@@ -150,7 +181,8 @@ impl<'a> Reader<'a> {
         };
         if self
             .store
-            .grants_in(&to.namespace)
+            .grants
+            .of(&to.namespace)
             .any(|grant| grant.from.iter().any(is_referrer) && grant.to.iter().any(is_referent))
         {
             return Ok(());
@@ -178,7 +210,9 @@ impl<'a> Reader<'a> {
                 let key = ObjectKey::global(namespace);
                 self.note(Input::Object(Kind::Namespace, &key));
                 match (&rule.selector, self.store.namespaces.get(&key)) {
-                    (Some(selector), Some(labels)) => selector.matches(labels),
+                    (Some(selector), Some(labels)) => {
+                        !are_unknown(labels) && selector.matches(labels)
+                    }
                     _ => false,
                 }
             }
@@ -204,5 +238,31 @@ impl<'a> Reader<'a> {
             self.notes.awaited_policies.push(key);
         }
         compiled
+    }
+}
+
+impl Reach for Reader<'_> {
+    fn granted_to(&mut self, namespace: &str) -> Vec<Arc<str>> {
+        self.note(Input::PolicyGrantsIn(namespace));
+        self.store.grants.policy_homes(namespace)
+    }
+
+    fn looks_up(&mut self, lookup: &Lookup) {
+        self.note(Input::Policies(lookup));
+    }
+
+    fn allows(&mut self, policy: &Policy, selector: &TargetSelector, target: &Target) -> bool {
+        let (home, key) = (policy.namespace(), &target.meta.key);
+        let rule = &selector.namespaces;
+        // Unknown labels admit no route, and keep no policy away.
+        let namespaces = &self.store.namespaces;
+        let may_match = rule.from.as_deref() == Some("Selector")
+            && namespaces
+                .get(&ObjectKey::global(&key.namespace))
+                .is_some_and(are_unknown);
+        (self.admits(rule, ByDefault::Same, home, &key.namespace) || may_match)
+            && self
+                .permit((policy.key.kind, home), (target.kind, key))
+                .is_ok()
     }
 }

@@ -24,10 +24,17 @@ pub fn compile(reader: &mut Reader, key: &CompileKey) -> Option<Compiled> {
         Some(parent) => Some(&**policies.get(parent)?),
         None => None,
     };
-    Some(features::compile(
-        &Merged::new(policies.get(&key.own)?, parent),
-        reader,
-    ))
+    let own = policies.get(&key.own)?;
+    let mut refusal = None;
+    for policy in [&**own].into_iter().chain(parent) {
+        if let Err(problem) = reader.text((policy.key.kind, &policy.key.object), &policy.body) {
+            refusal.get_or_insert(problem);
+        }
+    }
+    Some(match refusal {
+        Some(problem) => Compiled::refused(problem, own.if_lost),
+        None => features::compile(&Merged::new(own, parent), reader),
+    })
 }
 
 impl Sources for Reader<'_> {

@@ -9,19 +9,26 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::dependencies::{Input, Token};
+use super::{
+    dependencies::{Input, Token},
+    grants::Grants,
+    grouped::Grouped,
+    ledger::Subject,
+    stubs,
+};
 use crate::{
     api::{
-        Kind, Labels, Meta, Object, ObjectKey,
+        Kind, Labels, Meta, Object, ObjectKey, Reference, UNREAD,
         backend::{EndpointSlice, Material, Service},
-        gateway::{Gateway, GatewayClass, GrantSpec, ListenerSet},
+        gateway::{Gateway, GatewayClass, ListenerSet},
         parse,
-        route::{Route, RouteSpec},
+        route::Route,
     },
+    features,
     field_error::FieldError,
     json,
     model::{Problem, reason},
-    policy::{Index, Policy, PolicyKey},
+    policy::{Body, Index, Policy, PolicyKey},
 };
 
 /// The outcome of reading a referenced Secret or ConfigMap.
@@ -32,80 +39,34 @@ pub enum Fetched {
     Unreadable(String),
 }
 
+/// How much of an object is held.
+pub enum Keep {
+    Whole,
+    /// An EnvoyProxy's or a policy's body is left out until something needs it.
+    NoBody,
+    /// Only what it takes to refuse it. A Gateway's or ListenerSet's last good version stays.
+    Stub(Problem),
+}
+
 #[derive(Default)]
 pub struct Store {
     pub classes: HashMap<ObjectKey, GatewayClass>,
     pub gateways: HashMap<ObjectKey, Arc<Gateway>>,
     pub sets: Grouped<ListenerSet>,
     pub routes: HashMap<(Kind, ObjectKey), Arc<Route>>,
-    pub parameters: HashMap<ObjectKey, Value>,
-    pub grants: BTreeMap<ObjectKey, GrantSpec>,
+    pub parameters: HashMap<ObjectKey, Body>,
+    pub grants: Grants,
     pub policies: Index,
     pub namespaces: HashMap<ObjectKey, Labels>,
     pub services: HashMap<ObjectKey, Service>,
     pub slices: Grouped<EndpointSlice>,
     /// Only the referenced ones; `None` until it has been read.
     pub materials: BTreeMap<(Kind, ObjectKey), Option<Fetched>>,
-    /// Objects whose latest version did not decode. The last good version, if any, stays above.
+    /// Objects whose latest version is refused or did not decode. A stub or the last good version,
+    /// if any, stays above.
     pub undecodable: HashMap<(Kind, ObjectKey), Problem>,
-}
-
-/// Objects that are looked up by the object that they belong to.
-pub struct Grouped<T> {
-    groups: HashMap<ObjectKey, Vec<(ObjectKey, T)>>,
-    group_of: HashMap<ObjectKey, ObjectKey>,
-}
-
-impl<T> Default for Grouped<T> {
-    fn default() -> Self {
-        Self {
-            groups: HashMap::new(),
-            group_of: HashMap::new(),
-        }
-    }
-}
-
-impl<T: PartialEq> Grouped<T> {
-    pub fn members(&self, group: &ObjectKey) -> impl Iterator<Item = &T> + use<'_, T> {
-        self.groups
-            .get(group)
-            .into_iter()
-            .flatten()
-            .map(|(_, member)| member)
-    }
-
-    pub fn group_of(&self, key: &ObjectKey) -> Option<&ObjectKey> {
-        self.group_of.get(key)
-    }
-
-    /// Returns the groups that changed.
-    fn put(&mut self, key: &ObjectKey, new: Option<(ObjectKey, T)>) -> Vec<ObjectKey> {
-        let old = self.remove(key);
-        let mut changed = Vec::new();
-        if old != new {
-            changed.extend(old.iter().chain(&new).map(|(group, _)| group.clone()));
-        }
-        if let Some((group, member)) = new {
-            self.group_of.insert(key.clone(), group.clone());
-            self.groups
-                .entry(group)
-                .or_insert_with(|| Vec::with_capacity(1))
-                .push((key.clone(), member));
-        }
-        changed
-    }
-
-    /// Returns the object with its group.
-    fn remove(&mut self, key: &ObjectKey) -> Option<(ObjectKey, T)> {
-        let group = self.group_of.remove(key)?;
-        let members = self.groups.get_mut(&group)?;
-        let index = members.iter().position(|(member, _)| member == key)?;
-        let (_, member) = members.swap_remove(index);
-        if members.is_empty() {
-            self.groups.remove(&group);
-        }
-        Some((group, member))
-    }
+    /// The class of each refused Gateway, and the Gateway of each refused ListenerSet.
+    pub parents_of_refused: HashMap<Subject, ObjectKey>,
 }
 
 /// Returns whether the map changed. An equal value is not stored, so that the old one stays shared.
@@ -118,6 +79,10 @@ fn put<K: Eq + Hash, V: PartialEq>(map: &mut HashMap<K, V>, key: K, new: Option<
         None => map.remove(&key),
     };
     true
+}
+
+fn token_if(is_changed: bool, kind: Kind, key: &ObjectKey) -> Vec<Token> {
+    Vec::from_iter(is_changed.then(|| Input::Object(kind, key).token()))
 }
 
 fn meta(key: &ObjectKey, object: &Value) -> Meta {
@@ -141,45 +106,175 @@ fn typed<S: DeserializeOwned>(
     }))
 }
 
-/// What is kept of a route that does not decode: its parents, so that its status can say why.
-fn undecodable_route(key: &ObjectKey, object: &Value, error: &FieldError) -> Route {
-    let spec = RouteSpec {
-        parent_refs: parse(&object["spec"]["parentRefs"], "").unwrap_or_default(),
-        undecodable: Some(error.to_string().into()),
-        ..RouteSpec::default()
-    };
-    Route {
-        meta: meta(key, object),
-        spec,
+fn policy_key(kind: Kind, key: &ObjectKey) -> PolicyKey {
+    PolicyKey {
+        kind,
+        object: key.clone(),
     }
 }
 
+fn read_policy(key: PolicyKey, object: &Value, keep: &Keep) -> Policy {
+    if let Keep::Stub(problem) = keep
+        && !object[UNREAD].is_null()
+    {
+        let if_lost = features::if_unread(key.kind);
+        return Policy::unread(key, object, if_lost, problem);
+    }
+    let if_lost = features::if_lost(key.kind, &object["spec"]);
+    let whole = Policy::new(key, object, if_lost);
+    cut_down(&whole, keep).unwrap_or(whole)
+}
+
+fn cut_down(policy: &Policy, keep: &Keep) -> Option<Policy> {
+    match keep {
+        Keep::Whole => None,
+        Keep::NoBody => Some(policy.without_body()),
+        Keep::Stub(problem) => Some(policy.refused(problem)),
+    }
+}
+
+/// The class that a Gateway names, or the Gateway that a ListenerSet does.
+fn parent_in(kind: Kind, key: &ObjectKey, spec: &Value) -> Option<ObjectKey> {
+    if kind == Kind::Gateway {
+        return spec["gatewayClassName"].as_str().map(ObjectKey::global);
+    }
+    let parent: Reference = parse(&spec["parentRef"], "").ok()?;
+    Some(parent.key(&key.namespace))
+}
+
 impl Store {
-    pub fn grants_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a GrantSpec> {
-        let from_first = self.grants.range(ObjectKey::new(namespace, "")..);
-        from_first
-            .take_while(move |(key, _)| *key.namespace == *namespace)
-            .map(|(_, grant)| grant)
+    /// Stores or removes an object, and returns what that changed.
+    pub fn put(
+        &mut self,
+        kind: Kind,
+        key: &ObjectKey,
+        object: Option<&Value>,
+        keep: &Keep,
+    ) -> Vec<Token> {
+        let subject = (kind, key.clone());
+        if Kind::POLICIES.contains(&kind) {
+            let policy = object.map(|object| read_policy(policy_key(kind, key), object, keep));
+            return self.put_policy(kind, key, policy);
+        }
+        let (mut changed, problem) = match (object, keep) {
+            (Some(object), Keep::Stub(problem)) => {
+                let changed = self.put_stub(kind, key, object, problem);
+                (changed, Some(problem.clone()))
+            }
+            (Some(_), Keep::NoBody) => return self.shed(kind, key, keep),
+            _ => {
+                self.parents_of_refused.remove(&subject);
+                self.put_whole(kind, key, object)
+            }
+        };
+        changed.extend(self.put_problem(kind, key, problem));
+        changed
     }
 
-    /// Stores or removes an object, and returns what that changed.
-    pub fn put(&mut self, kind: Kind, key: &ObjectKey, object: Option<&Value>) -> Vec<Token> {
-        let (mut is_changed, mut changed, mut problem) = (false, Vec::new(), None);
-        match self.try_put(kind, key, object) {
-            Ok(tokens) => changed = tokens,
-            Err(error) => {
-                if Kind::ROUTES.contains(&kind) {
-                    let route =
-                        object.map(|object| Arc::new(undecodable_route(key, object, &error)));
-                    is_changed = put(&mut self.routes, (kind, key.clone()), route);
-                }
-                problem = Some(Problem::in_field(reason::INVALID, error));
-            }
+    /// Cuts a stored object down to what [`Self::put`] would have kept of it.
+    pub fn shed(&mut self, kind: Kind, key: &ObjectKey, keep: &Keep) -> Vec<Token> {
+        if let Some(policy) = self.policies.get(&policy_key(kind, key)) {
+            let stub = cut_down(policy, keep);
+            return stub.map_or_else(Vec::new, |stub| self.put_policy(kind, key, Some(stub)));
         }
-        if put(&mut self.undecodable, (kind, key.clone()), problem) || is_changed {
-            changed.push(Input::Object(kind, key).token());
-        }
+        let (mut changed, problem) = match keep {
+            Keep::Whole => return Vec::new(),
+            Keep::NoBody => (self.put_parameters(key, Some(Body::NotHeld)), None),
+            Keep::Stub(problem) => (self.refuse(kind, key, problem), Some(problem.clone())),
+        };
+        changed.extend(self.put_problem(kind, key, problem));
         changed
+    }
+
+    /// Why a route is only a stub, as its status says it.
+    pub fn route_refusal(&self, kind: Kind, key: &ObjectKey) -> Option<Problem> {
+        let problem = self.undecodable.get(&(kind, key.clone()))?;
+        Some(match problem.reason {
+            reason::INVALID => Problem::new(reason::UNSUPPORTED_VALUE, &problem.message),
+            _ => problem.clone(),
+        })
+    }
+
+    /// Lets go of the last good version of a Gateway or ListenerSet.
+    pub fn drop_last_good(&mut self, kind: Kind, key: &ObjectKey) -> Vec<Token> {
+        self.try_put(kind, key, None).unwrap_or_default()
+    }
+
+    pub fn put_problem(&mut self, kind: Kind, key: &ObjectKey, new: Option<Problem>) -> Vec<Token> {
+        let is_changed = put(&mut self.undecodable, (kind, key.clone()), new);
+        token_if(is_changed, kind, key)
+    }
+
+    fn put_whole(
+        &mut self,
+        kind: Kind,
+        key: &ObjectKey,
+        object: Option<&Value>,
+    ) -> (Vec<Token>, Option<Problem>) {
+        let problem = match self.try_put(kind, key, object) {
+            Ok(changed) => return (changed, None),
+            Err(error) => Problem::in_field(reason::INVALID, error),
+        };
+        let changed = match object {
+            Some(object) if Kind::ROUTES.contains(&kind) => {
+                self.put_stub(kind, key, object, &problem)
+            }
+            _ => Vec::new(),
+        };
+        (changed, Some(problem))
+    }
+
+    fn put_stub(
+        &mut self,
+        kind: Kind,
+        key: &ObjectKey,
+        object: &Value,
+        problem: &Problem,
+    ) -> Vec<Token> {
+        let spec = &object["spec"];
+        if Kind::ROUTES.contains(&kind) {
+            let stub = stubs::of_object(meta(key, object), spec, problem);
+            self.put_route(kind, key, Some(stub))
+        } else if matches!(kind, Kind::Gateway | Kind::ListenerSet) {
+            let parent = parent_in(kind, key, spec);
+            put(&mut self.parents_of_refused, (kind, key.clone()), parent);
+            Vec::new()
+        } else {
+            self.refuse(kind, key, problem)
+        }
+    }
+
+    /// Refuses what is stored.
+    fn refuse(&mut self, kind: Kind, key: &ObjectKey, problem: &Problem) -> Vec<Token> {
+        let subject = (kind, key.clone());
+        let parent = match kind {
+            Kind::Gateway => {
+                let gateway = self.gateways.get(key);
+                gateway.map(|gateway| ObjectKey::global(&gateway.spec.gateway_class_name))
+            }
+            Kind::ListenerSet => self.sets.group_of(key).cloned(),
+            Kind::EnvoyProxy => {
+                let refused = Body::Refused(Box::new(problem.clone()));
+                return self.put_parameters(key, Some(refused));
+            }
+            Kind::Secret | Kind::ConfigMap => {
+                let refused = Fetched::Unreadable(problem.message.clone());
+                self.materials.insert(subject, Some(refused));
+                return Vec::new();
+            }
+            Kind::Service | Kind::EndpointSlice => {
+                return self.try_put(kind, key, None).unwrap_or_default();
+            }
+            _ => {
+                let route = self.routes.get(&subject);
+                let stub = route.map(|route| stubs::of_route(route, problem));
+                return self.put_route(kind, key, stub);
+            }
+        };
+        if let Some(parent) = parent {
+            self.parents_of_refused.entry(subject).or_insert(parent);
+        }
+        Vec::new()
     }
 
     fn try_put(
@@ -189,14 +284,9 @@ impl Store {
         object: Option<&Value>,
     ) -> Result<Vec<Token>, FieldError> {
         let own = key.clone();
-        let changed = match kind {
+        let is_changed = match kind {
             Kind::GatewayClass => put(&mut self.classes, own, typed(key, object)?),
             Kind::Gateway => put(&mut self.gateways, own, typed(key, object)?.map(Arc::new)),
-            Kind::EnvoyProxy => put(
-                &mut self.parameters,
-                own,
-                object.map(|object| object["spec"].clone()),
-            ),
             Kind::Namespace => put(
                 &mut self.namespaces,
                 own,
@@ -207,22 +297,32 @@ impl Store {
                 own,
                 typed(key, object)?.map(|service| service.spec),
             ),
-            _ if Kind::ROUTES.contains(&kind) => put(
-                &mut self.routes,
-                (kind, own),
-                typed(key, object)?.map(Arc::new),
-            ),
+            Kind::EnvoyProxy => {
+                let body = object.map(|object| Body::Text(object["spec"].to_string().into()));
+                return Ok(self.put_parameters(key, body));
+            }
             Kind::ListenerSet => return self.put_listener_set(key, object),
             Kind::EndpointSlice => return Ok(self.put_slice(key, object)),
-            Kind::ReferenceGrant => return self.put_grant(key, object),
-            _ if Kind::POLICIES.contains(&kind) => return self.put_policy(kind, key, object),
+            Kind::ReferenceGrant => {
+                let grant = typed(key, object)?.map(|grant| grant.spec);
+                return Ok(self.grants.put(key, grant));
+            }
+            _ if Kind::ROUTES.contains(&kind) => {
+                return Ok(self.put_route(kind, key, typed(key, object)?));
+            }
             _ => false,
         };
-        Ok(if changed {
-            vec![Input::Object(kind, key).token()]
-        } else {
-            Vec::new()
-        })
+        Ok(token_if(is_changed, kind, key))
+    }
+
+    fn put_route(&mut self, kind: Kind, key: &ObjectKey, route: Option<Route>) -> Vec<Token> {
+        let is_changed = put(&mut self.routes, (kind, key.clone()), route.map(Arc::new));
+        token_if(is_changed, kind, key)
+    }
+
+    fn put_parameters(&mut self, key: &ObjectKey, body: Option<Body>) -> Vec<Token> {
+        let is_changed = put(&mut self.parameters, key.clone(), body);
+        token_if(is_changed, Kind::EnvoyProxy, key)
     }
 
     fn put_listener_set(
@@ -259,46 +359,13 @@ impl Store {
             .collect()
     }
 
-    fn put_grant(
-        &mut self,
-        key: &ObjectKey,
-        object: Option<&Value>,
-    ) -> Result<Vec<Token>, FieldError> {
-        let new = typed(key, object)?.map(|grant| grant.spec);
-        if self.grants.get(key) == new.as_ref() {
-            return Ok(Vec::new());
-        }
-        match new {
-            Some(grant) => self.grants.insert(key.clone(), grant),
-            None => self.grants.remove(key),
-        };
-        Ok(vec![Input::GrantsIn(&key.namespace).token()])
-    }
-
-    fn put_policy(
-        &mut self,
-        kind: Kind,
-        key: &ObjectKey,
-        object: Option<&Value>,
-    ) -> Result<Vec<Token>, FieldError> {
-        let policy = object
-            .map(|object| Policy::new(kind, meta(key, object), &object["spec"]))
-            .transpose()?;
-        let change = self.policies.put(
-            &PolicyKey {
-                kind,
-                object: key.clone(),
-            },
-            policy,
-        );
-        let mut changed: Vec<_> = change
-            .lookups
-            .iter()
-            .map(|lookup| Input::Policies(lookup).token())
-            .collect();
-        if change.is_new_version {
-            changed.push(Input::Object(kind, key).token());
-        }
-        Ok(changed)
+    fn put_policy(&mut self, kind: Kind, key: &ObjectKey, policy: Option<Policy>) -> Vec<Token> {
+        let problem = policy.as_ref().and_then(Policy::problem).cloned();
+        put(&mut self.undecodable, (kind, key.clone()), problem);
+        let change = self.policies.put(&policy_key(kind, key), policy);
+        let mut changed = token_if(change.is_new_version, kind, key);
+        let lookups = change.lookups.iter();
+        changed.extend(lookups.map(|lookup| Input::Policies(lookup).token()));
+        changed
     }
 }

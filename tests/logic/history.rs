@@ -59,8 +59,9 @@ impl Controller {
     fn start(objects: BTreeMap<(Kind, ObjectKey), Value>) -> Self {
         let mut controller = Self {
             objects,
-            model: Model::empty(),
+            model: Model::with_flags(&["--limit-large-objects=6Ki"]),
         };
+        controller.model.engine.hold_sparingly();
         for (kind, key) in controller.objects.keys().cloned().collect::<Vec<_>>() {
             controller.notify(kind, &key);
         }
@@ -94,6 +95,10 @@ impl Controller {
 
     fn fetch(&mut self, subjects: impl IntoIterator<Item = (Kind, ObjectKey)>) {
         for subject in subjects {
+            if subject.0 != Kind::Secret {
+                self.notify(subject.0, &subject.1);
+                continue;
+            }
             let fetched = match self.objects.get(&subject) {
                 Some(secret) => Fetched::Found(Material::of(secret, true)),
                 None => Fetched::Missing,
@@ -143,6 +148,10 @@ impl Controller {
                 for kind in ROUTES {
                     let parents = engine.route(kind, &key).map(|route| &route.parents);
                     results.insert(format!("{kind} {key}"), format!("{parents:?}"));
+                }
+                for kind in Kind::ALL {
+                    let error = engine.decode_error(*kind, &key);
+                    results.insert(format!("error of {kind} {key}"), format!("{error:?}"));
                 }
                 for kind in POLICIES {
                     // Several routes can give the same verdict, and in any order.
@@ -398,7 +407,11 @@ fn targets(kinds: &'static [Kind]) -> impl Strategy<Value = Value> {
         let labels = json!({ "tier": tier });
         json!({ "targetSelectors": [{ "kind": kind, "matchLabels": labels, "namespaces": from }] })
     });
-    prop_oneof![by_name, by_label]
+    let unreadable = (select(kinds), namespaces()).prop_map(|(kind, from)| {
+        let labels = json!({ "tier": true });
+        json!({ "targetSelectors": [{ "kind": kind, "matchLabels": labels, "namespaces": from }] })
+    });
+    prop_oneof![4 => by_name, 4 => by_label, 1 => unreadable]
 }
 
 fn policy(kinds: &'static [Kind], specs: Vec<Value>) -> impl Strategy<Value = Value> {
@@ -443,6 +456,7 @@ fn security_policy() -> impl Strategy<Value = Value> {
 fn client_traffic_policy() -> impl Strategy<Value = Value> {
     let specs = vec![
         json!({ "enableProxyProtocol": true }),
+        json!({ "headers": { "earlyRequestHeaders": { "remove": ["x-user"] } } }),
         json!({ "healthCheck": { "path": "/health" } }),
         json!({ "clientIPDetection": { "xForwardedFor": { "numTrustedHops": 1 } } }),
         json!({ "timeout": { "http": { "idleTimeout": "soon" } } }),
@@ -461,6 +475,19 @@ fn backend_tls_policy() -> impl Strategy<Value = Value> {
             },
         }})
     })
+}
+
+/// Makes an object large. A refused Gateway or ListenerSet keeps its last good version, which is
+/// history on purpose, so those stay small.
+fn padded(kind: Kind, body: Value, kibibytes: usize) -> Value {
+    let padding = "x".repeat(kibibytes << 10);
+    let patch = match kind {
+        _ if kibibytes == 0 => return body,
+        Kind::Gateway | Kind::ListenerSet => return body,
+        Kind::Secret => json!({ "stringData": { "padding": padding } }),
+        _ => json!({ "spec": { "padding": padding } }),
+    };
+    merged(body, patch)
 }
 
 fn edit() -> impl Strategy<Value = Edit> {
@@ -485,20 +512,29 @@ fn edit() -> impl Strategy<Value = Edit> {
         json!({ "metadata": { "labels": { "tier": tier }, "creationTimestamp": created } })
     });
     let deletes = prop::bool::weighted(0.2);
-    (object, select(NAMESPACES), select(NAMES), metadata, deletes).prop_map(
-        |((kind, body), namespace, name, metadata, deletes)| {
-            let body = if deletes {
-                Value::Null
-            } else {
-                merged(body, metadata)
-            };
-            match kind {
-                Kind::Gateway => Edit::new(kind, "ns", "eg", body),
-                Kind::Namespace => Edit::new(kind, "", namespace, body),
-                _ => Edit::new(kind, namespace, name, body),
-            }
-        },
+    let kibibytes = select(&[0, 0, 0, 17, 19, 21, 23][..]);
+    (
+        object,
+        select(NAMESPACES),
+        select(NAMES),
+        metadata,
+        deletes,
+        kibibytes,
     )
+        .prop_map(
+            |((kind, body), namespace, name, metadata, deletes, kibibytes)| {
+                let body = if deletes {
+                    Value::Null
+                } else {
+                    padded(kind, merged(body, metadata), kibibytes)
+                };
+                match kind {
+                    Kind::Gateway => Edit::new(kind, "ns", "eg", body),
+                    Kind::Namespace => Edit::new(kind, "", namespace, body),
+                    _ => Edit::new(kind, namespace, name, body),
+                }
+            },
+        )
 }
 
 /// Guards the property below against passing on a proxy that serves nothing.

@@ -79,7 +79,12 @@ struct Model {
 
 impl Model {
     fn empty() -> Self {
-        let installation = Installation::from_flags(&["--proxy-image=envoy:1"]).unwrap();
+        Self::with_flags(&[])
+    }
+
+    fn with_flags(flags: &[&str]) -> Self {
+        let flags = [&["--proxy-image=envoy:1"], flags].concat();
+        let installation = Installation::from_flags(&flags).unwrap();
         Self {
             engine: Engine::new(Arc::new(installation.clone()), render::check),
             installation,

@@ -283,3 +283,14 @@ fn rules_go_by_precedence_unless_their_order_is_to_be_preserved() {
     };
     assert_eq!([false, true].map(is_longer_first), [true, false]);
 }
+
+#[test]
+fn an_engine_that_is_fed_by_hand_holds_everything() {
+    let mut model = Model::new(json!({}));
+    let env = vec![json!({ "name": "A", "value": "x".repeat(1000) }); 100];
+    let large = json!({ "spec": deployment(json!({ "container": { "env": env } })) });
+    model.put(Kind::EnvoyProxy, "large", large);
+    let reference = json!({ "name": "large" });
+    model.gateway(json!({ "spec": { "infrastructure": { "parametersRef": reference } } }));
+    assert!(model.frame().settings.as_ref().unwrap().source.len() > 100_000);
+}

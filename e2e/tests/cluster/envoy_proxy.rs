@@ -470,3 +470,49 @@ fn strategic_merge_agrees_with_kubectl() {
         );
     }
 }
+
+#[test]
+fn large_parameters_are_held_only_while_a_gateway_names_them() {
+    const COUNT: usize = 80;
+    let world = World::new("large");
+    let resident_mib = || {
+        let process = world.process(&world.leader()).expect("a local node");
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+        let line = status.lines().find(|line| line.starts_with("RssAnon:"));
+        let kib = line.unwrap().split_whitespace().nth(1).unwrap();
+        kib.parse::<usize>().unwrap() >> 10
+    };
+    // Half a mebibyte that reaches no generated object, since the patch is for another container.
+    let unused = json!([{ "name": "shutdown-manager", "args": ["x".repeat(1 << 19)] }]);
+    let patch = json!({ "spec": { "template": { "spec": { "containers": unused } } } });
+    let large = Gateway::parameters(deployment(
+        json!({ "replicas": 0, "patch": { "value": patch } }),
+    ));
+    let before = resident_mib();
+    for index in 0..COUNT {
+        world.apply(
+            "EnvoyProxy",
+            &format!("large-{index}"),
+            json!({ "spec": large }),
+        );
+    }
+
+    // The watch brings this one last, so by its status all have been seen.
+    let gateway = world.gateway("eg");
+    gateway.set_parameters(json!({}));
+    gateway.apply(json!({}));
+    wait_until("the last EnvoyProxy's status", || {
+        !world.get("EnvoyProxy", "eg")["status"].is_null()
+    });
+    let growth = resident_mib().saturating_sub(before);
+    assert!(growth < COUNT / 4, "it grew by {growth} MiB");
+
+    let reference = json!({ "name": "large-0" });
+    gateway.apply(json!({ "spec": { "infrastructure": { "parametersRef": reference } } }));
+    wait_until("its parameters to be applied", || {
+        gateway
+            .all("Deployment")
+            .iter()
+            .any(|workload| workload["spec"]["replicas"] == 0)
+    });
+}

@@ -9,13 +9,14 @@ use envoy_types::pb::envoy::{
     r#type::v3::{HttpStatus, StatusCode},
 };
 use ipnet::IpNet;
+use serde_json::Value;
 
 use crate::{
     api::{Kind, section},
     envoy::{extension, flag, number},
     features::{
         context::Context,
-        feature::{Feature, OnFailure, PolicyFields, PolicyPart},
+        feature::{Feature, OnFailure, PolicyFields, PolicyPart, may_set},
         output::Output,
         text::check_header_name,
     },
@@ -90,8 +91,16 @@ impl PolicyFields for Fields {
         Ok(())
     }
 
+    fn guards(spec: &Value) -> bool {
+        may_set(
+            spec,
+            &["clientIPDetection", "customHeader", "failClosed"],
+            &[false.into()],
+        )
+    }
+
     #[cfg(test)]
-    fn example() -> serde_json::Value {
+    fn example() -> Value {
         serde_json::json!({ "clientIPDetection": { "customHeader": { "name": "x-client", "failClosed": true } } })
     }
 }

@@ -14,6 +14,7 @@ use envoy_types::pb::envoy::{
     extensions::http::early_header_mutation::header_mutation::v3::HeaderMutation,
     r#type::matcher::v3::string_matcher::MatchPattern,
 };
+use serde_json::Value;
 
 use crate::{
     api::{
@@ -25,7 +26,7 @@ use crate::{
     envoy::{extension, literal_header, matching, regex},
     features::{
         context::Context,
-        feature::{Feature, OnFailure, PolicyFields, PolicyPart},
+        feature::{Feature, OnFailure, PolicyFields, PolicyPart, may_set},
         output::Output,
         text::{check_header_edits, check_regex},
     },
@@ -38,6 +39,8 @@ pub const FEATURE: Feature = Feature {
 };
 
 const EARLY: &str = "headers.earlyRequestHeaders";
+/// As in Envoy Gateway's CRD. Each may be a regular expression to compile.
+const MAX_PATTERNS: usize = 64;
 
 section! {
     Fields {
@@ -95,8 +98,25 @@ impl PolicyFields for Fields {
         Ok(())
     }
 
+    fn guards(spec: &Value) -> bool {
+        let removes = |field| {
+            may_set(
+                spec,
+                &["headers", "earlyRequestHeaders", field],
+                &[Value::Array(Vec::new())],
+            )
+        };
+        // To set a header is to remove the client's own value.
+        ["set", "remove", "removeOnMatch"].into_iter().any(removes)
+            || may_set(
+                spec,
+                &["headers", "withUnderscoresAction"],
+                &["Allow".into()],
+            )
+    }
+
     #[cfg(test)]
-    fn example() -> serde_json::Value {
+    fn example() -> Value {
         serde_json::json!({ "headers": {
             "withUnderscoresAction": "DropHeader",
             "earlyRequestHeaders": {
@@ -109,6 +129,11 @@ impl PolicyFields for Fields {
 }
 
 fn mutations(early: &EarlyHeaders) -> Result<Vec<rules::HeaderMutation>, FieldError> {
+    require(
+        early.remove_on_match.len() <= MAX_PATTERNS,
+        &format!("{EARLY}.removeOnMatch"),
+        &format!("can have at most {MAX_PATTERNS} entries"),
+    )?;
     let by_pattern = early
         .remove_on_match
         .iter()

@@ -1,13 +1,14 @@
 //! How a request's path is normalised before it is routed.
 
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::PathWithEscapedSlashesAction;
+use serde_json::Value;
 
 use crate::{
     api::{Kind, choice, section},
     envoy::flag,
     features::{
         context::Context,
-        feature::{Feature, OnFailure, PolicyFields, PolicyPart},
+        feature::{Feature, OnFailure, PolicyFields, PolicyPart, may_set},
         output::Output,
     },
     field_error::FieldError,
@@ -56,8 +57,17 @@ impl PolicyFields for Fields {
         Ok(())
     }
 
+    fn guards(spec: &Value) -> bool {
+        let lenient = ["UnescapeAndRedirect", "KeepUnchanged", "UnescapeAndForward"];
+        may_set(
+            spec,
+            &["path", "escapedSlashesAction"],
+            &lenient.map(Value::from),
+        )
+    }
+
     #[cfg(test)]
-    fn example() -> serde_json::Value {
+    fn example() -> Value {
         serde_json::json!({ "path": { "escapedSlashesAction": "RejectRequest" } })
     }
 }

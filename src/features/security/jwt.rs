@@ -48,6 +48,8 @@ const FILTER: &str = "envoy.filters.http.jwt_authn";
 const CLAIMS_FILTER: &str = "gatewright.jwt_claims";
 /// Where the references are, for a merged policy to tell whose they are.
 const PROVIDERS: &[&str] = &["jwt", "providers"];
+/// As in Envoy Gateway's CRD.
+const MAX_PROVIDERS: usize = 16;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_CACHE_DURATION: Duration = Duration::from_mins(5);
 
@@ -182,6 +184,11 @@ impl PolicyFields for Fields {
             "jwt.providers",
             "needs at least one",
         )?;
+        require(
+            jwt.providers.len() <= MAX_PROVIDERS,
+            "jwt.providers",
+            &format!("can have at most {MAX_PROVIDERS}"),
+        )?;
         let claims = jwt
             .providers
             .iter()
@@ -196,9 +203,12 @@ impl PolicyFields for Fields {
         let policy = context.identity().to_string();
         let mut part = pb::JwtAuthentication::default();
         let mut alternatives = Vec::new();
-        for (index, spec) in jwt.providers.into_iter().enumerate() {
-            let provider = provider(spec, context, &mut output.needs)
-                .map_err(|error| error.within(&format!("jwt.providers[{index}]")))?;
+        // All are read before any fails, so that what is needed never depends on what is held.
+        let read = |spec| provider(spec, context, &mut output.needs);
+        let providers: Vec<_> = jwt.providers.into_iter().map(read).collect();
+        for (index, provider) in providers.into_iter().enumerate() {
+            let provider =
+                provider.map_err(|error| error.within(&format!("jwt.providers[{index}]")))?;
             let name = format!("{policy}/{index}");
             part.providers.insert(name.clone(), provider);
             alternatives.push(RequiresType::ProviderName(name));
@@ -510,6 +520,33 @@ mod tests {
             remote.http_uri.unwrap().http_upstream_type,
             Some(HttpUpstreamType::Cluster(cluster))
         );
+    }
+
+    #[test]
+    fn too_many_providers_are_refused_before_any_is_read_and_so_is_a_huge_key_set() {
+        let keys = json!({ "type": "ValueRef", "valueRef": { "name": "keys" } });
+        let providers = |count| json!({ "jwt": { "providers": vec![json!({ "name": "id", "localJWKS": keys }); count] } });
+        let mut harness = Harness::new();
+        let padded = KEYS.to_owned() + &" ".repeat(1 << 20);
+        harness.put(
+            Kind::ConfigMap,
+            "keys",
+            json!({ "data": { "jwks": padded } }),
+        );
+        let gateway = (Kind::Gateway, "eg");
+        harness.policy(Fields::KIND, "policy", gateway, providers(3000));
+        assert_eq!(
+            harness.refusal(Fields::KIND),
+            "spec.jwt.providers: can have at most 16"
+        );
+        assert!(
+            harness
+                .engine
+                .materials()
+                .all(|((kind, _), _)| *kind == Kind::Secret)
+        );
+        harness.policy(Fields::KIND, "policy", gateway, providers(16));
+        assert!(harness.refusal(Fields::KIND).ends_with("limit of 128 KiB"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Holds the store and the model, and brings the model up to date after changes.
 
+mod holding;
 mod queries;
 mod units;
 
@@ -14,13 +15,14 @@ use super::{
     attach::ResolvedRoute,
     compilation::Compilations,
     dependencies::{Dependencies, Input, Token, Unit},
+    holdings::Holdings,
     ledger::{Ledger, Subject},
     ownership::{Accepted, Ownership},
     parameters::{Check, Interner},
-    store::{Fetched, Store},
+    store::Store,
 };
 use crate::{
-    api::{Kind, ObjectKey},
+    api::ObjectKey,
     field_error::FieldError,
     flags::Installation,
     model::{Changes, Condition, Proxy, ProxyId, Roster, Settings, ports::Bound},
@@ -35,13 +37,17 @@ pub struct Outcome {
     pub provision: BTreeSet<ProxyId>,
     /// Objects whose status may differ.
     pub report: BTreeSet<Subject>,
-    /// Secrets and ConfigMaps to read and hand to [`Engine::put_material`].
+    /// Secrets and ConfigMaps to read and hand to [`Engine::put_material`]. After
+    /// [`Engine::hold_sparingly`], also other objects to read and hand to [`Engine::put`].
     pub fetch: BTreeSet<Subject>,
+    /// Objects with a new [`Engine::decode_error`].
+    pub refused: BTreeSet<Subject>,
 }
 
 pub struct Engine {
     installation: Arc<Installation>,
     store: Store,
+    holding: Holdings,
     interner: Interner,
     records: BTreeMap<ProxyId, Accepted>,
     container_ports: HashMap<ProxyId, Vec<Bound>>,
@@ -75,6 +81,7 @@ impl Engine {
 
     pub(crate) fn with_check(installation: Arc<Installation>, check: Check) -> Self {
         Self {
+            holding: Holdings::new(&installation.limits),
             installation,
             store: Store::default(),
             interner: Interner::new(check),
@@ -91,37 +98,6 @@ impl Engine {
             proxies: BTreeMap::new(),
             routes: HashMap::new(),
             ledger: Ledger::default(),
-        }
-    }
-
-    /// Takes in an object's new version, or its deletion.
-    pub fn put(&mut self, kind: Kind, key: &ObjectKey, object: Option<&Value>) {
-        let changed = self.store.put(kind, key, object);
-        if changed.is_empty() {
-            return;
-        }
-        for token in changed {
-            self.touch(token);
-        }
-        let own_unit = match kind {
-            Kind::GatewayClass => Unit::Class(key.clone()),
-            Kind::Gateway => Unit::Gateway(key.clone()),
-            _ if Kind::ROUTES.contains(&kind) => Unit::Route(kind, key.clone()),
-            _ => return,
-        };
-        self.dirty.insert(own_unit);
-    }
-
-    /// Takes in a Secret or ConfigMap, if something refers to it. A failed read never replaces a
-    /// good one.
-    pub fn put_material(&mut self, kind: Kind, key: &ObjectKey, fetched: Fetched) {
-        let Some(slot) = self.store.materials.get_mut(&(kind, key.clone())) else {
-            return;
-        };
-        let would_lose_a_read = matches!(fetched, Fetched::Unreadable(_)) && slot.is_some();
-        if !would_lose_a_read && slot.as_ref() != Some(&fetched) {
-            *slot = Some(fetched);
-            self.touch(Input::Object(kind, key).token());
         }
     }
 
@@ -170,15 +146,19 @@ impl Engine {
     }
 
     pub fn is_dirty(&self) -> bool {
-        !self.dirty.is_empty()
+        let Outcome { fetch, refused, .. } = &self.outcome;
+        !(self.dirty.is_empty() && fetch.is_empty() && refused.is_empty())
     }
 
     /// Reruns every unit whose inputs changed.
     pub fn settle(&mut self) -> Outcome {
-        while let Some(unit) = self.dirty.pop_first() {
-            self.run(&unit);
+        // Room that is freed goes to the next in line, which can push out one that a unit reads.
+        while !self.dirty.is_empty() {
+            while let Some(unit) = self.dirty.pop_first() {
+                self.run(&unit);
+            }
+            self.drop_unread();
         }
-        self.drop_unread();
         std::mem::take(&mut self.outcome)
     }
 
@@ -193,22 +173,20 @@ impl Engine {
         self.dirty.extend(self.dependencies.readers(token).cloned());
     }
 
-    /// Drops the compiled policies, Secrets and ConfigMaps that no unit reads any more.
+    /// Drops what was compiled or held only for units that no longer read it.
     fn drop_unread(&mut self) {
-        if self.dropped_reads.is_empty() {
-            return;
-        }
-        for token in std::mem::take(&mut self.dropped_reads) {
-            if !self.dependencies.is_read(token) {
-                for key in self.compilations.forget(token) {
-                    self.dependencies.set(&Unit::Policy(key), &BTreeSet::new());
-                }
+        while let Some(token) = self.dropped_reads.pop() {
+            if self.dependencies.is_read(token) {
+                continue;
             }
+            for key in self.compilations.forget(token) {
+                let unit = Unit::Policy(key);
+                self.dirty.remove(&unit);
+                let reads = self.dependencies.set(&unit, &BTreeSet::new());
+                self.dropped_reads.extend(reads);
+            }
+            self.release(token);
         }
-        let dependencies = &self.dependencies;
-        self.store
-            .materials
-            .retain(|(kind, key), _| dependencies.is_read(Input::Object(*kind, key).token()));
     }
 }
 

@@ -116,15 +116,32 @@ impl Engine {
         self.store.materials.contains_key(&(kind, key.clone()))
     }
 
-    /// The referenced Secrets and ConfigMaps, and whether each has been read yet.
+    /// The referenced Secrets and ConfigMaps, and whether each has been read yet; and the large
+    /// objects that are still to be read.
     pub fn materials(&self) -> impl Iterator<Item = (&Subject, bool)> {
-        self.store
-            .materials
+        let (materials, awaited) = (&self.store.materials, &self.holding.awaited);
+        let others = awaited
             .iter()
-            .map(|(subject, fetched)| (subject, fetched.is_some()))
+            .filter(|subject| !materials.contains_key(subject));
+        materials
+            .iter()
+            .map(|(subject, fetched)| (subject, fetched.is_some() && !awaited.contains(subject)))
+            .chain(others.map(|subject| (subject, false)))
     }
 
-    /// Why an object's latest version could not be read.
+    /// Why a Gateway or ListenerSet is refused, if it would be ours. No proxy may know of it.
+    pub(crate) fn refusal_of_parent(&self, subject: &Subject) -> Option<&Problem> {
+        let (kind, key) = subject;
+        let parent = self.store.parents_of_refused.get(subject)?;
+        let is_ours = if *kind == Kind::Gateway {
+            self.installation.serves(key) && self.classes.contains_key(parent)
+        } else {
+            self.member(parent).is_some()
+        };
+        self.decode_problem(*kind, key).filter(|_| is_ours)
+    }
+
+    /// Why an object's latest version is refused, or could not be read.
     pub fn decode_error(&self, kind: Kind, key: &ObjectKey) -> Option<&str> {
         self.decode_problem(kind, key)
             .map(|problem| problem.message.as_str())

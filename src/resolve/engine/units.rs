@@ -37,20 +37,23 @@ impl Engine {
 
     fn run_class(&mut self, unit: &Unit, key: &ObjectKey) {
         let mut reader = Reader::new(&self.installation, &self.store, &self.compilations);
-        let was_ours = self.classes.remove(key).is_some();
+        let mut accepted = None;
         if let Some(class) = self.store.classes.get(key)
             && class.spec.controller_name == self.installation.controller_name
         {
             let refusal = parameters::of_class(&mut reader, class, &mut self.interner).err();
-            self.classes
-                .insert(key.clone(), Condition::unless(Condition::ACCEPTED, refusal));
+            accepted = Some(Condition::unless(Condition::ACCEPTED, refusal));
         }
-        if was_ours || self.classes.contains_key(key) {
+        if !self.record_notes(unit, reader.notes) {
+            return;
+        }
+        if self.classes.remove(key).is_some() || accepted.is_some() {
             self.outcome
                 .report
                 .insert((Kind::GatewayClass, key.clone()));
         }
-        self.record_notes(unit, reader.notes);
+        self.classes
+            .extend(accepted.map(|accepted| (key.clone(), accepted)));
     }
 
     fn run_gateway(&mut self, unit: &Unit, key: &ObjectKey) {
@@ -61,8 +64,12 @@ impl Engine {
             .notes
             .verdicts
             .retain(|verdict| matches!(verdict.ancestor, (Kind::Gateway, _)));
-        self.record_notes(unit, reader.notes);
-        self.set_owner(key, ownership);
+        if self.record_notes(unit, reader.notes) {
+            self.set_owner(key, ownership);
+        } else if self.member(key).is_none() {
+            // It waits for its parameters, and must not pass for gone or foreign meanwhile.
+            self.set_owner(key, Ownership::Unknown);
+        }
     }
 
     fn run_policy(&mut self, unit: &Unit, key: &Arc<CompileKey>) {
@@ -161,15 +168,8 @@ impl Engine {
     }
 
     fn request(&mut self, notes: Notes) {
-        for material in notes.awaited_materials {
-            if self
-                .store
-                .materials
-                .insert(material.clone(), None)
-                .is_none()
-            {
-                self.outcome.fetch.insert(material);
-            }
+        for subject in notes.awaited_objects {
+            self.ask_for(subject);
         }
         for key in notes.awaited_policies.into_iter().map(Arc::new) {
             if self.compilations.want(&key) {
