@@ -1,11 +1,13 @@
 //! Features' tests: objects in, Envoy's configuration out, with no cluster.
 
 mod all_features;
+mod certificates;
 mod objects;
 mod output;
 mod precedence;
 mod protection;
 mod validation;
+mod verdicts;
 
 pub use objects::Harness;
 pub use output::unpack;
