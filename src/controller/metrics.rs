@@ -5,7 +5,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::xds::Meters;
+use crate::{accept::Alarms, xds::Meters};
 
 /// The values of the `queue` label.
 pub const PROVISION_QUEUE: &str = "provision";
@@ -27,6 +27,7 @@ pub struct Metrics {
     pub leader: Gauge,
     pub watch_age: Labelled<Gauge>,
     pub stale_watches: Gauge,
+    pub alarms: Alarms,
 }
 
 impl Metrics {
@@ -61,7 +62,14 @@ impl Metrics {
             "xDS streams that failed to authenticate",
             xds.refused.clone()
         );
+        let alarms = Alarms::default();
+        metric!(
+            "limits_reached",
+            "Connections, requests and objects that were cut short, by limit",
+            alarms.counts.clone()
+        );
         Self {
+            alarms,
             heals: metric!(
                 "heals",
                 "Objects put right, by kind and cause",

@@ -47,6 +47,7 @@ use tokio::{
 pub use self::options::Options;
 use self::{backoff::Backoff, state::Shared};
 use crate::{
+    accept::{self, Port},
     api::{Kind, envoy_proxy::IpFamily},
     client::{Client, MissingCrd},
     flags::Installation,
@@ -84,7 +85,7 @@ pub async fn run(
 async fn work(shared: Arc<Shared>) -> anyhow::Result<()> {
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(monitoring::serve(
-        listen(shared.options.http_port).await?,
+        listen(shared.options.http_port)?,
         shared.clone(),
     ));
     require_kinds(&shared.client).await?;
@@ -127,8 +128,15 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     shared.until(|_| resolver.is_ready()).await;
 
     let gatekeeper = Arc::new(authentication::Authenticator::new(shared.clone()));
+    let limits = &shared.installation.limits;
+    let port = Port {
+        listener: listen(XDS_PORT)?,
+        connections: limits.xds_connections,
+        request_size: limits.xds_request_size.0,
+        alarms: shared.metrics.alarms.clone(),
+    };
     tasks.spawn(xds::serve(
-        listen(XDS_PORT).await?,
+        port,
         certificates::acceptor(resolver)?,
         shared.hub.clone(),
         gatekeeper,
@@ -169,13 +177,9 @@ async fn primary_ip_family(client: &Client) -> IpFamily {
 }
 
 /// On both address families where there are two.
-async fn listen(port: u16) -> anyhow::Result<TcpListener> {
-    let addresses = [
-        SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)),
-        SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)),
-    ];
-    TcpListener::bind(&addresses[..])
-        .await
+fn listen(port: u16) -> anyhow::Result<TcpListener> {
+    accept::listen(SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)))
+        .or_else(|_| accept::listen(SocketAddr::from((Ipv4Addr::UNSPECIFIED, port))))
         .with_context(|| format!("cannot listen on port {port}"))
 }
 

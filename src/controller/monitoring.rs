@@ -1,17 +1,34 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::{convert::Infallible, sync::Arc, time::Instant};
+use std::{
+    convert::Infallible,
+    net::IpAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use http_body_util::Full;
 use hyper::{Response, StatusCode, body::Bytes, server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use hyper_util::rt::TokioIo;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::timeout,
+};
 
 use super::{
     metrics::{PROVISION_QUEUE, STATUS_QUEUE},
     state::{Shared, State},
 };
-use crate::{accept, model::reason};
+use crate::{
+    accept::{self, Hangup, Rules, Seats},
+    model::reason,
+};
+
+/// For a connection's one request, and its answer.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// For a request's line and headers. No body is read.
+const MAX_REQUEST: usize = 32 * 1024;
 
 fn gauge_value(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
@@ -93,14 +110,43 @@ fn answer(shared: &Shared, path: &str) -> Response<Full<Bytes>> {
 }
 
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
-    accept::serve_each(listener, move |socket| {
-        let shared = shared.clone();
-        let service = service_fn(move |request: hyper::Request<_>| {
-            std::future::ready(Ok::<_, Infallible>(answer(&shared, request.uri().path())))
-        });
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .serve_connection(TokioIo::new(socket), service)
+    let rules = Rules {
+        limit: "http-connections",
+        capacity: shared.installation.limits.http_connections.max(1),
+        share: usize::MAX,
+        // A probe is answered at once, so an older connection is one that is idle.
+        grace: Duration::ZERO,
+    };
+    let seats = Seats::new(rules, &shared.metrics.alarms);
+    accept::serve_each(listener, move |socket, client| {
+        let (shared, hangup) = (shared.clone(), Hangup::default());
+        let seat = seats.take(&client, &hangup, Instant::now());
+        async move {
+            tokio::select! {
+                biased;
+                () = serve_one(&shared, socket, client) => {}
+                () = hangup.requested() => {}
+            }
+            drop(seat);
+        }
     })
     .await;
+}
+
+async fn serve_one(shared: &Shared, socket: TcpStream, client: IpAddr) {
+    let service = service_fn(|request: hyper::Request<_>| {
+        std::future::ready(Ok::<_, Infallible>(answer(shared, request.uri().path())))
+    });
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .header_read_timeout(None)
+        .max_buf_size(MAX_REQUEST)
+        .serve_connection(TokioIo::new(socket), service);
+    let (limit, why) = match timeout(TIMEOUT, connection).await {
+        Err(_) => ("http-request-time", "took too long"),
+        Ok(Err(error)) if error.is_parse_too_large() => ("http-request-size", "is too large"),
+        Ok(_) => return,
+    };
+    let what = format_args!("closed a connection of {client}: its request {why}");
+    shared.metrics.alarms.ring(limit, what);
 }

@@ -3,87 +3,206 @@
 //! Tonic's server is not used, because each of its streams keeps a buffer the size of the largest
 //! response that it ever sent, and 16 KiB at the least.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+mod admission;
+mod decoding;
+mod requests;
+
+use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 
 use http::{Request, Response, header};
+use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    time::timeout,
-};
+use tokio::{net::TcpStream, sync::watch, time::timeout};
 use tokio_rustls::TlsAcceptor;
-use tonic::{Status, Streaming, body::Body, codec::BufferSettings, metadata::GRPC_CONTENT_TYPE};
-use tonic_prost::ProstDecoder;
+use tonic::{Status, body::Body, metadata::GRPC_CONTENT_TYPE};
 
+use self::{admission::Admission, requests::Budget};
 use super::{framing, gatekeeper::Gatekeeper, hub::Hub, server::Service};
-use crate::accept;
+use crate::accept::{self, Alarms, Hangup, Port, Seat};
 
 const DELTA_ADS: &str =
     "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
 
-/// For a handshake, between pings, and for a ping's answer.
+/// Between pings, for a ping's answer, and for a connection to go without a proved stream.
 const TIMEOUT: Duration = Duration::from_secs(10);
-
-/// A reconnecting proxy lists every resource that it holds.
-const MAX_REQUEST: usize = 64 << 20;
-
-/// Most requests are acknowledgements. The buffer grows for the others.
-const USUAL_REQUEST: usize = 256;
 
 /// For each connection. A proxy needs only one at a time.
 const MAX_STREAMS: u32 = 4;
 
+/// What a connection may send that has not been read. HTTP/2 starts with this, so less saves nothing.
+const WINDOW: u32 = 65_535;
+
+/// A token has about 1 KiB.
+const MAX_HEADERS: u32 = 16 * 1024;
+
+struct Server {
+    tls: TlsAcceptor,
+    service: Service,
+    admission: Admission,
+    budget: Arc<Budget>,
+    alarms: Alarms,
+}
+
+struct Connection {
+    server: Arc<Server>,
+    client: IpAddr,
+    hangup: Hangup,
+    proved_streams: watch::Sender<usize>,
+}
+
+/// Counts a stream as proved for as long as it lives.
+struct Proof(Arc<Connection>);
+
+impl Proof {
+    fn new(connection: Arc<Connection>) -> Self {
+        connection.proved_streams.send_modify(|count| *count += 1);
+        Self(connection)
+    }
+}
+
+impl Drop for Proof {
+    fn drop(&mut self) {
+        self.0.proved_streams.send_modify(|count| *count -= 1);
+    }
+}
+
+/// `port` is a `TcpListener`, or one with limits.
 pub async fn serve(
-    listener: TcpListener,
+    port: impl Into<Port>,
     tls: TlsAcceptor,
     hub: Arc<Hub>,
     gatekeeper: Arc<dyn Gatekeeper>,
 ) {
-    let service = Service { hub, gatekeeper };
-    accept::serve_each(listener, move |socket| {
-        connect(socket, tls.clone(), service.clone())
+    let port = port.into();
+    let server = Arc::new(Server {
+        tls,
+        service: Service { hub, gatekeeper },
+        admission: Admission::new(port.connections, &port.alarms),
+        budget: Budget::new(port.request_size, &port.alarms),
+        alarms: port.alarms,
+    });
+    accept::serve_each(port.listener, move |socket, client| {
+        let connection = Arc::new(Connection {
+            server: server.clone(),
+            client,
+            hangup: Hangup::default(),
+            proved_streams: watch::Sender::new(0),
+        });
+        async move {
+            tokio::select! {
+                () = connection.run(socket) => {}
+                () = connection.hangup.requested() => {}
+            }
+        }
     })
     .await;
 }
 
-async fn connect(socket: TcpStream, tls: TlsAcceptor, service: Service) {
-    let _ = socket.set_nodelay(true);
-    let Ok(Ok(connection)) = timeout(TIMEOUT, tls.accept(socket)).await else {
-        return;
-    };
-    let handler = service_fn(move |request| {
-        // Boxed, so that the stream's task does not keep room for it.
-        let answer = Box::pin(answer(service.clone(), request));
-        async { Ok::<_, Infallible>(answer.await.unwrap_or_else(Status::into_http)) }
-    });
-    let mut http = http2::Builder::new(TokioExecutor::new());
-    http.timer(TokioTimer::new())
-        .keep_alive_interval(TIMEOUT)
-        .keep_alive_timeout(TIMEOUT)
-        .max_concurrent_streams(MAX_STREAMS);
-    // In a task of its own, which frees the handshake's state.
-    tokio::spawn(http.serve_connection(TokioIo::new(connection), handler));
-}
-
-async fn answer(service: Service, request: Request<Incoming>) -> Result<Response<Body>, Status> {
-    let (head, body) = request.into_parts();
-    if head.uri.path() != DELTA_ADS {
-        return Err(Status::unimplemented("only delta ADS is served"));
+impl Connection {
+    async fn run(self: &Arc<Self>, socket: TcpStream) {
+        let waiting = self
+            .server
+            .admission
+            .wait_for_seat(self.client, &self.hangup);
+        let Some(seat) = self.in_time(waiting).await else {
+            return;
+        };
+        tokio::select! {
+            _ = self.speak(socket) => {}
+            () = self.until_unwelcome(seat) => {}
+        }
     }
-    let credentials = head
-        .headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok())
-        .unwrap_or_default();
-    let decoder = ProstDecoder::new(BufferSettings::new(USUAL_REQUEST, USUAL_REQUEST));
-    let requests = Streaming::new_request(decoder, body, None, Some(MAX_REQUEST));
-    let items = service
-        .open(credentials.trim_start_matches("Bearer ").trim(), requests)
-        .await?;
-    let mut response = Response::new(framing::body(items));
-    response
-        .headers_mut()
-        .insert(header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
-    Ok(response)
+
+    async fn in_time<T>(&self, step: impl Future<Output = T>) -> Option<T> {
+        let result = timeout(TIMEOUT, step).await;
+        if result.is_err() {
+            let what = format_args!("closed a connection of {}: it proved no token", self.client);
+            self.server.alarms.ring("xds-unproved-time", what);
+        }
+        result.ok()
+    }
+
+    /// A connection is a stranger's until it has a proved stream, and again when its last one ends.
+    async fn until_unwelcome(&self, first_seat: Seat<IpAddr>) {
+        let mut streams = self.proved_streams.subscribe();
+        let mut next_seat = Some(first_seat);
+        while let Some(seat) = next_seat {
+            let proved = streams.wait_for(|count| *count > 0);
+            if self.in_time(proved).await.is_none() {
+                return;
+            }
+            drop(seat);
+            drop(streams.wait_for(|count| *count == 0).await);
+            next_seat = self
+                .server
+                .admission
+                .seat_stranger(self.client, &self.hangup);
+        }
+    }
+
+    async fn speak(self: &Arc<Self>, socket: TcpStream) -> Option<()> {
+        let _ = socket.set_nodelay(true);
+        let connection = self.clone();
+        let handler = service_fn(move |request| {
+            // Boxed, so that the stream's task does not keep room for it.
+            let answer = Box::pin(connection.clone().answer(request));
+            async { Ok::<_, Infallible>(answer.await.unwrap_or_else(Status::into_http)) }
+        });
+        // Each step is boxed, so that a connection has room only for the one that it is at.
+        let http = Box::pin(async {
+            let stream = self.server.tls.accept(socket).await.ok()?;
+            let mut http = http2::Builder::new(TokioExecutor::new());
+            http.timer(TokioTimer::new())
+                .keep_alive_interval(TIMEOUT)
+                .keep_alive_timeout(TIMEOUT)
+                .max_concurrent_streams(MAX_STREAMS)
+                .initial_connection_window_size(WINDOW)
+                .initial_stream_window_size(WINDOW)
+                .max_header_list_size(MAX_HEADERS);
+            Some(Box::pin(
+                http.serve_connection(TokioIo::new(stream), handler),
+            ))
+        });
+        let http = http.await?;
+        http.await.ok()
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Status> {
+        let (head, body) = request.into_parts();
+        if head.uri.path() != DELTA_ADS {
+            return Err(Status::unimplemented("only delta ADS is served"));
+        }
+        let credentials = head
+            .headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default();
+        let token = credentials.trim_start_matches("Bearer ").trim();
+        let Server { service, .. } = &*self.server;
+        // Nothing of the body is read, and no session starts, before the pod has a seat.
+        let peer = service.gatekeeper.authenticate(token).await;
+        let peer = peer.map_err(|reason| {
+            service.hub.meters.refused.inc();
+            tracing::debug!(reason, "refused an xDS client");
+            Status::unauthenticated(reason)
+        })?;
+        let Some(seats) = self.server.admission.seat_proxy(&peer, &self.hangup) else {
+            return Err(Status::resource_exhausted(
+                "too many proxies are connected; the installer can raise limits.xdsConnections",
+            ));
+        };
+        let proof = Proof::new(self.clone());
+        let requests = requests::read(body, peer, self.server.budget.clone(), self.hangup.clone());
+        let items = service.clone().open(token, requests).await?;
+        let body = framing::body(items).map_frame(move |frame| {
+            let _end_with_the_stream = (&seats, &proof);
+            frame
+        });
+        let mut response = Response::new(Body::new(body));
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
+        Ok(response)
+    }
 }
