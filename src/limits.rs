@@ -29,7 +29,7 @@ pub struct Limits {
     /// How many values one object may consist of
     #[arg(
         long = "limit-object-values",
-        default_value_t = 50_000,
+        default_value_t = 40_000,
         value_name = "COUNT"
     )]
     pub object_values: usize,

@@ -29,6 +29,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Bounds what one response can buffer before it is read.
 const STREAM_WINDOW: u32 = 256 * 1024;
 
+/// A list is read as it is used, and those that wait must leave room for the other responses.
+const CONNECTION_WINDOW: u32 = 64 * STREAM_WINDOW;
+
 /// A longer `Retry-After` is more likely a mistake than a need.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 
@@ -103,6 +106,7 @@ pub fn open(config: &kube::Config, throttle: Arc<Throttle>) -> anyhow::Result<ku
         .timer(TokioTimer::new())
         .pool_idle_timeout(None)
         .http2_initial_stream_window_size(STREAM_WINDOW)
+        .http2_initial_connection_window_size(CONNECTION_WINDOW)
         .http2_keep_alive_interval(PING_INTERVAL)
         .http2_keep_alive_timeout(PING_TIMEOUT)
         .http2_keep_alive_while_idle(true)

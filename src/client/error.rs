@@ -33,6 +33,11 @@ impl Error {
         Self::with_code(400, "BadRequest", message)
     }
 
+    /// An answer that broke off, or is not what a server sends.
+    pub(super) fn garbled(error: impl std::error::Error) -> Self {
+        Self::Transport(root_cause(&error).to_string())
+    }
+
     pub(crate) fn timed_out() -> Self {
         Self::Transport("no answer in time".into())
     }

@@ -3,21 +3,28 @@
 
 use std::{
     collections::HashMap,
+    pin::Pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
+use futures::{AsyncBufRead, TryFutureExt};
 use kube::core::{ApiResource, DynamicObject, Request, Resource, request};
 use serde::de::DeserializeOwned;
 
 use super::{
     connection::{self, Throttle},
     error::{Error, Result},
+    object::Decoder,
+    tree::Omit,
 };
 use crate::api::Kind;
 
 /// Longer than an admission webhook's default timeout, so that its error is the one we see.
 const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// An answer that is read as it arrives.
+pub type Body = Pin<Box<dyn AsyncBufRead + Send>>;
 
 pub struct Client {
     pub(super) kube: kube::Client,
@@ -28,6 +35,8 @@ pub struct Client {
     versions: Arc<Mutex<HashMap<Kind, &'static str>>>,
     /// Checked as each write starts, so that a leader that was frozen starts none when it wakes.
     leads_until: Mutex<Option<Instant>>,
+    /// An object with more values is cut down.
+    max_values: usize,
 }
 
 impl Client {
@@ -38,7 +47,12 @@ impl Client {
             throttle: Arc::default(),
             versions: Arc::default(),
             leads_until: Mutex::default(),
+            max_values: usize::MAX,
         }
+    }
+
+    pub(crate) fn with_object_limit(self, max_values: usize) -> Self {
+        Self { max_values, ..self }
     }
 
     pub(crate) fn connect(config: Arc<kube::Config>) -> anyhow::Result<Self> {
@@ -59,6 +73,7 @@ impl Client {
         };
         Ok(Self {
             versions: self.versions.clone(),
+            max_values: self.max_values,
             ..client
         })
     }
@@ -96,7 +111,7 @@ impl Client {
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T> {
         self.throttle.wait().await;
-        with_timeout(request).await
+        with_timeout(request.err_into()).await
     }
 
     /// Runs a request that changes an object of this kind, if this replica leads when it can start.
@@ -111,7 +126,7 @@ impl Client {
         if kind != Kind::Lease && !self.is_leader() {
             return Err(Error::NotLeader);
         }
-        with_timeout(request).await
+        with_timeout(request.err_into()).await
     }
 
     /// Sends a request that changes nothing, and decodes the answer.
@@ -120,6 +135,19 @@ impl Client {
         request: http::Request<Vec<u8>>,
     ) -> Result<T> {
         self.ungated(self.kube.request(request)).await
+    }
+
+    /// Sends a request that changes nothing, and returns once the server has accepted it.
+    pub(super) async fn stream(&self, request: http::Request<Vec<u8>>) -> Result<Body> {
+        let body = self.ungated(self.kube.request_stream(request)).await?;
+        Ok(Box::pin(body))
+    }
+
+    pub(super) fn decoder(&self, omit: Omit) -> Decoder {
+        Decoder {
+            omit,
+            max_values: self.max_values,
+        }
     }
 }
 
@@ -154,9 +182,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-async fn with_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+pub async fn with_timeout<T>(request: impl Future<Output = Result<T>>) -> Result<T> {
     match tokio::time::timeout(TIMEOUT, request).await {
-        Ok(answer) => Ok(answer?),
+        Ok(answer) => answer,
         Err(_) => Err(Error::timed_out()),
     }
 }

@@ -5,16 +5,23 @@ mod connection;
 mod discovery;
 mod error;
 mod gate;
+mod object;
 mod pages;
 mod reading;
 mod review;
+mod splitter;
+mod tree;
+mod turns;
 mod watching;
 mod writing;
 
 pub(crate) use self::{
     discovery::{Definition, MissingCrd},
+    object::unread_values,
     review::TokenReviewStatus,
-    watching::Selection,
+    tree::count_values,
+    turns::keeping_objects,
+    watching::{Change, Selection},
     writing::Deletion,
 };
 pub use self::{

@@ -8,15 +8,16 @@ use serde_json::Value;
 use super::{
     error::{Error, Result},
     gate::Client,
-    pages::{Page, Pages},
+    pages::Pages,
+    tree::Omit,
 };
 use crate::{
     api::{Kind, ObjectKey, envoy_proxy::IpFamily},
     flags::Installation,
 };
 
-/// The page size of a list whose objects are all kept.
-const PAGE: u32 = 500;
+/// A page is never held whole, so this bounds only how long one request takes.
+pub(super) const PAGE: u32 = 500;
 
 const LOG_LINES: i64 = 2000;
 const LOG_BYTES: i64 = 256 * 1024;
@@ -58,7 +59,11 @@ impl Client {
         let request = self
             .collection(kind, &key.namespace)?
             .get(&key.name, &GetParams::default())?;
-        found(self.send(request).await)
+        let Some(text) = found(self.ungated(self.kube.request_text(request)).await)? else {
+            return Ok(None);
+        };
+        let decoder = self.decoder(Omit::when_reading(kind));
+        decoder.decode(text.as_bytes()).await.map(Some)
     }
 
     /// `selector` is `labelSelector` or `fieldSelector`, and its value.
@@ -75,12 +80,15 @@ impl Client {
             Some((other, _)) => return Err(Error::bad_request(&format!("{other} is no selector"))),
         };
         parameters.limit = Some(PAGE);
-        let mut pages = Pages::new(self.collection(kind, namespace)?, parameters, false);
-        let mut all = Vec::new();
-        while let Some(page) = pages.next(self).await? {
-            all.extend(page.objects);
-        }
-        Ok(all)
+        self.read_pages(kind, namespace, parameters)?
+            .collect(self)
+            .await
+    }
+
+    fn read_pages(&self, kind: Kind, namespace: &str, parameters: ListParams) -> Result<Pages> {
+        let collection = self.collection(kind, namespace)?;
+        let omit = Omit::when_reading(kind);
+        Ok(Pages::new(collection, parameters, false, omit))
     }
 
     /// Lists in every namespace that the installation watches.
@@ -106,10 +114,15 @@ impl Client {
         namespace: &str,
         labels: &str,
     ) -> Result<Vec<Value>> {
+        self.cached_pages(kind, namespace, labels)?
+            .collect(self)
+            .await
+    }
+
+    /// [`Self::list_cached`], one object at a time.
+    pub(crate) fn cached_pages(&self, kind: Kind, namespace: &str, labels: &str) -> Result<Pages> {
         let parameters = ListParams::default().labels(labels).at("0");
-        let request = self.collection(kind, namespace)?.list(&parameters)?;
-        let page: Page = self.send(request).await?;
-        Ok(page.objects)
+        self.read_pages(kind, namespace, parameters)
     }
 
     /// The last lines that a container wrote.

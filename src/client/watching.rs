@@ -1,20 +1,25 @@
 //! The requests that a watch is made of.
 
-use std::time::Duration;
+use std::{io::ErrorKind, time::Duration};
 
-use futures::{StreamExt, stream::BoxStream};
-use kube::api::{ListParams, WatchEvent, WatchParams};
-use serde_json::Value;
+use futures::{
+    AsyncBufReadExt, StreamExt,
+    stream::{self, BoxStream},
+};
+use kube::api::{ListParams, WatchParams};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     error::{Error, Result},
-    gate::Client,
+    gate::{Body, Client},
+    object::Decoder,
     pages::Pages,
+    reading::PAGE,
+    tree::Omit,
+    turns::Pace,
 };
 use crate::api::Kind;
-
-/// A page is held as JSON, which is many times the size of what is kept of it.
-const PAGE: u32 = 50;
 
 /// The objects that a list or a watch is about.
 #[derive(Clone)]
@@ -58,7 +63,13 @@ impl Client {
             ..ListParams::default()
         };
         let collection = self.collection(selection.kind, selection.scope())?;
-        Ok(Pages::new(collection, parameters, selection.metadata_only))
+        let omit = Omit::when_watching(selection.kind);
+        Ok(Pages::new(
+            collection,
+            parameters,
+            selection.metadata_only,
+            omit,
+        ))
     }
 
     /// Returns once the server has accepted the watch. The server ends it after `lifetime`.
@@ -67,7 +78,7 @@ impl Client {
         selection: &Selection,
         version: &str,
         lifetime: Duration,
-    ) -> Result<BoxStream<'static, Result<WatchEvent<Value>>>> {
+    ) -> Result<BoxStream<'static, Result<(Change, Value)>>> {
         let parameters = WatchParams {
             label_selector: selection.labels.clone(),
             field_selector: selection.field_selector(),
@@ -80,7 +91,68 @@ impl Client {
         } else {
             collection.watch(&parameters, version)?
         };
-        let events = self.ungated(self.kube.request_events(request)).await?;
-        Ok(events.map(|event| event.map_err(Error::from)).boxed())
+        let events = Events {
+            body: self.stream(request).await?,
+            decoder: self.decoder(Omit::when_watching(selection.kind)),
+            pace: Pace::start(),
+        };
+        let events = stream::try_unfold(events, |mut events| async {
+            Ok(events.next().await?.map(|event| (event, events)))
+        });
+        Ok(events.boxed())
     }
+}
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    Put,
+    Deleted,
+    /// Its object has only a resourceVersion.
+    Bookmark,
+}
+
+/// kube's `WatchEvent` may copy an object into a tree before it knows the event's type.
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+/// The answer to a watch: one event on each line.
+struct Events {
+    body: Body,
+    decoder: Decoder,
+    pace: Pace,
+}
+
+impl Events {
+    /// `None` once the watch has ended, and can be resumed.
+    async fn next(&mut self) -> Result<Option<(Change, Value)>> {
+        self.pace.between_objects().await;
+        let mut line = Vec::new();
+        match self.body.read_until(b'\n', &mut line).await {
+            Ok(_) if line.ends_with(b"\n") => {}
+            Err(error) if error.kind() != ErrorKind::UnexpectedEof => {
+                return Err(Error::garbled(error));
+            }
+            // A load balancer may end a watch anywhere.
+            _ => return Ok(None),
+        }
+        let Ok(event) = serde_json::from_slice::<Event>(&line) else {
+            return Err(failure(&line));
+        };
+        let text = event.object.get().as_bytes();
+        let change = match event.r#type {
+            "ADDED" | "MODIFIED" => Change::Put,
+            "DELETED" => Change::Deleted,
+            "BOOKMARK" => Change::Bookmark,
+            _ => return Err(failure(text)),
+        };
+        Ok(Some((change, self.decoder.decode(text).await?)))
+    }
+}
+
+fn failure(status: &[u8]) -> Error {
+    serde_json::from_slice(status).map_or_else(Error::garbled, Error::Api)
 }

@@ -2,16 +2,14 @@
 
 use std::fmt;
 
-use either::Either;
 use k8s_openapi::api::core::v1::Event;
 use kube::{
     Api,
     api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
-    core::Status,
 };
 use serde_json::{Value, json};
 
-use super::{error::Result, gate::Client, reading::found};
+use super::{error::Result, gate::Client, reading::found, tree::Omit};
 use crate::api::{Kind, Metadata, ObjectKey};
 
 pub const FIELD_MANAGER: &str = "gatewright";
@@ -60,17 +58,21 @@ pub(crate) enum Deletion {
 
 impl Deletion {
     /// Some kinds, such as Service, answer with the object even when it has gone at once.
-    fn of(answer: &Either<Value, Status>) -> Self {
-        match answer {
-            Either::Left(object) if Metadata::of(object).is_terminating() => Self::Terminating,
-            Either::Left(_) | Either::Right(_) => Self::Gone,
+    /// Others answer with a Status, which is never marked.
+    fn of(answer: &Value) -> Self {
+        if Metadata::of(answer).is_terminating() {
+            Self::Terminating
+        } else {
+            Self::Gone
         }
     }
 }
 
 impl Client {
     async fn write(&self, kind: Kind, request: http::Request<Vec<u8>>) -> Result<Value> {
-        self.gated(kind, self.kube.request(request)).await
+        let text = self.gated(kind, self.kube.request_text(request)).await?;
+        let decoder = self.decoder(Omit::when_reading(kind));
+        decoder.decode(text.as_bytes()).await
     }
 
     /// Server-side apply, which takes over the fields that others have set.
@@ -181,7 +183,7 @@ impl Client {
         let request = self
             .collection(kind, &key.namespace)?
             .delete(&key.name, &parameters)?;
-        match found(self.gated(kind, self.kube.request_status(request)).await)? {
+        match found(self.write(kind, request).await)? {
             Some(answer) => Ok(Deletion::of(&answer)),
             None => Ok(Deletion::Gone),
         }
@@ -194,12 +196,12 @@ mod tests {
 
     #[test]
     fn a_deleted_object_is_terminating_only_if_the_answer_marks_it_so() {
-        let object = |metadata: Value| Either::Left(json!({ "metadata": metadata }));
+        let object = |metadata: Value| json!({ "metadata": metadata });
         let marked = object(json!({ "deletionTimestamp": "2026-01-01T00:00:00Z" }));
         assert_eq!(Deletion::of(&marked), Deletion::Terminating);
         assert_eq!(Deletion::of(&object(json!({}))), Deletion::Gone);
         assert_eq!(
-            Deletion::of(&Either::Right(Status::success())),
+            Deletion::of(&json!(kube::core::Status::success())),
             Deletion::Gone
         );
     }

@@ -72,6 +72,7 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    let client = client.with_object_limit(installation.limits.object_values);
     let shared = Arc::new(Shared::new(client, installation, options));
     let result = tokio::select! {
         result = work(shared.clone()) => result,

@@ -12,6 +12,7 @@ use super::{
     state::{Shared, State},
 };
 use crate::{
+    client::keeping_objects,
     model::{Frame, ProxyId, reason},
     provision::{Acceptance, Cause, Entry, Memo, Pass, ProxyEvent, Record, Report},
 };
@@ -26,7 +27,7 @@ pub async fn run(shared: Arc<Shared>) {
     let queue = shared.provisioning.clone();
     tokio::join!(
         resync(&shared),
-        queue.run(SLOTS, |id| reconcile(shared.clone(), id))
+        queue.run(SLOTS, |id| keeping_objects(reconcile(shared.clone(), id)))
     );
 }
 

@@ -9,8 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::StreamExt;
-use kube::api::WatchEvent;
+use futures::TryStreamExt;
 use serde_json::Value;
 use tokio::{task::JoinSet, time::sleep};
 
@@ -24,9 +23,8 @@ use super::{
 };
 use crate::{
     api::{Kind, Metadata, ObjectKey},
-    client::{self, Client, Definition, Error, Selection},
+    client::{self, Change, Client, Definition, Error, Selection},
     flags::Installation,
-    json::remove,
     model::ProxyId,
     provision::Record,
 };
@@ -205,17 +203,13 @@ impl Watch {
     async fn list(&mut self) -> client::Result<String> {
         let mut unseen = self.known.clone();
         let mut pages = self.client.pages(&self.selection)?;
-        let mut version = String::new();
-        while let Some(page) = pages.next(&self.client).await? {
-            version = page.version;
-            // Only the version is needed: the few that are referenced are read by name.
-            if self.role == Role::Material {
-                break;
-            }
-            for object in page.objects {
-                unseen.remove(&self.put(object));
+        // Of materials only the version is needed: the few that are referenced are read by name.
+        if self.role != Role::Material {
+            while let Some(object) = pages.next(&self.client).await? {
+                unseen.remove(&self.put(&object));
             }
         }
+        let version = pages.into_version(&self.client).await?;
         self.finish_list(unseen);
         Ok(version)
     }
@@ -228,19 +222,12 @@ impl Watch {
             .await?;
         let opened = Instant::now();
         self.mark_current();
-        while let Some(event) = events.next().await {
-            let version_of = |object: &Value| Metadata::of(object).version().to_owned();
-            match event? {
-                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                    *version = version_of(&object);
-                    self.put(object);
-                }
-                WatchEvent::Deleted(object) => {
-                    *version = version_of(&object);
-                    self.remove(&ObjectKey::of(&object));
-                }
-                WatchEvent::Bookmark(bookmark) => *version = bookmark.metadata.resource_version,
-                WatchEvent::Error(status) => return Err(Error::Api(status)),
+        while let Some((change, object)) = events.try_next().await? {
+            Metadata::of(&object).version().clone_into(version);
+            match change {
+                Change::Put => drop(self.put(&object)),
+                Change::Deleted => self.remove(&ObjectKey::of(&object)),
+                Change::Bookmark => {}
             }
             self.mark_current();
         }
@@ -272,7 +259,7 @@ impl Watch {
         let Ok(mut pages) = self.client.pages(&by_name) else {
             return false;
         };
-        matches!(pages.next(&self.client).await, Ok(Some(page)) if page.objects.is_empty())
+        matches!(pages.next(&self.client).await, Ok(None))
     }
 
     /// For when it is certain that there are no such objects.
@@ -301,12 +288,16 @@ impl Watch {
         }
     }
 
-    fn put(&mut self, mut object: Value) -> ObjectKey {
-        remove(&mut object, &["metadata", "managedFields"]);
-        let key = ObjectKey::of(&object);
+    fn put(&mut self, object: &Value) -> ObjectKey {
+        let key = ObjectKey::of(object);
+        if client::unread_values(object).is_some() {
+            let kind = self.selection.kind;
+            let what = format_args!("{kind} {key} is too large or too deep to be read");
+            self.shared.metrics.alarms.ring("object-values", what);
+        }
         // The known key's strings are shared with the caches.
         let key = self.known.get(&key).cloned().unwrap_or(key);
-        self.deliver(&key, Some(&object));
+        self.deliver(&key, Some(object));
         if self.role != Role::Material {
             self.known.insert(key.clone());
         }

@@ -14,10 +14,11 @@ use super::{
     pass::Pass,
     record::{Predecessor, Record},
     report::Failure,
+    size::ChildBudget,
 };
 use crate::{
     api::{Kind, Metadata, ObjectKey},
-    client::{self, Mode},
+    client::{self, Mode, Selection},
     json::{set, text, uid},
     model::{Blueprint, keys},
     render::Rendered,
@@ -66,20 +67,20 @@ impl Pass<'_> {
         namespace: &str,
         selector: &str,
         consistency: Consistency,
-    ) -> client::Result<Vec<Child>> {
+    ) -> Result<Vec<Child>, Failure> {
         let mut children = Vec::new();
+        let mut budget = ChildBudget::new(self.installation);
         for &kind in kinds_under(workload) {
-            let listed = match consistency {
-                Consistency::MostRecent => {
-                    self.client
-                        .list(kind, namespace, Some(("labelSelector", selector)))
-                        .await?
-                }
-                Consistency::Cached => self.client.list_cached(kind, namespace, selector).await?,
+            let mut pages = match consistency {
+                Consistency::MostRecent => self.client.pages(&Selection {
+                    labels: Some(selector.into()),
+                    ..Selection::all(kind, Some(namespace.into()))
+                })?,
+                Consistency::Cached => self.client.cached_pages(kind, namespace, selector)?,
             };
-            for object in listed {
+            while let Some(object) = pages.next(self.client).await? {
                 if !Metadata::of(&object).is_terminating() {
-                    children.push(Child { kind, object });
+                    children.push(budget.keep(kind, object).map_err(Failure::Blocked)?);
                 }
             }
         }
@@ -88,7 +89,7 @@ impl Pass<'_> {
 
     /// Our children that this workload can adopt. One that the cached list misses is handed over
     /// by a later pass, when the watch shows it.
-    async fn adoptable_children(&self, kind: Kind, key: &ObjectKey) -> client::Result<Vec<Child>> {
+    async fn adoptable_children(&self, kind: Kind, key: &ObjectKey) -> Result<Vec<Child>, Failure> {
         let selector = self.record.proxy.label_selector();
         let mut children = self
             .list_children(kind, &key.namespace, &selector, Consistency::Cached)

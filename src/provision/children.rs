@@ -17,7 +17,7 @@ use super::{
 use crate::{
     api::{Kind, Metadata, ObjectKey},
     flags::Installation,
-    json::{annotation, set, uid},
+    json::{annotation, remove, set, uid},
     model::keys,
 };
 
@@ -35,13 +35,34 @@ pub fn kinds_under(workload: Kind) -> &'static [Kind] {
     }
 }
 
-/// A child as the API server lists it.
+/// The parts of a listed child that are read here.
 pub struct Child {
     pub kind: Kind,
     pub object: Value,
 }
 
+/// Those parts. A ControllerRevision holds the DaemonSet's spec under `data`.
+const PARTS: [&[&str]; 7] = [
+    &["metadata"],
+    &["revision"],
+    &["spec", "replicas"],
+    &["spec", "selector"],
+    &["spec", "template", "metadata"],
+    &["data", "spec", "selector"],
+    &["data", "spec", "template", "metadata"],
+];
+
 impl Child {
+    pub fn new(kind: Kind, mut listed: Value) -> Self {
+        let mut object = json!({});
+        for path in PARTS {
+            if let Some(part) = remove(&mut listed, path) {
+                set(&mut object, path, part);
+            }
+        }
+        Self { kind, object }
+    }
+
     pub fn key(&self) -> ObjectKey {
         ObjectKey::of(&self.object)
     }

@@ -10,6 +10,7 @@ use super::{
     pass::{Job, Pass, desired_of},
     record::Record,
     report::Failure,
+    size,
 };
 use crate::{
     api::Kind,
@@ -151,6 +152,9 @@ impl Pass<'_> {
             }
             _ => None,
         };
+        if let Some(live) = &live {
+            size::check_whole(Kind::ConfigMap, live).map_err(Failure::Blocked)?;
+        }
         self.record
             .switch_bootstrap(&rendered.bootstrap_key, live.as_ref());
         // Again, so that the ConfigMap holds the superseded bootstraps too.

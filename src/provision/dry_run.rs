@@ -12,6 +12,7 @@ use super::{
     plan::{Plan, Step, plan},
     quota,
     report::Failure,
+    size,
 };
 use crate::{
     api::{Kind, ObjectKey},
@@ -75,8 +76,8 @@ impl Pass<'_> {
             let mut pages = self
                 .client
                 .pages(&Selection::all(Kind::Service, namespace))?;
-            while let Some(page) = pages.next(self.client).await? {
-                if page.objects.iter().any(has_ip) {
+            while let Some(service) = pages.next(self.client).await? {
+                if has_ip(&service) {
                     return Ok(true);
                 }
             }
@@ -114,6 +115,7 @@ impl Pass<'_> {
         desired: &Desired,
     ) -> Result<(), Failure> {
         let Desired { kind, key, .. } = desired;
+        size::check_rendered(self.installation, desired).map_err(Failure::Blocked)?;
         let live = self.client.get(*kind, key).await?;
         let plan = plan(&self.context(blueprint), desired, live.as_ref());
         let result = match (&plan.step, &live) {

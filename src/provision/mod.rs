@@ -25,6 +25,7 @@ mod plan;
 mod pruning;
 mod quota;
 mod recording;
+mod size;
 mod templates;
 mod trial;
 

@@ -9,6 +9,7 @@ use super::{
     pass::Pass,
     plan::{Plan, Step, describe, describe_clash, plan},
     report::{Cause, Failure},
+    size,
 };
 use crate::{
     api::Metadata,
@@ -60,6 +61,7 @@ impl Pass<'_> {
         desired: &Desired,
     ) -> Result<Reconciled, Failure> {
         let Desired { kind, key, .. } = desired;
+        size::check_rendered(self.installation, desired).map_err(Failure::Blocked)?;
         let mut live = self.first_read(blueprint, desired).await?;
         let mut fields = Fields::Unclaimed;
         for _ in 0..MAX_STEPS {
@@ -114,6 +116,7 @@ impl Pass<'_> {
         let result = match &plan.step {
             Step::Borrow => Ok(AfterStep::Done(Reconciled::Borrowed)),
             Step::Keep => {
+                size::check_whole(*kind, &live).map_err(Failure::Blocked)?;
                 self.record.note_reconciled(desired, &plan, &live);
                 Ok(AfterStep::Done(Reconciled::Ours {
                     live,
@@ -174,6 +177,7 @@ impl Pass<'_> {
         desired: &Desired,
         claimed: Value,
     ) -> Result<AfterStep, Failure> {
+        size::check_whole(desired.kind, &claimed).map_err(Failure::Blocked)?;
         let plan = plan(&self.context(blueprint), desired, Some(&claimed));
         let stored = match plan.step {
             Step::Keep | Step::Apply(_) => self.apply(desired, &plan, &claimed).await?,

@@ -6,6 +6,7 @@ use super::{
     address, carried, drift, fields,
     immutable::{self, Change},
     record::{Entry, Record},
+    size,
 };
 use crate::{
     api::{Kind, Metadata, ObjectKey},
@@ -46,7 +47,7 @@ pub struct Plan {
     pub step: Step,
     /// What to write.
     pub object: Value,
-    /// A recreate that is due but held back.
+    /// A recreate that is due but held back, or why the live object cannot be judged.
     pub held: Option<Problem>,
     /// Whether the count is left to an autoscaler although the parameters declare one.
     pub autoscaled: bool,
@@ -115,6 +116,11 @@ pub fn plan(context: &Context, desired: &Desired, live: Option<&Value>) -> Plan 
     };
     if let Some(step) = step_without_writing(context, desired, live) {
         return Plan::new(step, kind, object, replicas);
+    }
+    if let Err(problem) = size::check_whole(kind, live) {
+        let mut plan = Plan::new(Step::Keep, kind, object, replicas);
+        plan.held = Some(problem);
+        return plan;
     }
 
     immutable::spell_out_family(&mut object, live, context.installation);

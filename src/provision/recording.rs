@@ -10,10 +10,16 @@ use super::{
 };
 use crate::{
     api::Kind,
+    client::unread_values,
     json::{annotation, uid},
     model::keys,
     render::Desired,
 };
+
+/// What an answer lacks for having been cut down is not admission's doing.
+fn is_whole(stored: &Value) -> bool {
+    unread_values(stored).is_none()
+}
 
 impl Record {
     /// Notes that `live` is ours and as planned, which also ends a recreate.
@@ -23,7 +29,7 @@ impl Record {
         plan: &Plan,
         live: &Value,
     ) -> &mut Entry {
-        if desired.kind == Kind::Service {
+        if desired.kind == Kind::Service && is_whole(live) {
             self.allocations = Some(Box::new(Allocations::of(live)));
         }
         let entry = self.claim(desired.kind, &desired.key, uid(live));
@@ -36,13 +42,21 @@ impl Record {
     /// Also notes what admission changed, so that it is not taken for drift.
     pub(super) fn note_applied(&mut self, desired: &Desired, plan: &Plan, stored: &Value) {
         let entry = self.note_reconciled(desired, plan, stored);
-        entry.admitted = plan::admitted(&plan.object, stored);
+        entry.admitted = if is_whole(stored) {
+            plan::admitted(&plan.object, stored)
+        } else {
+            None
+        };
     }
 
     /// Also notes an immutable field that admission overrode, so that it causes no recreate.
     pub(super) fn note_created(&mut self, desired: &Desired, plan: &Plan, stored: &Value) {
         let kind = desired.kind;
         let entry = self.note_reconciled(desired, plan, stored);
+        if !is_whole(stored) {
+            (entry.admitted, entry.unreachable) = (None, None);
+            return;
+        }
         // A Deployment that we created paused has another hash. That difference has to be applied.
         let is_as_planned =
             annotation(stored, keys::DESIRED_HASH) == annotation(&plan.object, keys::DESIRED_HASH);
@@ -123,6 +137,19 @@ mod tests {
         assert!(record.objects[0].admitted.is_some() && record.objects[0].unreachable.is_some());
         record.note_created(&desired, &plan, &deployment("adopting", "a"));
         assert!(record.objects[0].admitted.is_none() && record.objects[0].unreachable.is_none());
+    }
+
+    #[test]
+    fn an_answer_that_was_cut_down_gives_only_its_uid() {
+        let (mut record, desired, plan) = planned();
+        let mut cut = deployment("wanted", "a");
+        cut["spec"] = json!({ "selector": {} });
+        cut[crate::api::UNREAD] = json!(50_000);
+        for note in [Record::note_created, Record::note_applied] {
+            note(&mut record, &desired, &plan, &cut);
+            let bare = Entry::new(desired.kind, desired.key.clone(), "uid");
+            assert_eq!(record.objects, [bare]);
+        }
     }
 
     #[test]

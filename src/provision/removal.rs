@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Kind, Metadata, ObjectKey},
-    client,
+    client::{self, Selection},
     json::text,
     model::{Blueprint, ProxyId},
     render::Rendered,
@@ -27,17 +27,32 @@ pub enum Retirement {
     Succeeded,
 }
 
+/// What a retirement needs to know of a Gateway that still exists.
+struct LiveGateway {
+    class: ObjectKey,
+    is_paused: bool,
+}
+
+impl LiveGateway {
+    fn of(gateway: &Value) -> Self {
+        Self {
+            class: ObjectKey::global(text(gateway, &["spec", "gatewayClassName"])),
+            is_paused: is_paused(gateway),
+        }
+    }
+}
+
 impl Retirement {
     /// Whether a Gateway that still exists, and its class, bear this out.
     fn is_confirmed_by(
         self,
-        gateway: &Value,
+        gateway: &LiveGateway,
         class: Option<&Value>,
         controller_name: &str,
     ) -> bool {
         // With no class, it is unknown whose the Gateway is.
         let Some(class) = class else { return false };
-        if is_paused(gateway) {
+        if gateway.is_paused {
             return false;
         }
         let is_ours = class["spec"]["controllerName"] == controller_name;
@@ -157,8 +172,7 @@ impl Pass<'_> {
     async fn try_retire(&mut self, why: Retirement) -> Result<bool, Failure> {
         let gateways = self.live_gateways().await?;
         for gateway in &gateways {
-            let class_key = ObjectKey::global(text(gateway, &["spec", "gatewayClassName"]));
-            let class = self.client.get(Kind::GatewayClass, &class_key).await?;
+            let class = self.client.get(Kind::GatewayClass, &gateway.class).await?;
             if !why.is_confirmed_by(gateway, class.as_ref(), &self.installation.controller_name) {
                 return Ok(false);
             }
@@ -183,7 +197,7 @@ impl Pass<'_> {
         Ok(true)
     }
 
-    async fn live_gateways(&self) -> client::Result<Vec<Value>> {
+    async fn live_gateways(&self) -> client::Result<Vec<LiveGateway>> {
         // A 404 may also mean that the CRD is missing, which proves nothing.
         if !self.client.discover(Kind::Gateway).await? {
             return Err(client::Error::Transport(
@@ -193,14 +207,18 @@ impl Pass<'_> {
         match &self.record.proxy {
             ProxyId::Gateway(key) => {
                 let gateway = self.client.get(Kind::Gateway, key).await?;
-                Ok(gateway.into_iter().collect())
+                Ok(gateway.iter().map(LiveGateway::of).collect())
             }
             ProxyId::Fleet(class) => {
-                let mut all = self
-                    .client
-                    .list_watched(self.installation, Kind::Gateway, None)
-                    .await?;
-                all.retain(|gateway| gateway["spec"]["gatewayClassName"] == **class);
+                let mut all = Vec::new();
+                for namespace in self.installation.scopes(Kind::Gateway) {
+                    let everyones = Selection::all(Kind::Gateway, namespace);
+                    let mut pages = self.client.pages(&everyones)?;
+                    while let Some(gateway) = pages.next(self.client).await? {
+                        all.push(LiveGateway::of(&gateway));
+                    }
+                }
+                all.retain(|gateway| gateway.class.name == *class);
                 Ok(all)
             }
         }
@@ -219,7 +237,7 @@ mod tests {
         let confirmed = |gateway: &Value, controller: Option<&str>| {
             let class = controller.map(|name| json!({ "spec": { "controllerName": name } }));
             [Retirement::Abandoned, Retirement::Succeeded]
-                .map(|why| why.is_confirmed_by(gateway, class.as_ref(), "ours"))
+                .map(|why| why.is_confirmed_by(&LiveGateway::of(gateway), class.as_ref(), "ours"))
         };
         let paused = json!({ "metadata": { "annotations": { keys::PAUSED: "true" } } });
         assert_eq!(confirmed(&json!({}), Some("theirs")), [true, false]);

@@ -41,6 +41,15 @@ fn step(parameters: Value, kind: Kind, live: &Value) -> String {
 }
 
 #[test]
+fn an_object_that_was_cut_down_is_neither_recreated_nor_applied_over() {
+    let cut = json!({ "spec": { "template": null, "selector": { "matchLabels": { "edited": "yes" } } }, "gatewright.dev/unread": 50_000 });
+    let live = live(json!({}), Kind::Deployment, &[], cut);
+    let plan = decide(&Model::new(json!({})), Kind::Deployment, Some(&live));
+    assert_eq!(plan.step, Step::Keep);
+    assert_eq!(plan.held.unwrap().reason, "LimitExceeded");
+}
+
+#[test]
 fn a_deployment_is_recreated_only_for_its_selector() {
     let check = |parameters, edit| {
         step(

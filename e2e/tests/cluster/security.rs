@@ -1,5 +1,8 @@
 //! Who gets configuration, and how trust in the controller is renewed.
 
+mod large_objects;
+mod ports;
+
 use gatewright::xds::Type;
 use gatewright_e2e::*;
 
