@@ -12,6 +12,7 @@ mod backoff;
 mod certificates;
 mod claims;
 mod events;
+mod external_ips;
 mod finalizers;
 mod freshness;
 mod handlers;

@@ -1,13 +1,14 @@
 //! What the leader remembers of each proxy's last pass.
 
 use std::{
+    net::IpAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use crate::{
     model::Frame,
-    provision::{Acceptance, Memo, Report},
+    provision::{Acceptance, Memo, Report, Standing},
 };
 
 /// Another controller that keeps undoing our writes gets this many answers in each window.
@@ -24,6 +25,8 @@ pub struct Progress {
     /// When that frame was first tried.
     pub since: Option<Instant>,
     pub heals: HealLimit,
+    /// Those that it last asked for. The record has them only once it is saved.
+    pub external_ips: Vec<(IpAddr, Standing)>,
 }
 
 impl Progress {

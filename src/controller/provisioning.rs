@@ -1,9 +1,9 @@
 //! The provisioning queue: runs a pass for one proxy, and stores its result.
 
-use std::{collections::BTreeSet, sync::Arc, time::Instant};
+use std::{collections::BTreeSet, net::IpAddr, sync::Arc, time::Instant};
 
 use super::{
-    acceptance, events,
+    acceptance, events, external_ips,
     metrics::PROVISION_QUEUE,
     moving,
     preparation::{self, Preparation, SOON, Task},
@@ -97,6 +97,7 @@ struct PassResult {
 async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Requeue {
     let started = Instant::now();
     let on_save = |record: &Record| shared.keep_record(&mut shared.state(), record);
+    let arbiter = |wanted: &[IpAddr]| external_ips::arbitrate(&mut shared.state(), &id, wanted);
     let (task, frame, mut pass) = {
         let mut state = shared.settled();
         let (task, record) = match preparation::prepare(&shared, &mut state, &id) {
@@ -119,6 +120,7 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Requeue {
         );
         (task, frame, pass)
     };
+    pass.arbiter = &arbiter;
     let acceptance = match task {
         Task::Provision {
             job,

@@ -91,7 +91,8 @@ impl Pass<'_> {
             return self.postpone().await;
         }
 
-        let rendered = self.render_into_record(job, blueprint, &settings).await?;
+        let mut rendered = self.render_into_record(job, blueprint, &settings).await?;
+        let taken_ips = self.settle_external_ips(&mut rendered);
         // Where the Gateway cannot be the children's anchor, the record is, so it needs a UID
         // first.
         let needs_first_record = self.record.stored.is_none() && !blueprint.gateway_owns;
@@ -117,6 +118,10 @@ impl Pass<'_> {
             && let Err(failure) = self.prune(blueprint, &rendered).await
         {
             self.report_failure("removing what is no longer wanted", failure);
+        }
+        // Last, so that they hold back no step. Each retry finds out whether one has come free.
+        for problem in taken_ips {
+            self.report_failure("", Failure::Blocked(problem));
         }
         self.save().await
     }

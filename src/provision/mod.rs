@@ -34,6 +34,7 @@ mod adoption;
 mod converge;
 mod create;
 mod dry_run;
+mod external_ips;
 mod load_balancer;
 mod object;
 mod pass;
@@ -44,6 +45,7 @@ pub mod takeover;
 mod released;
 
 pub use detail::Detail;
+pub(crate) use external_ips::{Claim, Standing};
 pub use health::Health;
 pub use inventory::Inventory;
 pub use memo::Memo;

@@ -1,6 +1,6 @@
 //! The state of one pass over one proxy, and what all its steps share.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use serde_json::Value;
 
@@ -28,6 +28,10 @@ pub struct Job {
     pub answers: Answers,
 }
 
+/// Takes the external IPs that a proxy asks for, and returns those that it may not have, each with the
+/// proxy that comes first. It notes the others as granted before it returns.
+type Arbiter<'a> = &'a (dyn Fn(&[IpAddr]) -> Vec<(IpAddr, ProxyId)> + Sync);
+
 pub struct Pass<'a> {
     pub(super) client: &'a Client,
     pub(super) installation: &'a Installation,
@@ -38,6 +42,7 @@ pub struct Pass<'a> {
     pub(super) saved: Record,
     /// Makes a changed record known at once, since pods authenticate against it.
     on_save: &'a (dyn Fn(&Record) + Sync),
+    pub(crate) arbiter: Arbiter<'a>,
     /// A live read has shown that the Gateway exists.
     pub(super) is_gateway_confirmed: bool,
     pub report: Report,
@@ -49,10 +54,11 @@ impl<'a> Pass<'a> {
         client: &'a Client,
         installation: &'a Installation,
         record: Record,
-        observed: Vec<Arc<Observed>>,
+        mut observed: Vec<Arc<Observed>>,
         memo: Memo,
         on_save: &'a (dyn Fn(&Record) + Sync),
     ) -> Self {
+        observed.retain(|object| can_be_in(installation, &record.proxy, &object.key.namespace));
         Self {
             client,
             installation,
@@ -61,6 +67,7 @@ impl<'a> Pass<'a> {
             saved: record.clone(),
             record,
             on_save,
+            arbiter: &|_| Vec::new(),
             is_gateway_confirmed: false,
             report: Report::default(),
             actions: Vec::new(),
@@ -189,10 +196,53 @@ impl<'a> Pass<'a> {
     }
 }
 
+/// Whether a proxy can have objects in this namespace, under any settings. Anyone can put its labels
+/// and marks on an object elsewhere.
+fn can_be_in(installation: &Installation, proxy: &ProxyId, namespace: &str) -> bool {
+    namespace == installation.namespace
+        || installation.take_over_from.as_deref() == Some(namespace)
+        || matches!(proxy, ProxyId::Gateway(key) if *key.namespace == *namespace)
+}
+
 pub fn is_paused(gateway: &Value) -> bool {
     annotation(gateway, keys::PAUSED) == "true"
 }
 
 pub fn desired_of(rendered: &Rendered, kind: Kind) -> Option<&Desired> {
     rendered.objects.iter().find(|desired| desired.kind == kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_pass_does_not_see_what_is_planted_in_a_strangers_namespace() {
+        let unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        let client = Client::connect(unused.into()).unwrap();
+        let flags = ["--controller-namespace=system", "--take-over-from=origin"];
+        let installation = Installation::from_flags(&flags).unwrap();
+        let seen_by = |proxy| {
+            let objects = ["system", "origin", "home", "stranger"].map(|namespace| {
+                let fields = json!({ "metadata": { "namespace": namespace } });
+                observed::sample(Kind::Service, "any", &fields)
+            });
+            let record = Record::new(proxy, "owner".into());
+            let pass = Pass::new(
+                &client,
+                &installation,
+                record,
+                objects.into(),
+                Memo::default(),
+                &|_| (),
+            );
+            let namespaces = pass.observed.iter().map(|object| &*object.key.namespace);
+            namespaces.collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(seen_by(ProxyId::Fleet("class".into())), "system origin");
+        let own = ProxyId::Gateway(ObjectKey::new("home", "eg"));
+        assert_eq!(seen_by(own), "system origin home");
+    }
 }

@@ -3,7 +3,7 @@
 //! This is a stored format: a field may be added with a default, and anything else needs a new
 //! `version` and a migration.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -51,6 +51,9 @@ pub struct Record {
     pub(super) address: Option<Box<Granted>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) container_ports: Vec<Bound>,
+    /// Those that no other proxy may take, even while the Service is missing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) external_ips: Vec<IpAddr>,
     #[serde(default)]
     pub bootstrap: String,
     /// By key, while pods still start from them, so that a healed ConfigMap has them too.
@@ -169,6 +172,7 @@ impl Record {
             allocations: None,
             address: None,
             container_ports: Vec::new(),
+            external_ips: Vec::new(),
             bootstrap: String::new(),
             older_bootstraps: BTreeMap::new(),
             service_accounts: Vec::new(),
@@ -358,5 +362,28 @@ impl Record {
         self.holds(uid(object))
             || (annotation(object, keys::INSTALLATION) == installation.id()
                 && annotation(object, keys::OWNER) == self.owner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provision::observed::sample;
+
+    #[test]
+    fn a_config_map_names_a_new_fleets_objects_only_from_its_namespace_and_as_a_takeover_would() {
+        let adopted_as = |fleets_namespace: &str, name: &str| {
+            let marks = json!({ keys::INSTALLATION: "installation", keys::OWNER: "GatewayClass/eg", keys::ADOPTED_AS: name });
+            let planted = json!({ "metadata": { "annotations": marks } });
+            let mut record = Record::new(ProxyId::Fleet("eg".into()), "GatewayClass/eg".into());
+            record.reclaim(
+                fleets_namespace,
+                &[sample(Kind::ConfigMap, "any", &planted)],
+            );
+            record.adopted_as
+        };
+        assert_eq!(adopted_as("ns", "eg"), Some("eg".into()));
+        assert_eq!(adopted_as("system", "eg"), None);
+        assert_eq!(adopted_as("ns", "chosen"), None);
     }
 }

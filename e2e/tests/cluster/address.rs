@@ -1,4 +1,4 @@
-//! `keepAddress`.
+//! `keepAddress`, and external IPs.
 
 use std::time::{Duration, Instant};
 
@@ -106,4 +106,49 @@ fn an_address_that_is_not_granted_in_two_minutes_is_given_up() {
         address_after(&gateway, || world.delete("Service", &gateway.proxy)),
         new
     );
+}
+
+#[test]
+fn an_external_ip_stays_with_its_first_gateway_until_that_gives_it_up() {
+    const IP: &str = "10.201.1.1";
+    let world = World::with(
+        "external",
+        |_| json!({ "externalIPRanges": ["10.201.1.0/24"] }),
+    );
+    // Gateways of the same second are ordered by name.
+    let [older, younger] = ["a", "b"].map(|name| world.gateway(name));
+    let no_pods = deployment(json!({ "replicas": 0 }));
+    let has_ip =
+        |gateway: &Gateway| gateway.object("Service")["spec"]["externalIPs"] == json!([IP]);
+    let wait_told = |loser: &Gateway, winner: &Gateway| {
+        let message = format!("{IP} belongs to proxy {}/{}", world.ns, winner.name);
+        loser.wait_message("Provisioned", "AddressNotUsable", &message);
+        wait_until("the winner's Service", || has_ip(winner));
+        assert!(!has_ip(loser) && !loser.object("Service").is_null());
+    };
+    let by_patch = service(json!({ "patch": { "value": { "spec": { "externalIPs": [IP] } } } }));
+    older.set_parameters(merged(no_pods.clone(), by_patch.clone()));
+    older.apply(json!({}));
+    younger.set_parameters(no_pods.clone());
+    younger.apply(json!({ "spec": { "addresses": [{ "value": IP }] } }));
+    wait_told(&younger, &older);
+    younger.wait_reason("Programmed", "AddressNotUsable");
+
+    older.set_parameters(no_pods.clone());
+    wait_until("the address to move", || has_ip(&younger));
+    assert!(!has_ip(&older));
+
+    // Age takes nothing back, even when the controller starts and finds no Service that has it.
+    wait_until("the address to be recorded", || {
+        let is_its = |record: &Value| {
+            let body = text(record, &["data", "record.json"]);
+            body.contains(&younger.proxy) && body.contains("externalIps")
+        };
+        world.records().iter().any(is_its)
+    });
+    world.while_stopped(|| {
+        world.delete("Service", &younger.proxy);
+        older.set_parameters(merged(no_pods, by_patch));
+    });
+    wait_told(&older, &younger);
 }
