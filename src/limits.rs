@@ -34,7 +34,7 @@ pub struct Limits {
     )]
     pub object_values: usize,
 
-    /// How many values the patches of one EnvoyProxy may visit or copy
+    /// How many values may be visited or copied to render one EnvoyProxy, with its patches
     #[arg(
         long = "limit-patch-work",
         default_value_t = 200_000,

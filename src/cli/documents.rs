@@ -1,11 +1,16 @@
-//! From a file's bytes to its YAML or JSON documents.
+//! From a file's text to its YAML or JSON documents. The parsers say where each one ends.
 
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use serde::de::{DeserializeSeed, IgnoredAny};
 use serde_json::Value;
 
-use crate::yaml;
+use super::budget;
+use crate::{
+    json::Builder,
+    yaml::{self, Duplicates},
+};
 
 pub struct Document {
     pub file: Arc<str>,
@@ -15,111 +20,127 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn parse(&self) -> anyhow::Result<Value> {
-        // Any JSON is YAML in theory, but tabs and surrogate pairs trip YAML parsers.
-        if let Ok(value) = serde_json::from_str(&self.text)
-            && yaml::depth(&value) <= yaml::MAX_DEPTH
-        {
-            return Ok(value);
-        }
-        yaml::parse(&self.text).map_err(|error| self.error(error.line, &error.message))
-    }
-
     /// `line` counts from the start of the document.
     pub fn error(&self, line: usize, message: &str) -> anyhow::Error {
         anyhow!("{}:{}: {message}", self.file, self.offset + line)
     }
-
-    fn has_content(&self) -> bool {
-        self.text
-            .lines()
-            .map(str::trim)
-            .any(|line| !line.is_empty() && !line.starts_with('#'))
-    }
 }
 
-/// The documents that hold more than comments.
-pub fn read(file: &str, bytes: &[u8]) -> anyhow::Result<Vec<Document>> {
-    let content = decode_text(bytes)
-        .map_err(|BadText { line }| anyhow!("{file}:{line}: not UTF-8 or UTF-16 text"))?;
-    let mut documents = split(&file.into(), &content);
-    documents.retain(Document::has_content);
-    Ok(documents)
+/// The documents that are yet to be read.
+pub struct Documents<'a> {
+    file: Arc<str>,
+    /// How many lines of the file come before `rest`.
+    offset: usize,
+    rest: &'a str,
 }
 
-struct BadText {
-    line: usize,
+/// Any JSON is YAML in theory. But `jq` writes objects one after another with no marker, and some
+/// escapes trip YAML parsers.
+#[derive(Clone, Copy)]
+enum Format {
+    Json { length: usize },
+    Yaml,
 }
 
-/// UTF-16 is what PowerShell's `>` writes.
-fn decode_text(bytes: &[u8]) -> Result<String, BadText> {
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
-        _ => decode_utf8(bytes)?,
-    };
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn decode_utf8(bytes: &[u8]) -> Result<String, BadText> {
-    match std::str::from_utf8(bytes) {
-        Ok(text) => Ok(text.to_owned()),
-        Err(error) => {
-            let valid = &bytes[..error.valid_up_to()];
-            let line = valid.split(|byte| *byte == b'\n').count();
-            Err(BadText { line })
+impl<'a> Documents<'a> {
+    pub fn new(file: &str, text: &'a str) -> Self {
+        Self {
+            file: file.into(),
+            offset: 0,
+            rest: text,
         }
     }
-}
 
-fn decode_utf16(bytes: &[u8], to_unit: fn([u8; 2]) -> u16) -> Result<String, BadText> {
-    let (pairs, odd_byte) = bytes.as_chunks::<2>();
-    let units: Vec<_> = pairs.iter().copied().map(to_unit).collect();
-    match String::from_utf16(&units) {
-        Ok(text) if odd_byte.is_empty() => Ok(text),
-        _ => Err(BadText { line: 1 }),
+    pub fn read_next(
+        &mut self,
+        budget: &mut budget::Input,
+    ) -> anyhow::Result<Option<(Document, Value)>> {
+        let Some(format) = self.seek() else {
+            return Ok(None);
+        };
+        let length = match format {
+            Format::Json { length } => length,
+            Format::Yaml => self.admit_yaml(budget)?,
+        };
+        let document = self.take(length);
+        let mut builder = Builder::new(budget.room());
+        let decoded = match format {
+            Format::Json { .. } => decode_json(&document.text, &mut builder),
+            // As in kubectl, the last of two equal keys wins.
+            Format::Yaml => yaml::decode(&document.text, &mut builder, Duplicates::PassThrough),
+        };
+        match decoded {
+            Ok(value) => Ok(Some((document, value))),
+            Err(error) if builder.is_overweight() => {
+                Err(document.error(error.line, &budget::Input::no_room()))
+            }
+            Err(error) => Err(document.error(error.line, &error.message)),
+        }
+    }
+
+    /// Moves to the start of the next document.
+    fn seek(&mut self) -> Option<Format> {
+        self.rest = self.rest.trim_start_matches('\u{feff}');
+        // A directive changes nothing in a manifest, so it need not be followed by a marker.
+        while self.rest.starts_with('%') {
+            self.skip(self.rest.find('\n').map_or(self.rest.len(), |end| end + 1));
+        }
+        let blank = self.rest.len() - self.rest.trim_ascii_start().len();
+        if let Some(json) = self.seek_json(blank) {
+            return Some(json);
+        }
+        let start = yaml::start(self.rest)?;
+        if let Some(json) = self.seek_json(start.content) {
+            return Some(json);
+        }
+        self.skip(start.document);
+        Some(Format::Yaml)
+    }
+
+    /// Moves to `start`, if a JSON object or list is there.
+    fn seek_json(&mut self, start: usize) -> Option<Format> {
+        let text = &self.rest[start..];
+        if !text.starts_with(['{', '[']) {
+            return None;
+        }
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+        values.next()?.ok()?;
+        self.skip(start);
+        let length = values.byte_offset();
+        Some(Format::Json { length })
+    }
+
+    /// The length of the YAML document that comes next.
+    fn admit_yaml(&self, budget: &mut budget::Input) -> anyhow::Result<usize> {
+        let locate = |line, message| anyhow!("{}:{}: {message}", self.file, self.offset + line);
+        let outline = yaml::admit(self.rest).map_err(|error| locate(error.line, error.message))?;
+        budget
+            .expand(outline.expansion)
+            .map_err(|error| locate(1, error.to_string()))?;
+        Ok(outline.length)
+    }
+
+    fn take(&mut self, length: usize) -> Document {
+        let document = Document {
+            file: self.file.clone(),
+            offset: self.offset,
+            text: self.rest[..length].to_owned(),
+        };
+        self.skip(length);
+        document
+    }
+
+    fn skip(&mut self, length: usize) {
+        let (skipped, rest) = self.rest.split_at(length);
+        self.offset += skipped.matches('\n').count();
+        self.rest = rest;
     }
 }
 
-fn split(file: &Arc<str>, content: &str) -> Vec<Document> {
-    let starting_at = |offset| Document {
-        file: file.clone(),
-        offset,
-        text: String::new(),
-    };
-    let mut documents = Vec::new();
-    let mut current = starting_at(0);
-    let mut is_after_json = false;
-    for (number, line) in content.split_inclusive('\n').enumerate() {
-        // Concatenated files each bring their own byte order mark.
-        let line = line.trim_start_matches('\u{feff}');
-        let after_marker = strip_marker(line);
-        // `jq` writes objects one after another, with no marker.
-        if after_marker.is_some() || (is_after_json && line.starts_with('{')) {
-            documents.push(current);
-            current = starting_at(number);
-        }
-        let is_directive = line.starts_with('%') && !current.text.contains(':');
-        if is_directive {
-            // A blank line in its place keeps the line numbers right.
-            current.text.push('\n');
-        } else {
-            current.text.push_str(after_marker.unwrap_or(line));
-        }
-        if !line.trim().is_empty() {
-            is_after_json = line.starts_with(['{', '}']) && line.trim_end().ends_with('}');
-        }
-    }
-    documents.push(current);
-    documents
-}
-
-/// The rest of a line that starts or ends a YAML document.
-fn strip_marker(line: &str) -> Option<&str> {
-    let rest = line.strip_prefix("---").or(line.strip_prefix("..."))?;
-    if rest.is_empty() || rest.starts_with(char::is_whitespace) {
-        Some(rest.trim_start_matches([' ', '\t']))
-    } else {
-        None
-    }
+fn decode_json(text: &str, builder: &mut Builder) -> Result<Value, yaml::Error> {
+    let decoded = builder.deserialize(&mut serde_json::Deserializer::from_str(text));
+    decoded.map_err(|error| yaml::Error {
+        line: error.line(),
+        message: yaml::without_position(&error),
+    })
 }

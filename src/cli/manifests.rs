@@ -9,21 +9,20 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use serde_json::Value;
 
 use super::{
-    documents::{self, Document},
-    lines,
+    budget::{self, MAX_FILE_BYTES, MAX_FILE_MIB},
+    documents::{Document, Documents},
+    text::BadText,
 };
 use crate::{
     api::{Kind, ObjectKey, crd},
     field_error::{FieldError, require},
-    json::{self, text},
+    json::{self, text, text_weight, weight},
+    yaml,
 };
-
-const MAX_FILE_MIB: u64 = 32;
-const MAX_FILE_BYTES: u64 = MAX_FILE_MIB * 1024 * 1024;
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -53,9 +52,22 @@ pub struct Manifest {
 
 impl Manifests {
     pub fn read(paths: &[PathBuf], namespace: &str) -> anyhow::Result<Self> {
+        Self::read_within(paths, namespace, &mut budget::Input::default())
+    }
+
+    pub(super) fn read_within(
+        paths: &[PathBuf],
+        namespace: &str,
+        budget: &mut budget::Input,
+    ) -> anyhow::Result<Self> {
         let mut manifests = Self::default();
+        let mut reader = Reader {
+            manifests: &mut manifests,
+            namespace,
+            budget,
+        };
         for path in paths {
-            manifests.add_path(path, namespace).map_err(|error| {
+            reader.add_path(path).map_err(|error| {
                 // Any other error names its file already.
                 if error.is::<io::Error>() {
                     error.context(format!("cannot read {}", path.display()))
@@ -68,106 +80,14 @@ impl Manifests {
         Ok(manifests)
     }
 
-    fn add_path(&mut self, path: &Path, namespace: &str) -> anyhow::Result<()> {
-        if path.is_dir() {
-            self.add_folder(path, namespace)
-        } else if path == Path::new("-") {
-            self.add("<stdin>", &read_bounded(io::stdin())?, namespace)
-        } else {
-            let bytes = read_bounded(File::open(path)?)?;
-            self.add(&path.display().to_string(), &bytes, namespace)
-        }
-    }
-
-    fn add_folder(&mut self, folder: &Path, namespace: &str) -> anyhow::Result<()> {
-        let mut entries = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
-        entries.sort_by_key(DirEntry::file_name);
-        for entry in entries {
-            if entry.file_name().as_encoded_bytes().starts_with(b".") {
-                continue;
-            }
-            let path = entry.path();
-            // A link to a folder is not followed, since it could lead back here.
-            if entry.file_type()?.is_dir() || (has_manifest_extension(&path) && path.is_file()) {
-                self.add_path(&path, namespace)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Adds the objects in one file's content.
     pub fn add(&mut self, file: &str, bytes: &[u8], namespace: &str) -> anyhow::Result<()> {
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            bail!("{file}: larger than {MAX_FILE_MIB} MiB");
-        }
-        for document in documents::read(file, bytes)? {
-            let value = document.parse()?;
-            self.add_value(value, &Arc::new(document), String::new(), namespace)?;
-        }
-        Ok(())
-    }
-
-    /// Adds an object, or each item of a list.
-    fn add_value(
-        &mut self,
-        mut value: Value,
-        document: &Arc<Document>,
-        mut prefix: String,
-        namespace: &str,
-    ) -> anyhow::Result<()> {
-        if text(&value, &["kind"]).ends_with("List") && value["items"].is_array() {
-            value = value["items"].take();
-            prefix.push_str("items");
-        }
-        match value {
-            Value::Null => Ok(()),
-            Value::Array(items) => {
-                for (index, item) in items.into_iter().enumerate() {
-                    self.add_value(item, document, format!("{prefix}[{index}]."), namespace)?;
-                }
-                Ok(())
-            }
-            Value::Object(_) => {
-                drop_nulls(&mut value);
-                let manifest = Manifest {
-                    object: value,
-                    document: document.clone(),
-                    prefix,
-                };
-                self.add_manifest(manifest, namespace)
-            }
-            _ => Err(document.error(1, "not a Kubernetes object")),
-        }
-    }
-
-    fn add_manifest(
-        &mut self,
-        mut manifest: Manifest,
-        default_namespace: &str,
-    ) -> anyhow::Result<()> {
-        let Some(kind) = kind_of(&manifest.object).map_err(|error| manifest.locate(&error))? else {
-            return Ok(());
+        let mut reader = Reader {
+            manifests: self,
+            namespace,
+            budget: &mut budget::Input::default(),
         };
-        if kind.is_custom() {
-            check_metadata(&manifest.object).map_err(|error| manifest.locate(&error))?;
-        }
-        let written = ObjectKey::of(&manifest.object);
-        let namespace = if !kind.is_namespaced() {
-            ""
-        } else if written.namespace.is_empty() {
-            default_namespace
-        } else {
-            &written.namespace
-        };
-        json::set(&mut manifest.object, &["metadata", "namespace"], namespace);
-        if kind == Kind::Namespace {
-            // The API server adds this label, and selectors rely on it.
-            let label = ["metadata", "labels", "kubernetes.io/metadata.name"];
-            json::set(&mut manifest.object, &label, &*written.name);
-        }
-        let key = ObjectKey::new(namespace, &written.name);
-        self.objects.insert((kind, key), manifest);
-        Ok(())
+        reader.add_file(file, bytes)
     }
 
     /// Refuses unknown fields in an EnvoyProxy, as the API server would.
@@ -180,6 +100,127 @@ impl Manifests {
                 return Err(manifest.locate(&FieldError::new(path, "unknown field")));
             }
         }
+        Ok(())
+    }
+}
+
+/// Adds to `manifests`.
+struct Reader<'a> {
+    manifests: &'a mut Manifests,
+    /// For objects that name none.
+    namespace: &'a str,
+    budget: &'a mut budget::Input,
+}
+
+impl Reader<'_> {
+    fn add_path(&mut self, path: &Path) -> anyhow::Result<()> {
+        if path.is_dir() {
+            self.add_folder(path)
+        } else if path == Path::new("-") {
+            self.add_file("<stdin>", &read_bounded(io::stdin())?)
+        } else {
+            let bytes = read_bounded(File::open(path)?)?;
+            self.add_file(&path.display().to_string(), &bytes)
+        }
+    }
+
+    fn add_folder(&mut self, folder: &Path) -> anyhow::Result<()> {
+        let mut entries = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
+        entries.sort_by_key(DirEntry::file_name);
+        for entry in entries {
+            if entry.file_name().as_encoded_bytes().starts_with(b".") {
+                continue;
+            }
+            let path = entry.path();
+            // A link to a folder is not followed, since it could lead back here.
+            if entry.file_type()?.is_dir() || (has_manifest_extension(&path) && path.is_file()) {
+                self.add_path(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, file: &str, bytes: &[u8]) -> anyhow::Result<()> {
+        if bytes.len() > MAX_FILE_BYTES {
+            bail!("{file}: larger than {MAX_FILE_MIB} MiB");
+        }
+        let content = super::text::decode(bytes)
+            .map_err(|BadText { line }| anyhow!("{file}:{line}: not UTF-8 or UTF-16 text"))?;
+        let mut documents = Documents::new(file, &content);
+        while let Some((document, value)) = documents.read_next(self.budget)? {
+            let document = Arc::new(document);
+            self.add_value(value, &document, String::new())?;
+            // Each object that is kept keeps its document, for the lines of its mistakes.
+            if Arc::strong_count(&document) > 1 {
+                self.budget
+                    .keep(text_weight(&document.text))
+                    .map_err(|error| document.error(1, &error.to_string()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds an object, or each item of a list.
+    fn add_value(
+        &mut self,
+        mut value: Value,
+        document: &Arc<Document>,
+        mut prefix: String,
+    ) -> anyhow::Result<()> {
+        if text(&value, &["kind"]).ends_with("List") && value["items"].is_array() {
+            value = value["items"].take();
+            prefix.push_str("items");
+        }
+        match value {
+            Value::Null => Ok(()),
+            Value::Array(items) => {
+                for (index, item) in items.into_iter().enumerate() {
+                    self.add_value(item, document, format!("{prefix}[{index}]."))?;
+                }
+                Ok(())
+            }
+            Value::Object(_) => {
+                drop_nulls(&mut value);
+                let manifest = Manifest {
+                    object: value,
+                    document: document.clone(),
+                    prefix,
+                };
+                self.add_manifest(manifest)
+            }
+            _ => Err(document.error(
+                yaml::line_of(&document.text, &prefix),
+                "not a Kubernetes object",
+            )),
+        }
+    }
+
+    fn add_manifest(&mut self, mut manifest: Manifest) -> anyhow::Result<()> {
+        let Some(kind) = kind_of(&manifest.object).map_err(|error| manifest.locate(&error))? else {
+            return Ok(());
+        };
+        if kind.is_custom() {
+            check_metadata(&manifest.object).map_err(|error| manifest.locate(&error))?;
+        }
+        let written = ObjectKey::of(&manifest.object);
+        let namespace = if !kind.is_namespaced() {
+            ""
+        } else if written.namespace.is_empty() {
+            self.namespace
+        } else {
+            &written.namespace
+        };
+        json::set(&mut manifest.object, &["metadata", "namespace"], namespace);
+        if kind == Kind::Namespace {
+            // The API server adds this label, and selectors rely on it.
+            let label = ["metadata", "labels", "kubernetes.io/metadata.name"];
+            json::set(&mut manifest.object, &label, &*written.name);
+        }
+        let key = ObjectKey::new(namespace, &written.name);
+        self.budget
+            .keep(weight(&manifest.object) + text_weight(&manifest.prefix))
+            .map_err(|error| manifest.error_at("", &error.to_string()))?;
+        self.manifests.objects.insert((kind, key), manifest);
         Ok(())
     }
 }
@@ -200,7 +241,7 @@ impl Manifest {
 
     fn error_at(&self, path: &str, message: &str) -> anyhow::Error {
         let path = format!("{}{path}", self.prefix);
-        let line = lines::line_of(&self.document.text, &path);
+        let line = yaml::line_of(&self.document.text, &path);
         let object = format!(
             "{} {}",
             text(&self.object, &["kind"]),
@@ -215,7 +256,9 @@ impl Manifest {
 /// Reads one byte more than a file may have, which is enough to tell that it is too large.
 fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    source
+        .take(MAX_FILE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -1,13 +1,15 @@
 //! The command line. `render` and `diff` call the same pure code as the controller.
 
+mod bindings;
+mod budget;
 mod cluster;
 mod diff;
 mod documents;
-mod lines;
 mod manifests;
 mod output;
 mod preview;
 mod status;
+mod text;
 
 use std::{
     io::Write,
@@ -23,7 +25,8 @@ pub use self::manifests::Manifests;
 use self::{
     cluster::Connection,
     manifests::Files,
-    output::{ObjectFormat, ReportFormat},
+    output::{Listing, ObjectFormat, ReportFormat},
+    preview::{Offline, Routes},
 };
 use crate::{controller, crds, flags::Installation, yaml};
 
@@ -154,11 +157,7 @@ async fn execute(command: Command, given_flags: &[String]) -> anyhow::Result<Exi
                 .namespace
                 .unwrap_or_else(|| connection.offline_namespace());
             let manifests = Manifests::read(&files.filename, &namespace)?;
-            let objects: Vec<_> = preview::offline(&installation, &manifests)?
-                .iter()
-                .flat_map(|proxy| proxy.objects(&installation))
-                .collect();
-            print(&output::objects(&objects, output))?;
+            print(&render(&installation, manifests, output)?)?;
         }
         Command::Diff {
             files,
@@ -173,9 +172,10 @@ async fn execute(command: Command, given_flags: &[String]) -> anyhow::Result<Exi
                 let namespace = files
                     .namespace
                     .unwrap_or_else(|| connection.offline_namespace());
-                let old = Manifests::read(&from, &namespace)?;
-                let new = Manifests::read(&files.filename, &namespace)?;
-                diff::against_files(&installation, &old, &new)?
+                let budget = &mut budget::Input::default();
+                let old = Manifests::read_within(&from, &namespace, budget)?;
+                let new = Manifests::read_within(&files.filename, &namespace, budget)?;
+                diff::against_files(&installation, old, new)?
             };
             print(&output::report(&report, output))?;
             if report.iter().any(diff::ProxyDiff::changes_anything) {
@@ -198,17 +198,36 @@ async fn execute(command: Command, given_flags: &[String]) -> anyhow::Result<Exi
             print(&output::gateways(&rows, output))?;
         }
         Command::Crds { output_dir: None } => {
-            let definitions: Vec<_> = crds::all()
-                .into_iter()
-                .map(|(_, definition)| definition)
-                .collect();
-            print(&output::objects(&definitions, ObjectFormat::Yaml))?;
+            let mut listing = Listing::new(ObjectFormat::Yaml);
+            for (_, definition) in crds::all() {
+                listing.push(&definition)?;
+            }
+            print(&listing.into_text())?;
         }
         Command::Crds {
             output_dir: Some(folder),
         } => write_crds(&folder)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn render(
+    installation: &Installation,
+    manifests: Manifests,
+    format: ObjectFormat,
+) -> anyhow::Result<String> {
+    let proxies = Offline::of(installation, &manifests, Routes::Checked)?;
+    drop(manifests);
+    let mut listing = Listing::new(format);
+    for id in proxies.ids() {
+        let Some(preview) = proxies.preview(id)? else {
+            continue;
+        };
+        for object in preview.objects(installation) {
+            listing.push(&object)?;
+        }
+    }
+    Ok(listing.into_text())
 }
 
 fn write_crds(folder: &Path) -> anyhow::Result<()> {

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::{
+    budget,
     diff::{Effect, ObjectDiff, ProxyDiff},
     status::Row,
 };
@@ -43,17 +44,49 @@ fn paint(style: u8, text: &str) -> String {
     }
 }
 
-pub fn objects(objects: &[Value], format: ObjectFormat) -> String {
-    match format {
-        ObjectFormat::Yaml => objects
-            .iter()
-            .map(yaml::print)
-            .collect::<Vec<_>>()
-            .join("---\n"),
-        ObjectFormat::Json => format!(
-            "{:#}\n",
-            json!({ "apiVersion": "v1", "kind": "List", "items": objects })
-        ),
+/// Objects as text: YAML documents, or one JSON `List`. Each is printed as it comes, since its text
+/// is far smaller than its value.
+pub struct Listing {
+    format: ObjectFormat,
+    items: Vec<String>,
+    size: budget::Output,
+}
+
+impl Listing {
+    pub fn new(format: ObjectFormat) -> Self {
+        Self {
+            format,
+            items: Vec::new(),
+            size: budget::Output::default(),
+        }
+    }
+
+    pub fn push(&mut self, object: &Value) -> anyhow::Result<()> {
+        let mut item = match self.format {
+            ObjectFormat::Yaml => yaml::print(object),
+            // As deep as an item of the list is.
+            ObjectFormat::Json => format!("\n{object:#}").replace('\n', "\n    "),
+        };
+        self.size.add(item.len())?;
+        item.shrink_to_fit();
+        self.items.push(item);
+        Ok(())
+    }
+
+    pub fn into_text(self) -> String {
+        match self.format {
+            ObjectFormat::Yaml => self.items.join("---\n"),
+            ObjectFormat::Json => {
+                let mut items = self.items;
+                if let Some(last) = items.last_mut() {
+                    last.push_str("\n  ");
+                }
+                let text = items.join(",");
+                drop(items);
+                let start = "{\n  \"apiVersion\": \"v1\",\n  \"items\": [";
+                [start, &text, "],\n  \"kind\": \"List\"\n}\n"].concat()
+            }
+        }
     }
 }
 

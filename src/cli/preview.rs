@@ -1,21 +1,27 @@
 //! From manifests to the proxies that the controller would make of them.
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
-    sync::Arc,
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use anyhow::anyhow;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::manifests::{Manifest, Manifests};
+use super::{
+    budget,
+    manifests::{Manifest, Manifests},
+};
 use crate::{
     api::{Kind, ObjectKey, backend::Material},
     field_error::FieldError,
     flags::Installation,
     json::text,
-    model::{Condition, Frame, Settings, reason},
+    model::{Condition, Frame, ProxyId, Settings, reason},
     provision::{self, Context, Record, takeover},
     render::{self, Desired, Inputs},
     resolve::{Engine, Fetched, Ownership},
@@ -57,13 +63,40 @@ impl Preview {
     }
 }
 
-pub fn resolve(installation: &Installation, objects: &Objects) -> Engine {
-    let mut engine = Engine::with_check(
-        Arc::new(installation.clone()),
-        Box::new(render::try_settings),
-    );
+/// Objects that something else holds.
+pub type View<'a> = BTreeMap<&'a (Kind, ObjectKey), &'a Value>;
+
+/// An engine that refuses parameters once it has taken as many as a command may hold.
+fn engine(installation: &Installation) -> Engine {
+    let held = AtomicUsize::new(0);
+    let check = move |installation: &Installation, settings: &Settings| {
+        let weight = settings.weight();
+        budget::check_parameters(held.fetch_add(weight, Ordering::Relaxed) + weight)
+            .map_err(|error| FieldError::new("spec", error.to_string()))?;
+        render::try_settings(installation, settings)
+    };
+    Engine::with_check(Arc::new(installation.clone()), Box::new(check))
+}
+
+/// What is done with routes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Routes {
+    /// No generated object depends on a route, so rendering only needs their mistakes.
+    Checked,
+    /// For a takeover's losses.
+    Attached,
+}
+
+pub fn resolve(installation: &Installation, objects: &View, routes: Routes) -> Engine {
+    let mut engine = engine(installation);
     for ((kind, key), object) in objects {
         engine.put(*kind, key, Some(object));
+        if routes == Routes::Checked
+            && Kind::ROUTES.contains(kind)
+            && engine.decode_problem(*kind, key).is_none()
+        {
+            engine.put(*kind, key, None);
+        }
     }
     while engine.is_dirty() {
         // No generated object depends on a certificate, so Secrets are never read from a cluster.
@@ -215,59 +248,79 @@ fn losses(engine: &Engine, frame: &Frame) -> Vec<Loss> {
 }
 
 /// A Gateway whose class is not in the files is taken to be ours, with no class parameters.
-fn resolve_files(installation: &Installation, manifests: &Manifests) -> Engine {
-    let mut objects: Objects = manifests
-        .objects
-        .iter()
-        .map(|(subject, manifest)| (subject.clone(), manifest.object.clone()))
-        .collect();
+fn resolve_files(installation: &Installation, manifests: &Manifests, routes: Routes) -> Engine {
+    let mut classes = Objects::new();
     for ((kind, _), manifest) in &manifests.objects {
         let class = text(&manifest.object, &["spec", "gatewayClassName"]);
         if *kind != Kind::Gateway || class.is_empty() {
             continue;
         }
-        if let Entry::Vacant(entry) = objects.entry((Kind::GatewayClass, ObjectKey::global(class)))
-        {
+        let subject = (Kind::GatewayClass, ObjectKey::global(class));
+        if !manifests.objects.contains_key(&subject) && !classes.contains_key(&subject) {
             eprintln!(
                 "note: GatewayClass {class} is not in the files; taking it to be this \
                  controller's, with no parameters"
             );
-            entry.insert(json!({
+            let class = json!({
                 "metadata": { "name": class },
                 "spec": { "controllerName": installation.controller_name },
-            }));
+            });
+            classes.insert(subject, class);
         }
     }
-    resolve(installation, &objects)
+    let mut objects: View = classes.iter().collect();
+    for (subject, manifest) in &manifests.objects {
+        objects.insert(subject, &manifest.object);
+    }
+    resolve(installation, &objects, routes)
 }
 
-fn proxies(installation: &Installation, engine: &Engine) -> anyhow::Result<Vec<Preview>> {
-    let mut previews = Vec::new();
-    for each in engine.proxies() {
-        if let Some(preview) = proxy(installation, engine, &each.frame, &Surroundings::default())? {
-            previews.push(preview);
+/// The proxies of some files. Together they may be far larger than the files, so each is rendered
+/// only when it is asked for.
+pub struct Offline<'a> {
+    installation: &'a Installation,
+    engine: Engine,
+}
+
+impl<'a> Offline<'a> {
+    pub fn of(
+        installation: &'a Installation,
+        manifests: &Manifests,
+        routes: Routes,
+    ) -> anyhow::Result<Self> {
+        let engine = resolve_files(installation, manifests, routes);
+        check(&engine, manifests)?;
+        if engine.proxies().next().is_none() {
+            eprintln!("note: the files have no Gateway for this controller");
+        }
+        Ok(Self {
+            installation,
+            engine,
+        })
+    }
+
+    /// For the old side of a diff: a mistake there is only noted, since the change may repair it.
+    pub fn despite_mistakes(installation: &'a Installation, manifests: &Manifests) -> Self {
+        let engine = resolve_files(installation, manifests, Routes::Checked);
+        if let Err(error) = check(&engine, manifests) {
+            eprintln!("note: in the old files, {error}");
+        }
+        Self {
+            installation,
+            engine,
         }
     }
-    Ok(previews)
-}
 
-pub fn offline(installation: &Installation, manifests: &Manifests) -> anyhow::Result<Vec<Preview>> {
-    let engine = resolve_files(installation, manifests);
-    check(&engine, manifests)?;
-    if engine.proxies().next().is_none() {
-        eprintln!("note: the files have no Gateway for this controller");
+    pub fn ids(&self) -> impl Iterator<Item = &ProxyId> {
+        self.engine.proxies().map(|proxy| &proxy.frame.blueprint.id)
     }
-    proxies(installation, &engine)
-}
 
-/// For the old side of a diff: a mistake there is only noted, since the change may repair it.
-pub fn offline_despite_mistakes(
-    installation: &Installation,
-    manifests: &Manifests,
-) -> anyhow::Result<Vec<Preview>> {
-    let engine = resolve_files(installation, manifests);
-    if let Err(error) = check(&engine, manifests) {
-        eprintln!("note: in the old files, {error}");
+    /// `None` if there is no such proxy, or it has no valid settings.
+    pub fn preview(&self, id: &ProxyId) -> anyhow::Result<Option<Preview>> {
+        let Some(found) = self.engine.proxy(id) else {
+            return Ok(None);
+        };
+        let surroundings = Surroundings::default();
+        proxy(self.installation, &self.engine, &found.frame, &surroundings)
     }
-    proxies(installation, &engine)
 }

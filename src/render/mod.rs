@@ -26,6 +26,7 @@ use crate::{
     field_error::FieldError,
     flags::{Installation, SelectorMode},
     json::text,
+    merge::Work,
     model::{
         Blueprint, ProxyId, Settings,
         ports::{Protocol, Socket},
@@ -38,32 +39,40 @@ pub fn proxy(inputs: &Inputs) -> Result<Rendered, String> {
 }
 
 /// A proxy's objects, or the mistake in its EnvoyProxy.
+///
+/// The spec's own size was paid for when it was checked. So a large one that a record holds from an
+/// earlier release still renders.
 pub(crate) fn build(inputs: &Inputs) -> Result<Rendered, FieldError> {
+    let limit = inputs.installation.limits.patch_work;
+    build_within(inputs, &mut Work::new(limit))
+}
+
+fn build_within(inputs: &Inputs, work: &mut Work) -> Result<Rendered, FieldError> {
     let Inputs {
         installation,
         blueprint,
         settings,
         ..
     } = inputs;
-    let bootstrap = bootstrap::build(installation, settings, &blueprint.earlier_bootstrap)?;
+    let bootstrap = bootstrap::build(installation, settings, &blueprint.earlier_bootstrap, work)?;
     let bootstrap_file = bootstrap.to_string();
     let bootstrap_key = bootstrap::key(&bootstrap_file);
 
-    let account = service_account(inputs)?;
-    let workload = workload::build(inputs, &account.key.name, &bootstrap_key, &bootstrap)?;
+    let account = service_account(inputs, work)?;
+    let workload = workload::build(inputs, &account.key.name, &bootstrap_key, &bootstrap, work)?;
     // A patch may have named another account.
     let account_in_use = text(
         &workload.object,
         &["spec", "template", "spec", "serviceAccountName"],
     );
     let service_account = ObjectKey::new(&blueprint.namespace, account_in_use);
-    let config = config_map(inputs, &bootstrap_key, bootstrap_file)?;
-    let scaling = scaling::build(inputs, &workload.key.name)?;
+    let config = config_map(inputs, &bootstrap_key, bootstrap_file, work)?;
+    let scaling = scaling::build(inputs, &workload.key.name, work)?;
 
     let mut objects = vec![account, config, workload];
     // A Service must have a port. With no usable listener the live one is left as it is.
     if !blueprint.ports.is_empty() {
-        objects.push(service::build(inputs)?);
+        objects.push(service::build(inputs, work)?);
     }
     objects.extend(scaling);
     Ok(Rendered {
@@ -74,7 +83,7 @@ pub(crate) fn build(inputs: &Inputs) -> Result<Rendered, FieldError> {
     })
 }
 
-fn service_account(inputs: &Inputs) -> Result<Desired, FieldError> {
+fn service_account(inputs: &Inputs, work: &mut Work) -> Result<Desired, FieldError> {
     let spec = &inputs.settings.kubernetes().envoy_service_account;
     let section = Section {
         field: "envoyServiceAccount",
@@ -82,7 +91,7 @@ fn service_account(inputs: &Inputs) -> Result<Desired, FieldError> {
         patch: None,
     };
     let body = json!({ "automountServiceAccountToken": false });
-    let mut account = object::build(inputs, Kind::ServiceAccount, &section, body)?;
+    let mut account = object::build(inputs, Kind::ServiceAccount, &section, body, work)?;
     account.may_borrow = spec.name.is_some();
     Ok(account)
 }
@@ -91,12 +100,13 @@ fn config_map(
     inputs: &Inputs,
     bootstrap_key: &str,
     bootstrap_file: String,
+    work: &mut Work,
 ) -> Result<Desired, FieldError> {
     let mut data = inputs.older_bootstraps.clone();
     data.extend(bootstrap::files(inputs.installation, inputs.ca_bundle));
     data.insert(bootstrap_key.to_owned(), bootstrap_file);
     let body = json!({ "data": data });
-    object::build(inputs, Kind::ConfigMap, &Section::default(), body)
+    object::build(inputs, Kind::ConfigMap, &Section::default(), body, work)
 }
 
 /// Whether these settings can be rendered at all.
@@ -109,6 +119,8 @@ pub(crate) fn try_settings(
     installation: &Installation,
     settings: &Settings,
 ) -> Result<(), FieldError> {
+    let mut work = Work::new(installation.limits.patch_work);
+    settings.admit(&mut work)?;
     let blueprint = Blueprint {
         id: ProxyId::Fleet("check".into()),
         owner: String::new(),
@@ -136,12 +148,12 @@ pub(crate) fn try_settings(
         paused: false,
         ending: false,
     };
-    build(&Inputs {
+    let inputs = Inputs {
         installation,
         blueprint: &blueprint,
         settings,
         ca_bundle: "",
         older_bootstraps: &BTreeMap::new(),
-    })
-    .map(drop)
+    };
+    build_within(&inputs, &mut work).map(drop)
 }

@@ -6,8 +6,8 @@ use super::{inputs::Inputs, outputs::Desired, seal};
 use crate::{
     api::{Kind, envoy_proxy::Patch},
     field_error::{FieldError, require},
-    json::without_nulls,
-    merge,
+    json::{map_at, remove, without_nulls},
+    merge::{self, Work},
 };
 
 /// What the user says about one object, in its section of `spec.provider.kubernetes`.
@@ -32,6 +32,7 @@ pub fn build(
     kind: Kind,
     section: &Section,
     body: Value,
+    work: &mut Work,
 ) -> Result<Desired, FieldError> {
     let blueprint = inputs.blueprint;
     let mut object = json!({ "metadata": {
@@ -39,19 +40,23 @@ pub fn build(
         "labels": seal::labels(blueprint),
         "annotations": blueprint.annotations,
     }});
-    json_patch::merge(&mut object, &without_nulls(body));
+    // The body may be large, so only its metadata is copied.
+    let mut body = without_nulls(body);
+    if let Some(metadata) = remove(&mut body, &["metadata"]) {
+        json_patch::merge(&mut object["metadata"], &metadata);
+    }
+    map_at(&mut object, &[]).append(map_at(&mut body, &[]));
     if let Some(patch) = section.patch {
-        apply_patch(&mut object, patch).map_err(|error| section.locate(error))?;
+        apply_patch(&mut object, patch, work).map_err(|error| section.locate(error))?;
     }
     seal::object(inputs, kind, without_nulls(object)).map_err(|error| section.locate(error))
 }
 
-fn apply_patch(object: &mut Value, patch: &Patch) -> Result<(), FieldError> {
+fn apply_patch(object: &mut Value, patch: &Patch, work: &mut Work) -> Result<(), FieldError> {
     require(patch.value.is_object(), "patch.value", "must be an object")?;
     match patch.r#type.as_deref() {
-        None | Some("StrategicMerge") => {
-            merge::apply(object, &patch.value).map_err(|error| error.within("patch.value"))
-        }
+        None | Some("StrategicMerge") => merge::apply_within(object, &patch.value, work)
+            .map_err(|error| error.within("patch.value")),
         Some("JSONMerge") => {
             json_patch::merge(object, &patch.value);
             Ok(())

@@ -17,9 +17,10 @@ use crate::{
     field_error::FieldError,
     flags::Installation,
     json::{items, items_mut, map_at},
+    merge::Work,
 };
 
-pub fn build(inputs: &Inputs) -> Result<Desired, FieldError> {
+pub fn build(inputs: &Inputs, work: &mut Work) -> Result<Desired, FieldError> {
     let settings = inputs.settings;
     let service = &settings.kubernetes().envoy_service;
     let section = Section {
@@ -31,7 +32,7 @@ pub fn build(inputs: &Inputs) -> Result<Desired, FieldError> {
         "metadata": { "labels": service.labels, "annotations": service.annotations },
         "spec": unpatched_spec(inputs),
     });
-    let mut desired = object::build(inputs, Kind::Service, &section, body)?;
+    let mut desired = object::build(inputs, Kind::Service, &section, body, work)?;
 
     let spec = map_at(&mut desired.object, &["spec"]);
     let is_single_stack = spec

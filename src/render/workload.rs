@@ -17,6 +17,7 @@ use crate::{
     field_error::{FieldError, require},
     flags::SelectorMode,
     json::{get, items_mut, map_at, remove, set},
+    merge::Work,
     model::{Settings, keys},
 };
 
@@ -28,6 +29,7 @@ pub fn build(
     service_account: &str,
     bootstrap_key: &str,
     bootstrap: &Value,
+    work: &mut Work,
 ) -> Result<Desired, FieldError> {
     let settings = inputs.settings;
     let workload = settings.workload();
@@ -51,7 +53,7 @@ pub fn build(
             "spec": pod_spec(inputs, service_account, bootstrap_key, bootstrap),
         },
     }});
-    let mut desired = object::build(inputs, kind, &section, body)?;
+    let mut desired = object::build(inputs, kind, &section, body, work)?;
 
     let spec = map_at(&mut desired.object, &["spec"]);
     let template = spec.entry("template").or_insert(Value::Null);

@@ -1,5 +1,7 @@
 //! The binary, offline.
 
+mod capped;
+
 use std::{
     io::Write,
     process::{Command, Stdio},
@@ -10,8 +12,11 @@ use crate::*;
 const EXAMPLE: &str = include_str!("../../examples/quickstart.yaml");
 
 fn gatewright(arguments: &str, input: impl AsRef<[u8]>) -> (i32, String, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_gatewright"));
+    // 1 GiB of memory, and many times the CPU time that any test needs.
+    let caps = r#"ulimit -v 1048576 && ulimit -t 60 && exec "$0" "$@""#;
+    let mut command = Command::new("sh");
     command
+        .args(["-c", caps, env!("CARGO_BIN_EXE_gatewright")])
         .args(arguments.split(' '))
         .env("KUBECONFIG", "/absent")
         .env_remove("KUBERNETES_SERVICE_HOST");
@@ -25,7 +30,7 @@ fn gatewright(arguments: &str, input: impl AsRef<[u8]>) -> (i32, String, String)
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     (
-        output.status.code().unwrap(),
+        output.status.code().expect("it was not ended by a signal"),
         text(output.stdout),
         text(output.stderr),
     )

@@ -1,5 +1,7 @@
 //! Arbitrary input ends in a result or an error, never a panic.
 
+mod costly;
+
 use gatewright::{
     cli::Manifests,
     model::{merge, yaml},

@@ -1,5 +1,7 @@
 //! One proxy's objects against those that it should have, by the controller's own plan.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::report::{Effect, ObjectDiff, ProxyDiff};
@@ -166,7 +168,11 @@ fn find<'a>(objects: &'a [Desired], kind: Kind, key: &ObjectKey) -> Option<&'a D
 }
 
 fn unified_diff(old: &Value, new: &Value) -> String {
-    similar::TextDiff::from_lines(&readable(old), &readable(new))
+    // The shortest diff takes quadratic time. After this long it is a correct but longer one.
+    const PATIENCE: Duration = Duration::from_secs(2);
+    similar::TextDiff::configure()
+        .timeout(PATIENCE)
+        .diff_lines(&readable(old), &readable(new))
         .unified_diff()
         .context_radius(2)
         .to_string()

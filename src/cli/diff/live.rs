@@ -7,14 +7,15 @@ use serde_json::{Value, json};
 
 use super::{
     compare::{Current, compare},
-    report::ProxyDiff,
+    report::{ProxyDiff, Report},
 };
 use crate::{
     api::{Kind, ObjectKey},
     cli::{
+        bindings,
         cluster::{self, Connection},
         manifests::{Files, Manifests},
-        preview::{self, Objects, Surroundings},
+        preview::{self, Objects, Routes, Surroundings},
     },
     client::Client,
     flags::Installation,
@@ -39,6 +40,7 @@ pub async fn against_cluster(
         &files.filename,
         files.namespace.as_ref().unwrap_or(&namespace),
     )?;
+    bindings::admit(&manifests)?;
     cluster::require_gateway_api(&client).await?;
     let installation = &cluster::installation(&client, given_flags).await?;
     // A tenant may not be allowed to ask. Most clusters are IPv4 first.
@@ -46,12 +48,12 @@ pub async fn against_cluster(
         installation.ip_family.get_or_init(|| family);
     }
     let mut objects = list_inputs(&client, installation).await?;
-    let before = preview::resolve(installation, &objects);
+    let before = preview::resolve(installation, &objects.iter().collect(), Routes::Attached);
     for (subject, manifest) in &manifests.objects {
         let applied = as_applied(manifest.object.clone(), objects.get(subject));
         objects.insert(subject.clone(), applied);
     }
-    let after = preview::resolve(installation, &objects);
+    let after = preview::resolve(installation, &objects.iter().collect(), Routes::Attached);
     preview::check(&after, &manifests)?;
 
     let ids: BTreeSet<_> = before
@@ -59,13 +61,13 @@ pub async fn against_cluster(
         .chain(after.proxies())
         .map(|proxy| &proxy.frame.blueprint.id)
         .collect();
-    let mut report = Vec::new();
+    let mut report = Report::default();
     for id in ids {
         if files.all_namespaces || is_touched(id, &before, &after, &manifests) {
-            report.push(compare_live(&client, installation, id, &before, &after).await?);
+            report.push(compare_live(&client, installation, id, &before, &after).await?)?;
         }
     }
-    Ok(report)
+    Ok(report.proxies)
 }
 
 /// The objects that a proxy's shape, or a takeover's losses, can depend on.

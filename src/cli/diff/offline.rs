@@ -1,18 +1,19 @@
 //! A diff between two sets of files, with no cluster.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use super::{
     compare::{Current, compare},
-    report::ProxyDiff,
+    report::{ProxyDiff, Report},
 };
 use crate::{
     api::Kind,
     cli::{
+        bindings,
         manifests::Manifests,
-        preview::{self, Preview},
+        preview::{Offline, Preview, Routes},
     },
     flags::Installation,
     json::{map_at, set},
@@ -24,26 +25,38 @@ const UID: &str = "offline";
 
 pub fn against_files(
     installation: &Installation,
-    from: &Manifests,
-    to: &Manifests,
+    from: Manifests,
+    to: Manifests,
 ) -> anyhow::Result<Vec<ProxyDiff>> {
-    let mut before = BTreeMap::new();
-    for preview in preview::offline_despite_mistakes(installation, from)? {
-        let id = preview.frame.blueprint.id.clone();
-        before.insert(id, as_if_applied(installation, preview));
+    bindings::admit(&from)?;
+    bindings::admit(&to)?;
+    let before = Offline::despite_mistakes(installation, &from);
+    drop(from);
+    let after = Offline::of(installation, &to, Routes::Attached)?;
+    drop(to);
+    let mut report = Report::default();
+    let mut removed: BTreeSet<_> = before.ids().collect();
+    for id in after.ids() {
+        let Some(preview) = after.preview(id)? else {
+            continue;
+        };
+        removed.remove(id);
+        let current = match before.preview(id)? {
+            Some(old) => as_if_applied(installation, old),
+            None => Current::new(Record::new(id.clone(), String::new())),
+        };
+        report.push(compare(installation, &current, Some(&preview)))?;
     }
-    let mut report = Vec::new();
-    for preview in preview::offline(installation, to)? {
-        let id = &preview.frame.blueprint.id;
-        let current = before
-            .remove(id)
-            .unwrap_or_else(|| Current::new(Record::new(id.clone(), String::new())));
-        report.push(compare(installation, &current, Some(&preview)));
+    for id in removed {
+        if let Some(old) = before.preview(id)? {
+            report.push(compare(
+                installation,
+                &as_if_applied(installation, old),
+                None,
+            ))?;
+        }
     }
-    for removed in before.values() {
-        report.push(compare(installation, removed, None));
-    }
-    Ok(report)
+    Ok(report.proxies)
 }
 
 /// What a cluster would hold for this proxy.

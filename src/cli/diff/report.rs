@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     api::{Kind, ObjectKey},
-    cli::preview::Loss,
+    cli::{budget, preview::Loss},
 };
 
 /// What would happen to one object.
@@ -67,5 +67,28 @@ impl ProxyDiff {
         self.objects
             .iter()
             .any(|object| object.effect != Effect::Unchanged)
+    }
+}
+
+/// The diffs so far.
+#[derive(Default)]
+pub struct Report {
+    pub proxies: Vec<ProxyDiff>,
+    size: budget::Output,
+}
+
+impl Report {
+    pub fn push(&mut self, proxy: ProxyDiff) -> anyhow::Result<()> {
+        // Each line is indented, and maybe coloured, in the text that it becomes.
+        const LINE_MARGIN: usize = 32;
+        let lines: usize = proxy
+            .objects
+            .iter()
+            .map(|object| object.fields.len() + object.diff.lines().count())
+            .sum();
+        let json = serde_json::to_string(&proxy)?;
+        self.size.add(json.len() + lines * LINE_MARGIN)?;
+        self.proxies.push(proxy);
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod checks;
 mod collector;
 pub(super) mod helper_ports;
+mod size;
 mod telemetry;
 mod unused;
 mod workload;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use self::size::Size;
 pub use self::{collector::Collector, workload::Workload};
 use crate::{
     api::{
@@ -21,6 +23,7 @@ use crate::{
     field_error::FieldError,
     flags::Installation,
     json,
+    merge::Work,
 };
 
 const DEFAULT_DRAIN: Duration = Duration::from_mins(1);
@@ -40,6 +43,7 @@ pub struct Settings {
     pub has_ip_family: bool,
     /// It sets none, and the cluster's primary family is IPv6.
     pub inherits_ipv6: bool,
+    size: Size,
 }
 
 impl PartialEq for Settings {
@@ -54,10 +58,23 @@ impl Settings {
 
     /// The error names the field.
     pub fn new(source: &Value) -> Result<Self, String> {
-        Ok(Self::parse(source)?)
+        let settings = Self::parse(source)?;
+        settings.admit(&mut Work::new(usize::MAX))?;
+        Ok(settings)
     }
 
-    /// Decodes and checks an EnvoyProxy's `spec`.
+    /// Pays for the spec's size, and makes the checks that can cost more than that.
+    pub(crate) fn admit(&self, work: &mut Work) -> Result<(), FieldError> {
+        self.size.charge(&self.source, work)?;
+        telemetry::admit(&self.spec.telemetry, work).map_err(|error| error.within("spec.telemetry"))
+    }
+
+    /// The memory that the spec takes, as a [`json::weight`].
+    pub(crate) fn weight(&self) -> usize {
+        self.size.weight
+    }
+
+    /// Decodes an EnvoyProxy's `spec`, and makes the checks that cost no more than that.
     pub(crate) fn parse(source: &Value) -> Result<Self, FieldError> {
         let (spec, mut ignored) = parse_noting_unknown::<EnvoyProxySpec>(source, "spec")?;
         ignored.extend(unused::fields_in(source));
@@ -89,10 +106,11 @@ impl Settings {
             health_check_failure_delay: health_check_failure_delay.unwrap_or_default(),
             has_ip_family: !source["ipFamily"].is_null(),
             inherits_ipv6: false,
+            size: Size::of(source),
         })
     }
 
-    /// As [`Self::new`], with the cluster's IP family as the default.
+    /// As [`Self::parse`], with the cluster's IP family as the default.
     pub(crate) fn for_installation(
         source: &Value,
         installation: &Installation,

@@ -6,6 +6,8 @@ use crate::{
         TracerType, Tracing,
     },
     field_error::{FieldError, require},
+    json::text_weight,
+    merge::Work,
     model::operators,
     re2,
 };
@@ -19,10 +21,6 @@ struct Destination<'a> {
 /// Returns the parts that are valid but have no effect.
 pub fn check(telemetry: &Telemetry) -> Result<Vec<String>, FieldError> {
     let mut ignored = Vec::new();
-    for (index, pattern) in telemetry.metrics.matches.iter().enumerate() {
-        check_pattern(pattern)
-            .map_err(|error| error.within(&format!("metrics.matches[{index}]")))?;
-    }
     for (index, log) in telemetry.access_log.settings.iter().enumerate() {
         let path = format!("accessLog.settings[{index}]");
         check_access_log(log).map_err(|error| error.within(&path))?;
@@ -50,8 +48,60 @@ pub fn check(telemetry: &Telemetry) -> Result<Vec<String>, FieldError> {
     Ok(ignored)
 }
 
-fn check_pattern(pattern: &StringMatch) -> Result<(), FieldError> {
+/// Pays for the parts that cost more than their size, and checks the patterns.
+pub fn admit(telemetry: &Telemetry, work: &mut Work) -> Result<(), FieldError> {
+    for (index, pattern) in telemetry.metrics.matches.iter().enumerate() {
+        check_pattern(pattern, work)
+            .map_err(|error| error.within(&format!("metrics.matches[{index}]")))?;
+    }
+    for (index, log) in telemetry.access_log.settings.iter().enumerate() {
+        work.spend(log_weight(log))
+            .map_err(|error| error.within(&format!("accessLog.settings[{index}]")))?;
+    }
+    Ok(())
+}
+
+/// Envoy is given the format once for each sink.
+fn log_weight(log: &AccessLogSetting) -> usize {
+    /// A sink's own configuration, with the default format.
+    const SINK: usize = 200;
+    let mut format = log.format.text.as_deref().map_or(0, text_weight);
+    for (name, value) in &log.format.json {
+        format += 2 + text_weight(name) + text_weight(value);
+    }
+    (SINK + format).saturating_mul(log.sinks.len().max(1))
+}
+
+/// An upper bound for the work of checking a regular expression.
+fn pattern_work(pattern: &str) -> usize {
+    const BYTE: usize = 4;
+    /// A class such as `\pL` or `\w` has hundreds of ranges.
+    const NAMED_CLASS: usize = 100;
+    /// Ignoring case goes through a class letter by letter.
+    const FOLDED_CLASS: usize = 50_000;
+    let count = |escapes: &[&str]| -> usize {
+        let each = escapes.iter().map(|escape| pattern.matches(escape).count());
+        each.sum()
+    };
+    let unicode = count(&["\\p", "\\P"]);
+    let named = unicode + count(&["\\d", "\\D", "\\w", "\\W", "\\s", "\\S"]);
+    let mut work = pattern.len() * BYTE + named * NAMED_CLASS;
+    let ignores_case = pattern.split("(?").skip(1).any(|group| {
+        let mut flags = group.chars().take_while(char::is_ascii_alphabetic);
+        flags.any(|flag| flag == 'i')
+    });
+    let has_wide_class =
+        named > 0 || !pattern.is_ascii() || count(&["\\x", "\\u", "\\U", "[^", "[:^"]) > 0;
+    if ignores_case && has_wide_class {
+        work += (unicode + pattern.matches('[').count()) * FOLDED_CLASS;
+    }
+    work
+}
+
+fn check_pattern(pattern: &StringMatch, work: &mut Work) -> Result<(), FieldError> {
     if pattern.r#type == MatchType::RegularExpression {
+        work.spend(pattern_work(&pattern.value))
+            .map_err(|error| error.within("value"))?;
         re2::check(&pattern.value).map_err(|message| FieldError::new("value", message))
     } else {
         require(!pattern.value.is_empty(), "value", "required")

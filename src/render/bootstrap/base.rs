@@ -17,6 +17,9 @@ use crate::{
     model::{Collector, Settings, ports},
 };
 
+/// What a metric sink adds, as work: its cluster and configuration, and a copy of each.
+pub const SINK_WEIGHT: usize = 1000;
+
 const MAX_CONNECTIONS: u32 = 50_000;
 
 /// The share of the container's memory limit that Envoy's heap may take.

@@ -2,6 +2,8 @@
 
 mod base;
 mod clusters;
+mod json_patches;
+mod json_path;
 mod listeners;
 mod overrides;
 mod parts;
@@ -15,6 +17,7 @@ use crate::{
     field_error::FieldError,
     flags::Installation,
     json::{digest, items_mut, without_nulls},
+    merge::Work,
     model::{Settings, ports},
 };
 
@@ -31,26 +34,31 @@ pub fn build(
     installation: &Installation,
     settings: &Settings,
     earlier_key: &str,
+    work: &mut Work,
 ) -> Result<Value, FieldError> {
     // The first release served metrics on IPv4 whatever the cluster's family, and an upgrade must
     // replace no pod.
-    if settings.inherits_ipv6 {
-        let as_released = with_metrics_on("0.0.0.0", installation, settings)?;
+    if settings.inherits_ipv6 && !earlier_key.is_empty() {
+        // Only one of the two is kept, so what passed the check can afford either.
+        let as_released = with_metrics_on("0.0.0.0", installation, settings, &mut work.clone())?;
         if key(&as_released.to_string()) == earlier_key {
             return Ok(as_released);
         }
     }
-    with_metrics_on(settings.bind_address(), installation, settings)
+    with_metrics_on(settings.bind_address(), installation, settings, work)
 }
 
 fn with_metrics_on(
     address: &str,
     installation: &Installation,
     settings: &Settings,
+    work: &mut Work,
 ) -> Result<Value, FieldError> {
+    work.spend(settings.spec.telemetry.metrics.sinks.len() * base::SINK_WEIGHT)
+        .map_err(|error| error.within("spec.telemetry.metrics.sinks"))?;
     let base = without_nulls(base::build(installation, settings, address));
     let mut bootstrap =
-        overrides::apply(base, settings).map_err(|error| error.within("spec.bootstrap"))?;
+        overrides::apply(base, settings, work).map_err(|error| error.within("spec.bootstrap"))?;
     follow_admin_port(&mut bootstrap);
     Ok(bootstrap)
 }

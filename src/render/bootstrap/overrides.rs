@@ -1,16 +1,24 @@
 //! The user's changes to the bootstrap. Errors' paths start inside `spec.bootstrap`.
 
-use serde_json::{Map, Value, json};
-use serde_json_path::{JsonPath, NormalizedPath};
+use std::collections::HashSet;
 
-use super::clusters;
+use serde_json::{Map, Value};
+
+use super::{clusters, json_patches};
 use crate::{
-    api::envoy_proxy::{BootstrapType, JsonPatch},
+    api::envoy_proxy::BootstrapType,
     field_error::{FieldError, require},
-    json::{items, items_mut, map_at, set, text},
+    json::{Builder, items, items_mut, set, text, weight},
+    merge::Work,
     model::Settings,
-    yaml,
+    yaml::{self, Duplicates},
 };
+
+// The work of reading YAML, which is several times slower than copying the result.
+const YAML_BYTES_PER_UNIT: usize = 8;
+const UNITS_PER_YAML_NODE: usize = 8;
+/// The finished file is printed, searched and hashed, and escaped again inside its ConfigMap.
+const FILE_BYTES_PER_UNIT: usize = 8;
 
 /// The top-level fields of Envoy's bootstrap.
 const SECTIONS: &[&str] = &[
@@ -57,28 +65,39 @@ const SECTIONS: &[&str] = &[
     "xds_delegate_extension",
 ];
 
-pub fn apply(base: Value, settings: &Settings) -> Result<Value, FieldError> {
+pub fn apply(base: Value, settings: &Settings, work: &mut Work) -> Result<Value, FieldError> {
     let Some(spec) = &settings.spec.bootstrap else {
         return Ok(base);
     };
     let value = spec.value.as_deref().unwrap_or_default();
+    let in_value = |error: FieldError| error.within("value");
     let (field, result) = match spec.r#type {
-        BootstrapType::Merge => ("value", protobuf_merge(base, parse(value)?)),
-        BootstrapType::Replace => ("value", redirect(parse(value)?, &base)),
+        BootstrapType::Merge => (
+            "value",
+            protobuf_merge(base, parse(value, work).map_err(in_value)?),
+        ),
+        BootstrapType::Replace => (
+            "value",
+            redirect(parse(value, work).map_err(in_value)?, &base),
+        ),
         BootstrapType::JSONPatch => (
             "jsonPatches",
-            snake_case(apply_json_patches(base, &spec.json_patches)?),
+            snake_case(json_patches::apply(base, &spec.json_patches, work)?),
         ),
     };
-    check(&result, settings).map_err(|error| error.within(field))?;
+    check(&result, settings, work).map_err(|error| error.within(field))?;
     Ok(result)
 }
 
-fn parse(text: &str) -> Result<Value, FieldError> {
-    let value = yaml::parse(text).map_err(|yaml::Error { line, message }| {
-        FieldError::new("value", format!("line {line}: {message}"))
-    })?;
-    require(value.is_object(), "value", "must be a YAML mapping")?;
+fn parse(text: &str, work: &mut Work) -> Result<Value, FieldError> {
+    let invalid = |yaml::Error { line, message }| mistake(format!("line {line}: {message}"));
+    work.spend(text.len() / YAML_BYTES_PER_UNIT)?;
+    let outline = yaml::outline(text, work.left() / UNITS_PER_YAML_NODE).map_err(invalid)?;
+    work.spend(outline.effort.saturating_mul(UNITS_PER_YAML_NODE))?;
+    let value =
+        yaml::decode(text, &mut Builder::new(usize::MAX), Duplicates::Error).map_err(invalid)?;
+    require(value.is_object(), "", "must be a YAML mapping")?;
+    work.spend(weight(&value))?;
     Ok(snake_case(value))
 }
 
@@ -167,96 +186,8 @@ fn redirect(mut bootstrap: Value, base: &Value) -> Value {
     bootstrap
 }
 
-/// The JSON pointer of each match. Unions, repeated descents and queries from the root inside a
-/// filter each multiply the work, and one tenant's query must not stall the controller.
-fn locate(query: &str, bootstrap: &Value) -> Result<Vec<String>, FieldError> {
-    const MAX_BRACKETS: usize = 16;
-    const MAX_MATCHES: usize = 100;
-    let relative = query.strip_prefix('$').unwrap_or(query);
-    if relative.matches("..").count() > 1
-        || relative.contains([',', '$'])
-        || relative.matches(['(', '[']).count() > MAX_BRACKETS
-    {
-        return Err(mistake(format!(
-            "jsonPath may have one .., {MAX_BRACKETS} brackets, and no comma or inner $"
-        )));
-    }
-    let absolute = if relative.is_empty() || relative.starts_with(['.', '[']) {
-        format!("${relative}")
-    } else {
-        format!("$.{relative}")
-    };
-    let query =
-        JsonPath::parse(&absolute).map_err(|_| mistake("jsonPath is not an RFC 9535 query"))?;
-    let matches = query.query_located(bootstrap);
-    if matches.is_empty() || matches.len() > MAX_MATCHES {
-        return Err(mistake(format!(
-            "jsonPath must match between 1 and {MAX_MATCHES} places"
-        )));
-    }
-    Ok(matches
-        .locations()
-        .map(NormalizedPath::to_json_pointer)
-        .collect())
-}
-
-/// Envoy Gateway has a cluster for zone-aware routing just before `xds_cluster`. A stand-in keeps
-/// the positions the same while the patches run.
-fn apply_json_patches(mut bootstrap: Value, patches: &[JsonPatch]) -> Result<Value, FieldError> {
-    let stand_in = json!({ "name": "local-cluster" });
-    if let Some(Value::Array(clusters)) = bootstrap.pointer_mut(clusters::STATIC) {
-        clusters.insert(clusters.len().saturating_sub(1), stand_in.clone());
-    }
-    for (index, patch) in patches.iter().enumerate() {
-        apply_json_patch(&mut bootstrap, patch)
-            .map_err(|error| error.within(&format!("jsonPatches[{index}]")))?;
-    }
-    if let Some(Value::Array(clusters)) = bootstrap.pointer_mut(clusters::STATIC) {
-        clusters.retain(|cluster| *cluster != stand_in);
-        // If it is still there, a patch has changed it.
-        require(
-            clusters
-                .iter()
-                .all(|cluster| cluster["name"] != stand_in["name"]),
-            "jsonPatches",
-            "they change the position of Envoy Gateway's local cluster, which does not exist \
-             here; select the cluster with jsonPath",
-        )?;
-    }
-    // A patch may have replaced the whole with something that is not an object.
-    map_at(&mut bootstrap, &[]);
-    Ok(bootstrap)
-}
-
-fn apply_json_patch(bootstrap: &mut Value, patch: &JsonPatch) -> Result<(), FieldError> {
-    let bases = match &patch.json_path {
-        Some(query) => locate(query, bootstrap)?,
-        None => vec![String::new()],
-    };
-    let relative = patch.path.as_deref().unwrap_or_default();
-    // From the back, so that a removal does not move the later matches.
-    for base in bases.iter().rev() {
-        let pointer = if base.is_empty() || relative.is_empty() || relative.starts_with('/') {
-            format!("{base}{relative}")
-        } else {
-            format!("{base}/{relative}")
-        };
-        let operation =
-            json!({ "op": patch.op, "path": pointer, "from": patch.from, "value": patch.value });
-        let operation =
-            serde_json::from_value(operation).map_err(|error| mistake(error.to_string()))?;
-        json_patch::patch(bootstrap, &[operation])
-            .map_err(|error| mistake(format!("{pointer}: {}", error.kind)))?;
-        // Copies can double the size, or the depth, at each step.
-        if patch.op != "test" && !yaml::is_modest(bootstrap) {
-            return Err(mistake("the bootstrap grows too large"));
-        }
-    }
-    Ok(())
-}
-
 /// Catches the usual ways in which a changed bootstrap would keep Envoy from starting.
-fn check(bootstrap: &Value, settings: &Settings) -> Result<(), FieldError> {
+fn check(bootstrap: &Value, settings: &Settings, work: &mut Work) -> Result<(), FieldError> {
     for section in bootstrap.as_object().into_iter().flat_map(Map::keys) {
         if !SECTIONS.contains(&section.as_str()) {
             return Err(mistake(format!(
@@ -274,6 +205,7 @@ fn check(bootstrap: &Value, settings: &Settings) -> Result<(), FieldError> {
         ));
     }
     let whole = bootstrap.to_string();
+    work.spend(whole.len() / FILE_BYTES_PER_UNIT)?;
     for directory in ["/sds", "/certs"] {
         if whole.contains(&format!("\"{directory}/")) && !is_mounted(directory, settings) {
             return Err(mistake(format!(
@@ -286,9 +218,9 @@ fn check(bootstrap: &Value, settings: &Settings) -> Result<(), FieldError> {
 
 fn check_clusters(bootstrap: &Value) -> Result<(), FieldError> {
     let clusters = items(&bootstrap["static_resources"]["clusters"]);
-    let names: Vec<_> = clusters.iter().map(|cluster| &cluster["name"]).collect();
-    for (index, name) in names.iter().enumerate() {
-        if names[index + 1..].contains(name) {
+    let mut names = HashSet::new();
+    for name in clusters.iter().map(|cluster| &cluster["name"]) {
+        if !names.insert(name) {
             return Err(mistake(format!(
                 "two clusters are named {name}; Merge appends to lists"
             )));
@@ -296,7 +228,7 @@ fn check_clusters(bootstrap: &Value) -> Result<(), FieldError> {
     }
     for server in items(&bootstrap["dynamic_resources"]["ads_config"]["grpc_services"]) {
         let name = &server["envoy_grpc"]["cluster_name"];
-        if !name.is_null() && !names.contains(&name) {
+        if !name.is_null() && !names.contains(name) {
             return Err(mistake(format!(
                 "dynamic_resources.ads_config uses the cluster {name}, which is not defined"
             )));

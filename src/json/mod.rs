@@ -1,9 +1,13 @@
 //! Small operations on JSON objects that users may have bent into any shape.
 
+mod weight;
+
 use std::fmt::Write;
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
+
+pub use self::weight::{Builder, MAX_DEPTH, UNIT, text_weight, too_deep, weight};
 
 /// The first `digits` hex digits of the SHA-256 of `bytes`.
 pub fn digest(bytes: impl AsRef<[u8]>, digits: usize) -> String {

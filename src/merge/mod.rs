@@ -3,10 +3,23 @@
 //! No crate has it with directives and null deletion. An e2e test checks it against kubectl. It
 //! differs in one way: kubectl knows a port by its number alone, and so cannot patch one for both
 //! TCP and UDP.
+//!
+//! Walking the patch and the target once is free. Whatever could happen more often is paid for in
+//! [`Work`]: a patch can name one item again and again, or give many items the same key.
+
+mod list;
+mod work;
+
+use std::{collections::HashSet, mem};
 
 use serde_json::{Map, Value};
 
-use crate::{field_error::FieldError, json::items};
+use self::list::{Index, find, interleave, is_same, selects};
+pub use self::work::Work;
+use crate::{
+    field_error::FieldError,
+    json::{items, weight},
+};
 
 const PATCH: &str = "$patch";
 const RETAIN_KEYS: &str = "$retainKeys";
@@ -43,16 +56,33 @@ pub fn merge_key(parent: &str, field: &str) -> Option<&'static str> {
 
 /// Applies `patch` to `target`. The error names the place in the patch.
 pub fn strategic(target: &mut Value, patch: &Value) -> Result<(), String> {
-    Ok(apply(target, patch)?)
+    Ok(apply_within(target, patch, &mut Work::new(usize::MAX))?)
+}
+
+/// As [`apply_within`], with the default limit.
+pub(crate) fn apply(target: &mut Value, patch: &Value) -> Result<(), FieldError> {
+    apply_within(target, patch, &mut Work::new(Work::DEFAULT_LIMIT))
 }
 
 /// Applies `patch` to `target`. The error's path starts inside the patch.
-pub(crate) fn apply(target: &mut Value, patch: &Value) -> Result<(), FieldError> {
+pub(crate) fn apply_within(
+    target: &mut Value,
+    patch: &Value,
+    work: &mut Work,
+) -> Result<(), FieldError> {
     let Some(patch) = patch.as_object() else {
         return Err(FieldError::new("", "must be an object"));
     };
-    *target = Value::Object(merge_maps(into_map(target.take()), patch, "")?);
+    *target = Value::Object(merge_maps(into_map(target.take()), patch, "", work)?);
     Ok(())
+}
+
+fn into_list(value: Value) -> Vec<Value> {
+    if let Value::Array(list) = value {
+        list
+    } else {
+        Vec::new()
+    }
 }
 
 fn into_map(value: Value) -> Map<String, Value> {
@@ -68,6 +98,7 @@ fn merge_maps(
     mut target: Map<String, Value>,
     patch: &Map<String, Value>,
     parent: &str,
+    work: &mut Work,
 ) -> Result<Map<String, Value>, FieldError> {
     if let Some(directive) = patch.get(PATCH) {
         match directive.as_str().unwrap_or_default() {
@@ -80,13 +111,15 @@ fn merge_maps(
         }
     }
     if let Some(kept) = patch.get(RETAIN_KEYS) {
-        target.retain(|key, _| items(kept).iter().any(|kept| kept == key));
+        let kept: HashSet<_> = items(kept).iter().filter_map(Value::as_str).collect();
+        target.retain(|key, _| kept.contains(key.as_str()));
     }
     for (directive, unwanted) in patch {
         if let Some(field) = directive.strip_prefix(DELETE_FROM_LIST)
             && let Some(Value::Array(list)) = target.get_mut(field)
         {
-            list.retain(|item| !items(unwanted).contains(item));
+            let unwanted: HashSet<_> = items(unwanted).iter().collect();
+            list.retain(|item| !unwanted.contains(item));
         }
     }
     for (field, change) in patch {
@@ -94,7 +127,8 @@ fn merge_maps(
             continue;
         }
         let old = target.remove(field).unwrap_or_default();
-        let new = merge_field(old, change, parent, field).map_err(|error| error.within(field))?;
+        let new =
+            merge_field(old, change, parent, field, work).map_err(|error| error.within(field))?;
         if let Some(new) = new {
             target.insert(field.clone(), new);
         }
@@ -104,7 +138,8 @@ fn merge_maps(
             && let Some(key) = merge_key(parent, field)
             && let Some(Value::Array(list)) = target.get_mut(field)
         {
-            *list = reorder(list, items(order), key);
+            *list = list::reorder(mem::take(list), items(order), key, work)
+                .map_err(|error| error.within(directive))?;
         }
     }
     Ok(target)
@@ -122,16 +157,17 @@ fn merge_field(
     change: &Value,
     parent: &str,
     field: &str,
+    work: &mut Work,
 ) -> Result<Option<Value>, FieldError> {
     let new = match change {
         Value::Null => return Ok(None),
         Value::Object(_) if change[PATCH] == "delete" && !old.is_object() => return Ok(None),
-        Value::Object(fields) => Value::Object(merge_maps(into_map(old), fields, field)?),
+        Value::Object(fields) => Value::Object(merge_maps(into_map(old), fields, field, work)?),
         Value::Array(changes) if parent == "metadata" && field == "finalizers" => {
-            Value::Array(interleave(items(&old), changes.clone(), Value::eq))
+            Value::Array(list::unite(into_list(old), changes))
         }
         Value::Array(changes) => match merge_key(parent, field) {
-            Some(key) => Value::Array(merge_lists(items(&old), changes, field, key)?),
+            Some(key) => Value::Array(merge_lists(into_list(old), changes, field, key, work)?),
             None => change.clone(),
         },
         scalar => scalar.clone(),
@@ -139,32 +175,75 @@ fn merge_field(
     Ok(Some(new))
 }
 
-fn reorder(list: &[Value], order: &[Value], key: &str) -> Vec<Value> {
-    let mut unordered = list.to_vec();
-    let mut ordered = Vec::new();
-    for entry in order {
-        if let Some(index) = unordered.iter().position(|item| selects(entry, item, key)) {
-            ordered.push(unordered.remove(index));
-        }
-    }
-    interleave(list, ordered, |one, other| is_same(one, other, key))
-}
-
 /// Merges a list whose items are identified by `key`.
 fn merge_lists(
-    old: &[Value],
+    old: Vec<Value>,
     changes: &[Value],
     field: &str,
     key: &str,
+    work: &mut Work,
 ) -> Result<Vec<Value>, FieldError> {
     let (directives, changes): (Vec<_>, Vec<_>) =
         changes.iter().partition(|change| !change[PATCH].is_null());
-    let mut old = old.to_vec();
+    let old = follow_directives(old, &directives, key, work)?;
+    let old_index = Index::of(&old, key);
+    let mut merged: Vec<Value> = Vec::new();
+    let mut merged_index = Index::of(&[], key);
+    for change in changes {
+        let fields = match change {
+            Value::Object(fields) if !change[key].is_null() => fields,
+            _ => return Err(FieldError::new(key, "every item needs one")),
+        };
+        let in_old = old_index.candidates(change, work)?;
+        let in_merged = merged_index.candidates(change, work)?;
+        // A port with no protocol means the TCP one, if there is one, and otherwise any.
+        let is_exact = |item: &Value| is_same(change, item, key);
+        let has_exact_match =
+            find(&old, in_old, is_exact).is_some() || find(&merged, in_merged, is_exact).is_some();
+        let is_target = |item: &Value| {
+            if has_exact_match {
+                is_exact(item)
+            } else {
+                selects(change, item, key)
+            }
+        };
+        if let Some(at) = find(&merged, in_merged, is_target) {
+            work.spend(weight(&merged[at]))?;
+            let item = into_map(merged[at].take());
+            merged[at] = Value::Object(merge_maps(item, fields, field, work)?);
+        } else {
+            let item = match find(&old, in_old, is_target) {
+                Some(at) => into_map(work.copy(&old[at])?),
+                None => Map::new(),
+            };
+            merged_index.add(change, merged.len());
+            merged.push(Value::Object(merge_maps(item, fields, field, work)?));
+        }
+    }
+    let origins = list::origins(&old, &old_index, &merged, work)?;
+    Ok(interleave(old, merged, &origins))
+}
+
+/// The items that are left after a list's `$patch` directives.
+fn follow_directives(
+    list: Vec<Value>,
+    directives: &[&Value],
+    key: &str,
+    work: &mut Work,
+) -> Result<Vec<Value>, FieldError> {
+    if directives.is_empty() {
+        return Ok(list);
+    }
+    let index = Index::of(&list, key);
+    let mut is_replaced = false;
+    let mut is_deleted = vec![false; list.len()];
     for directive in directives {
         match directive[PATCH].as_str() {
-            Some("replace") => old.clear(),
+            Some("replace") => is_replaced = true,
             Some("delete") if !directive[key].is_null() => {
-                old.retain(|item| !selects(directive, item, key));
+                for &at in index.candidates(directive, work)? {
+                    is_deleted[at] |= selects(directive, &list[at], key);
+                }
             }
             _ => {
                 let message = format!("must be replace, or delete with a {key}");
@@ -172,76 +251,11 @@ fn merge_lists(
             }
         }
     }
-    let mut merged: Vec<Value> = Vec::new();
-    for change in changes {
-        let fields = match change {
-            Value::Object(fields) if !change[key].is_null() => fields,
-            _ => return Err(FieldError::new(key, "every item needs one")),
-        };
-        // A port with no protocol means the TCP one, if there is one, and otherwise any.
-        let has_exact_match = old
-            .iter()
-            .chain(&merged)
-            .any(|item| is_same(change, item, key));
-        let is_target = |item: &Value| {
-            if has_exact_match {
-                is_same(change, item, key)
-            } else {
-                selects(change, item, key)
-            }
-        };
-        if let Some(item) = merged.iter_mut().find(|item| is_target(item)) {
-            *item = Value::Object(merge_maps(into_map(item.take()), fields, field)?);
-        } else {
-            let item = old.iter().find(|item| is_target(item));
-            let item = into_map(item.cloned().unwrap_or_default());
-            merged.push(Value::Object(merge_maps(item, fields, field)?));
+    let mut kept = Vec::new();
+    for (item, is_deleted) in list.into_iter().zip(is_deleted) {
+        if !is_replaced && !is_deleted {
+            kept.push(item);
         }
     }
-    Ok(interleave(&old, merged, |one, other| {
-        is_same(one, other, key)
-    }))
-}
-
-/// Whether an entry of a patch is about `item`. One that names no protocol is about a port of any.
-fn selects(entry: &Value, item: &Value, key: &str) -> bool {
-    if entry["protocol"].is_null() {
-        entry[key] == item[key]
-    } else {
-        is_same(entry, item, key)
-    }
-}
-
-fn is_same(one: &Value, other: &Value, key: &str) -> bool {
-    one[key] == other[key] && protocol(one) == protocol(other)
-}
-
-fn protocol(item: &Value) -> &str {
-    item["protocol"].as_str().unwrap_or("TCP")
-}
-
-/// Kubernetes' order: patched items as the patch has them, and each untouched item before the
-/// first patched one that it used to precede.
-fn interleave(
-    old: &[Value],
-    patched: Vec<Value>,
-    is_same: impl Fn(&Value, &Value) -> bool,
-) -> Vec<Value> {
-    let position = |item: &Value| old.iter().position(|candidate| is_same(candidate, item));
-    let touched: Vec<usize> = patched.iter().filter_map(position).collect();
-    let mut untouched = old
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| !touched.contains(index))
-        .peekable();
-    let mut result = Vec::new();
-    for item in patched {
-        let before = position(&item).unwrap_or(0);
-        while let Some((_, earlier)) = untouched.next_if(|(index, _)| *index < before) {
-            result.push(earlier.clone());
-        }
-        result.push(item);
-    }
-    result.extend(untouched.map(|(_, item)| item.clone()));
-    result
+    Ok(kept)
 }

@@ -1,0 +1,121 @@
+//! Where a `jsonPath` points. The library cannot be interrupted, so the most that a query could
+//! cost is paid before it is parsed or run.
+
+use serde_json::Value;
+use serde_json_path::{JsonPath, NormalizedPath};
+
+use crate::{
+    field_error::FieldError,
+    json::{UNIT, text_weight},
+    merge::Work,
+};
+
+const MAX_BRACKETS: usize = 16;
+const MAX_MATCHES: usize = 100;
+
+/// The JSON pointer of each match.
+pub fn locate(query: &str, bootstrap: &Value, work: &mut Work) -> Result<Vec<String>, FieldError> {
+    let mistake = |message: String| FieldError::new("", format!("jsonPath {message}"));
+    let relative = query.strip_prefix('$').unwrap_or(query);
+    // Unions, repeated descents and queries from the root inside a filter each multiply the work.
+    // Without a comma there is no `match` or `search` either, and so no regular expression.
+    if relative.matches("..").count() > 1
+        || relative.contains([',', '$'])
+        || relative.matches(['(', '[']).count() > MAX_BRACKETS
+    {
+        return Err(mistake(format!(
+            "may have one .., {MAX_BRACKETS} brackets, and no comma or inner $"
+        )));
+    }
+    let absolute = if relative.is_empty() || relative.starts_with(['.', '[']) {
+        format!("${relative}")
+    } else {
+        format!("$.{relative}")
+    };
+    work.spend(parsing_work(&absolute).saturating_add(running_work(&absolute, bootstrap)))
+        .map_err(|error| error.within("jsonPath"))?;
+    let query =
+        JsonPath::parse(&absolute).map_err(|_| mistake("is not an RFC 9535 query".into()))?;
+    let matches = query.query_located(bootstrap);
+    if matches.is_empty() || matches.len() > MAX_MATCHES {
+        return Err(mistake(format!(
+            "must match between 1 and {MAX_MATCHES} places"
+        )));
+    }
+    // Each pointer repeats the names on its way, however long they are.
+    for step in matches.locations().flat_map(NormalizedPath::iter) {
+        work.spend(step.as_name().map_or(0, text_weight))?;
+    }
+    Ok(matches
+        .locations()
+        .map(NormalizedPath::to_json_pointer)
+        .collect())
+}
+
+/// The parser backtracks: it reads what is in a filter up to twice, and what is in a function's
+/// brackets up to four times.
+fn parsing_work(query: &str) -> usize {
+    const UNITS_PER_READ: usize = 2;
+    let mut total: usize = 0;
+    let mut reads: usize = 1;
+    let mut outer_reads = Vec::new();
+    let mut quote = None;
+    let mut is_escaped = false;
+    let mut previous = ' ';
+    for character in query.chars() {
+        total = total.saturating_add(reads);
+        match (quote, character) {
+            (Some(_), _) if is_escaped => is_escaped = false,
+            (Some(_), '\\') => is_escaped = true,
+            (Some(opening), _) if opening == character => quote = None,
+            (None, '\'' | '"') => quote = Some(character),
+            (None, '?') => reads = reads.saturating_mul(2),
+            (None, '[' | '(') => {
+                outer_reads.push(reads);
+                if character == '(' && (previous.is_ascii_alphanumeric() || previous == '_') {
+                    reads = reads.saturating_mul(4);
+                }
+            }
+            (None, ']' | ')') => reads = outer_reads.pop().unwrap_or(1),
+            _ => {}
+        }
+        previous = character;
+    }
+    total.saturating_mul(UNITS_PER_READ)
+}
+
+/// The query's text may be gone through at each value. The query itself, which copies a path for
+/// each match, and each `@` in it, which only reads, may come to a value from each of its ancestors.
+fn running_work(query: &str, bootstrap: &Value) -> usize {
+    const READS_PER_UNIT: usize = 4;
+    let mut shape = Shape::default();
+    shape.add(bootstrap, 1, 1);
+    let filtering = shape.visits.saturating_mul(query.matches('@').count()) / READS_PER_UNIT;
+    let stepping = shape.values.saturating_mul(1 + query.len() / (UNIT / 2));
+    shape
+        .visits
+        .saturating_add(filtering)
+        .saturating_add(stepping)
+}
+
+#[derive(Default)]
+struct Shape {
+    values: usize,
+    /// Each value, times its depth. A long text counts as several.
+    visits: usize,
+}
+
+impl Shape {
+    fn add(&mut self, value: &Value, size: usize, depth: usize) {
+        // Comparing text is far faster than copying it.
+        const TEXT_BYTES: usize = 8 * UNIT;
+        self.values += 1;
+        self.visits += depth * (size + value.as_str().map_or(0, |text| text.len() / TEXT_BYTES));
+        for item in value.as_array().into_iter().flatten() {
+            self.add(item, 1, depth + 1);
+        }
+        for (name, field) in value.as_object().into_iter().flatten() {
+            self.add(field, 1 + name.len() / TEXT_BYTES, depth + 1);
+        }
+    }
+}
