@@ -11,6 +11,8 @@ const MIB: usize = 1 << 20;
 
 pub const MAX_FILE_MIB: usize = 32;
 pub const MAX_FILE_BYTES: usize = MAX_FILE_MIB * MIB;
+/// One custom resource, of which resolving and rendering make several copies.
+const MAX_OBJECT_MIB: usize = 16;
 /// The objects of the kinds that we read, in all files.
 const MAX_KEPT_MIB: usize = 288;
 /// Those and the document that is being read, which may be a list of other kinds.
@@ -61,6 +63,14 @@ impl Input {
         );
         Ok(())
     }
+}
+
+pub fn check_object(weight: usize) -> anyhow::Result<()> {
+    ensure!(
+        weight * UNIT <= MAX_OBJECT_MIB * MIB,
+        "the object takes more than {MAX_OBJECT_MIB} MiB of memory"
+    );
+    Ok(())
 }
 
 pub fn check_parameters(weight: usize) -> anyhow::Result<()> {

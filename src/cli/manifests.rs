@@ -199,7 +199,10 @@ impl Reader<'_> {
         let Some(kind) = kind_of(&manifest.object).map_err(|error| manifest.locate(&error))? else {
             return Ok(());
         };
+        let size = weight(&manifest.object);
         if kind.is_custom() {
+            budget::check_object(size)
+                .map_err(|error| manifest.error_at("", &error.to_string()))?;
             check_metadata(&manifest.object).map_err(|error| manifest.locate(&error))?;
         }
         let written = ObjectKey::of(&manifest.object);
@@ -218,7 +221,7 @@ impl Reader<'_> {
         }
         let key = ObjectKey::new(namespace, &written.name);
         self.budget
-            .keep(weight(&manifest.object) + text_weight(&manifest.prefix))
+            .keep(size + text_weight(&manifest.prefix))
             .map_err(|error| manifest.error_at("", &error.to_string()))?;
         self.manifests.objects.insert((kind, key), manifest);
         Ok(())

@@ -51,6 +51,13 @@ fn json_that_is_far_larger_in_memory_is_refused() {
 }
 
 #[test]
+fn one_object_that_is_too_large_to_copy_is_refused() {
+    let patch = json!({ "patch": { "value": { "x": vec![json!({ "a": 1 }); 30_000] } } });
+    let input = object("EnvoyProxy", "eg", deployment(patch)).to_string();
+    assert_refused("render -f -", &input, "eg: the object takes more");
+}
+
+#[test]
 fn objects_count_together_across_documents() {
     let spec = json!({ "x": vec![json!({ "a": { "a": { "a": 1 } } }); 1000] });
     let route = object("HTTPRoute", "NAME", spec).to_string();

@@ -100,8 +100,8 @@ fn each_kind_of_costly_work_is_refused_at_its_field() {
 
 #[test]
 fn the_default_is_above_real_use_and_the_installer_can_raise_it() {
-    let path = "$.static_resources.clusters[?@.name=='prometheus_stats']";
-    let patch = json!({ "op": "add", "jsonPath": path, "path": "alt_stat_name", "value": "a" });
+    let query = "$.static_resources.clusters[?@.name=='prometheus_stats']";
+    let patch = json!({ "op": "add", "jsonPath": query, "path": "alt_stat_name", "value": "a" });
     let clusters: String = (0..500)
         .map(|index| format!("  - {{name: c{index}, type: STATIC, connect_timeout: 1s}}\n"))
         .collect();
