@@ -16,8 +16,8 @@ use crate::{
     flags::Installation,
 };
 
-/// A page is never held whole, so this bounds only how long one request takes.
-pub(super) const PAGE: u32 = 500;
+/// The page size of a list whose objects are all kept.
+const PAGE: u32 = 500;
 
 const LOG_LINES: i64 = 2000;
 const LOG_BYTES: i64 = 256 * 1024;

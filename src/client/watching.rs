@@ -15,11 +15,14 @@ use super::{
     gate::{Body, Client},
     object::Decoder,
     pages::Pages,
-    reading::PAGE,
     tree::Omit,
     turns::Pace,
 };
 use crate::api::Kind;
+
+/// A page is used as it arrives, and the server ends a request after a minute. So a page of the
+/// largest objects has to take much less than that.
+const PAGE: u32 = 50;
 
 /// The objects that a list or a watch is about.
 #[derive(Clone)]

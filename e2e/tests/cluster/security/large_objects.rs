@@ -27,6 +27,10 @@ fn own_cluster_large_and_deep_objects_stop_no_watch_and_take_little_memory() {
     create("wide-1", &tiny_maps);
     create("wide-2", &tiny_maps);
     create("deep", &("[".repeat(200) + &"]".repeat(200)));
+    // With these, the wide ones are on a list's second page.
+    for n in 0..50 {
+        world.apply("EnvoyProxy", &format!("small-{n}"), json!({ "spec": {} }));
+    }
     let gateway = world.gateway("eg");
     gateway.set_parameters(deployment(json!({ "replicas": 0 })));
     gateway.apply(json!({}));
