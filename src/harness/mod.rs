@@ -6,6 +6,7 @@ mod objects;
 mod output;
 mod precedence;
 mod protection;
+mod regexes;
 mod validation;
 mod verdicts;
 

@@ -151,7 +151,7 @@ fn only_referenced_secrets_are_held() {
 fn a_protected_rule_that_cannot_be_matched_is_closed_rather_than_dropped() {
     let mut model = Model::new(json!({}));
     model.route("open", "a");
-    let rules = json!([{ "matches": [{ "path": { "type": "RegularExpression", "value": "/admin/{id}" } }] }]);
+    let rules = json!([{ "matches": [{ "path": { "type": "RegularExpression", "value": "/admin/(?=id)" } }] }]);
     model.put(
         Kind::HTTPRoute,
         "admin",
