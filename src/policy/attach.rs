@@ -35,6 +35,13 @@ pub struct Rank {
     scope: Scope,
 }
 
+impl Rank {
+    /// Whether the policy targets a parent of the chain's first target.
+    pub fn is_inherited(self) -> bool {
+        self.depth > 0
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Scope {
     Section,

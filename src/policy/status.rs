@@ -29,6 +29,13 @@ pub fn conflicted_on_port(listener: &str) -> Problem {
     )
 }
 
+pub fn conflicted_with_gateway() -> Problem {
+    Problem::new(
+        reason::CONFLICTED,
+        "on a plain HTTP port, which others may share, it cannot replace a Gateway's policy that strips or rejects something",
+    )
+}
+
 pub fn waived() -> Problem {
     Problem::new(
         reason::WAIVED,

@@ -44,7 +44,20 @@ pub fn resolve(
         .iter()
         .filter(|policy| policy.key.kind == Kind::BackendTLSPolicy)
         .collect();
+    // One whose target's name cannot be read may be meant for any Service here.
+    let unnamed = reader.policies(&Lookup::SelectingIn(
+        Kind::Service,
+        service.namespace.clone(),
+    ));
+    let is_unnamed =
+        |policy: &Policy| policy.doubt.is_some() && !policy.targets.selectors.is_empty();
+    policies.extend(
+        unnamed
+            .iter()
+            .filter(|policy| policy.key.kind == Kind::BackendTLSPolicy && is_unnamed(policy)),
+    );
     policies.sort_by_key(|policy| policy.seniority());
+    policies.dedup_by_key(|policy| &policy.key);
     let mut chosen = None;
     for section in [Some(port_name), None] {
         let is_this = |target: &Reference| {
@@ -52,9 +65,10 @@ pub fn resolve(
                 && *target.name == *service.name
                 && target.section_name.as_deref() == section
         };
-        let peers = policies
-            .iter()
-            .filter(|policy| policy.targets.references.iter().any(is_this));
+        let peers = policies.iter().filter(|policy| {
+            policy.targets.references.iter().any(is_this)
+                || (section.is_none() && is_unnamed(policy))
+        });
         for (age_rank, policy) in peers.enumerate() {
             let Checked { tls, unresolved } = check(reader, policy);
             let refusal = if age_rank == 0 {
@@ -84,6 +98,12 @@ pub fn resolve(
 
 fn check(reader: &mut Reader, policy: &Policy) -> Checked {
     reader.note(Input::Object(policy.key.kind, &policy.key.object));
+    if let Some(problem) = policy.problem() {
+        return Checked {
+            tls: Err(problem.clone()),
+            unresolved: None,
+        };
+    }
     let validation: BackendValidation = match parse(&policy.body()["validation"], "spec.validation")
     {
         Ok(validation) => validation,

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     api::{GATEWAY_GROUP, Kind, Meta, gateway},
     features,
-    model::{ClientCa, Effects, Listener, Problem, ports::Protocol, reason},
+    model::{ClientCa, Listener, Problem, ports::Protocol, reason},
     policy::Target,
 };
 
@@ -108,21 +108,11 @@ fn apply_policies(
     if let Protection::Locked(problem) = policies.protection(reader, listener.speaks_http()) {
         listener.locked = Some(problem);
     }
-    let client = policies.client_traffic(reader, |effects| match senior {
-        Some(senior) if !suits_port(effects, senior) => Some(&*senior.id),
-        _ => None,
-    });
+    let client = policies.client_traffic(reader, listener, senior);
     listener.effects = client.effects;
     listener.client = client.as_written;
-}
-
-/// What applies before the hostname is known is set by the port's first listener. For plain HTTP
-/// that is everything.
-fn suits_port(effects: &Effects, senior: &Listener) -> bool {
-    if senior.protocol == Some(Protocol::Http) {
-        effects.listener == senior.effects.listener
-    } else {
-        effects.listener.port == senior.effects.listener.port
+    if client.locked.is_some() {
+        listener.locked = client.locked;
     }
 }
 

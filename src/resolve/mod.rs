@@ -27,6 +27,7 @@ mod policies;
 mod reader;
 mod rule_body;
 mod rules;
+mod shared_port;
 mod sources;
 mod store;
 mod stubs;

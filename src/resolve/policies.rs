@@ -2,11 +2,11 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::reader::Reader;
+use super::{reader::Reader, shared_port};
 use crate::{
     api::{Kind, Meta, policy::ClientTraffic},
     features,
-    model::{Condition, Effects, Problem, keys},
+    model::{Condition, Effects, Listener, Problem, keys, ports::Protocol, reason},
     policy::{self, Attached, Compiled, Policy, Rank, Restriction, Target, status},
 };
 
@@ -39,6 +39,8 @@ pub enum Protection {
 pub struct ClientPolicy {
     pub effects: Arc<Effects>,
     pub as_written: Option<Arc<ClientTraffic>>,
+    /// Why the listener is closed, if its port leaves no room for what a policy strips.
+    pub locked: Option<Problem>,
 }
 
 impl<'a> Applicable<'a> {
@@ -73,33 +75,64 @@ impl<'a> Applicable<'a> {
         }
     }
 
-    /// `obstacle` names a listener on the same port whose settings a policy would contradict.
-    pub fn client_traffic<'b>(
+    /// `senior` is the first listener on the same port, if that is another.
+    pub fn client_traffic(
         &self,
         reader: &mut Reader,
-        obstacle: impl Fn(&Effects) -> Option<&'b str>,
+        listener: &Listener,
+        senior: Option<&Listener>,
     ) -> ClientPolicy {
-        let objection = |effects: &Effects| obstacle(effects).map(status::conflicted_on_port);
-        let winners = self.winners(reader, Kind::ClientTrafficPolicy, objection);
-        let Some(Candidate {
-            compiled:
-                Compiled {
-                    effects: Ok(effects),
-                    as_written,
-                    ..
-                },
-            ..
-        }) = winners.first()
-        else {
-            return ClientPolicy {
-                effects: features::listener_defaults(),
-                as_written: None,
-            };
+        const KIND: Kind = Kind::ClientTrafficPolicy;
+        let valid = || {
+            self.of_kind(KIND).filter_map(|candidate| {
+                Some((candidate, candidate.compiled.effects.as_ref().ok()?))
+            })
         };
-        ClientPolicy {
-            effects: effects.clone(),
-            as_written: as_written.clone(),
+        let guards = |candidate: &Candidate| {
+            candidate.compiled.restriction == Restriction::Guards && !self.waives(candidate.policy)
+        };
+        // Or the first tenant on a port could take it from those that come later.
+        let gateways_guard = valid()
+            .find(|(candidate, _)| candidate.rank.is_inherited())
+            .filter(|(candidate, _)| {
+                guards(candidate) && listener.protocol == Some(Protocol::Http)
+            });
+        let objection = |effects: &Effects| match (senior, gateways_guard) {
+            (Some(senior), _) if !shared_port::suits(effects, senior) => {
+                Some(status::conflicted_on_port(&senior.id))
+            }
+            (None, Some((_, guard))) if effects.listener != guard.listener => {
+                Some(status::conflicted_with_gateway())
+            }
+            _ => None,
+        };
+        let winners = self.winners(reader, KIND, objection);
+        let winner = winners.first();
+        let mut client = ClientPolicy {
+            effects: winner
+                .and_then(|winner| winner.compiled.effects.clone().ok())
+                .unwrap_or_else(features::listener_defaults),
+            as_written: winner.and_then(|winner| winner.compiled.as_written.clone()),
+            locked: None,
+        };
+        let lost = valid()
+            .take_while(|(candidate, _)| {
+                winner.is_none_or(|winner| candidate.policy.key != winner.policy.key)
+            })
+            .find(|(candidate, _)| guards(candidate) && listener.speaks_http());
+        let Some((candidate, effects)) = lost else {
+            return client;
+        };
+        if let Some(fitted) = senior.and_then(|senior| shared_port::fitted(effects, senior)) {
+            client.effects = fitted;
+            client.as_written.clone_from(&candidate.compiled.as_written);
+        } else {
+            client.locked = Some(Problem {
+                reason: reason::CONFLICTED,
+                ..status::locked(&[waiver_name(candidate.policy)])
+            });
         }
+        client
     }
 
     /// The most specific policy replaces the others, unless a route's asks to be merged into its
@@ -382,6 +415,14 @@ fn merge_parent<'a>(nearest: &Candidate, all: &[Candidate<'a>]) -> Option<Candid
     } else {
         None
     }
+}
+
+/// The one lock of a listener that its routes cannot work out from their own policies.
+pub fn port_lock(listener: &Listener) -> Option<&Problem> {
+    listener
+        .locked
+        .as_ref()
+        .filter(|problem| problem.reason == reason::CONFLICTED)
 }
 
 fn waiver_name(policy: &Policy) -> String {

@@ -6,7 +6,7 @@ use super::{
     backends::{self, BackendError, Referrer},
     checks::{self, Position},
     cluster_name,
-    policies::{Applicable, Protection},
+    policies::{Applicable, Protection, port_lock},
     reader::Reader,
     rule_body::{InvalidMatch, ReadRule},
 };
@@ -150,7 +150,10 @@ impl RuleResolver<'_, '_> {
             &self.place.gateway.meta,
         );
         let speaks_http = matches!(self.place.kind, Kind::HTTPRoute | Kind::GRPCRoute);
-        let protection = policies.protection(self.reader, speaks_http);
+        let mut protection = policies.protection(self.reader, speaks_http);
+        if let Some(problem) = self.place.listener.and_then(port_lock) {
+            protection = Protection::Locked(problem.clone());
+        }
         if let Protection::Locked(problem) = &protection {
             self.findings.locked.get_or_insert_with(|| problem.clone());
         }

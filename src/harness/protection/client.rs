@@ -134,3 +134,57 @@ fn a_tenants_invalid_policy_closes_only_its_own_listener() {
     );
     assert_eq!(locked_tenants(&harness), [true, false]);
 }
+
+const SET: (Kind, &str) = (Kind::ListenerSet, "set");
+
+#[test]
+fn a_policy_that_cannot_strip_on_anothers_plain_port_closes_its_own_listener() {
+    let mut harness = with_tenants("HTTP");
+    harness.policy(CLIENT, "b/policy", SET, stripping());
+    assert_eq!(locked_tenants(&harness), [false, true]);
+    harness.policy(
+        CLIENT,
+        "b/policy",
+        SET,
+        json!({ "healthCheck": { "path": "/lb" } }),
+    );
+    assert_eq!(locked_tenants(&harness), [false, false]);
+}
+
+#[test]
+fn the_first_tenant_on_a_plain_port_cannot_take_the_gateways_stripping_from_the_next() {
+    let mut harness = with_tenants("HTTP");
+    harness.policy(CLIENT, "policy", GATEWAY, stripping());
+    harness.policy(
+        CLIENT,
+        "a/policy",
+        SET,
+        json!({ "healthCheck": { "path": "/lb" } }),
+    );
+    assert_eq!(locked_tenants(&harness), [false, false]);
+    assert_eq!(harness.accepted(CLIENT, "a/policy").reason, "Conflicted");
+    assert_eq!(
+        harness
+            .envoy()
+            .manager(8000)
+            .early_header_mutation_extensions
+            .len(),
+        1
+    );
+}
+
+#[test]
+fn behind_tls_a_policy_keeps_stripping_whatever_the_first_tenant_does_to_the_port() {
+    let mut harness = with_tenants("HTTPS");
+    harness.policy(CLIENT, "b/policy", SET, stripping());
+    let chains = |harness: &Harness| harness.envoy().listener(8000).filter_chains.clone();
+    let before = chains(&harness);
+    harness.policy(
+        CLIENT,
+        "a/policy",
+        SET,
+        json!({ "enableProxyProtocol": true }),
+    );
+    assert_eq!(locked_tenants(&harness), [false, false]);
+    assert!(chains(&harness) == before);
+}

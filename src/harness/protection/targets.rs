@@ -128,11 +128,19 @@ fn it_closes_nothing_if_the_policy_does_not_restrict_or_has_no_grant() {
 
 #[test]
 fn a_backend_tls_policy_with_such_a_target_does_not_leave_its_service_in_plain_text() {
-    let mut harness = Harness::new();
-    let target = json!({ "kind": "Service", "name": "app", "sectionName": 443 });
-    let validation = json!({ "hostname": "app.test", "wellKnownCACertificates": "System" });
-    let spec = json!({ "targetRefs": [target], "validation": validation });
-    harness.put(Kind::BackendTLSPolicy, "policy", json!({ "spec": spec }));
-    assert!(harness.envoy().is_closed("app"));
-    assert!(!harness.accepted(Kind::BackendTLSPolicy, "policy").status);
+    for target in [
+        json!({ "kind": "Service", "name": "app", "sectionName": 443 }),
+        json!({ "kind": "Service", "name": 7 }),
+    ] {
+        let mut harness = Harness::new();
+        let validation = json!({ "hostname": "app.test", "wellKnownCACertificates": "System" });
+        let spec = json!({ "targetRefs": [target], "validation": validation });
+        harness.put(Kind::BackendTLSPolicy, "policy", json!({ "spec": spec }));
+        assert!(harness.envoy().is_closed("app"));
+        assert!(
+            harness
+                .refusal(Kind::BackendTLSPolicy)
+                .starts_with("spec.targetRefs[0].")
+        );
+    }
 }
