@@ -15,7 +15,7 @@ pub struct Limits {
     pub route_size: Size,
 
     /// How much Envoy configuration the routes of one namespace may expand to
-    #[arg(long = "limit-namespace-size", default_value = "16Mi", value_parser = size, value_name = "SIZE")]
+    #[arg(long = "limit-namespace-size", default_value = "32Mi", value_parser = size, value_name = "SIZE")]
     pub namespace_size: Size,
 
     /// How many listeners one namespace may add to a proxy

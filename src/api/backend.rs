@@ -92,6 +92,7 @@ pub struct Material {
     pub ca: Option<String>,
     /// Those that are not `tls.crt`, `tls.key` or `ca.crt`.
     pub others: BTreeMap<String, String>,
+    pub uid: Box<str>,
 }
 
 impl Material {
@@ -109,6 +110,7 @@ impl Material {
             key: values.remove("tls.key"),
             ca: values.remove("ca.crt"),
             others: values,
+            uid: json::uid(object).into(),
         }
     }
 

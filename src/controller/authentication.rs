@@ -12,7 +12,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::{claims::Claims, queue::Lane, state::Shared, tokens::Verifier};
 use crate::{
     api::Kind,
-    model::ProxyId,
+    model::{ProxyId, Rejection},
     provision::{Detail, Inventory, Observed, Record},
     xds::{Gatekeeper, Peer, PodState},
 };
@@ -206,6 +206,24 @@ impl Gatekeeper for Authenticator {
             .records
             .get(proxy)
             .is_some_and(|record| record.is_on_trial())
+    }
+
+    async fn set_aside(&self, peer: &Peer, rejections: Vec<Rejection>) {
+        let Peer { proxy, pod } = peer;
+        tracing::warn!(%proxy, %pod, "setting aside {} of what Envoy rejected; their status says why", rejections.len());
+        self.shared.caught_up().await;
+        {
+            let mut state = self.shared.state();
+            // What a pod has rejected goes with it.
+            if state.inventory.find(Kind::Pod, pod).is_some() {
+                state.engine.set_aside(proxy, pod, rejections);
+            }
+        }
+        drop(self.shared.settled().await);
+    }
+
+    fn has_set_aside(&self, proxy: &ProxyId) -> bool {
+        self.shared.state().engine.has_set_aside(proxy)
     }
 
     fn is_leader(&self) -> bool {

@@ -29,6 +29,7 @@ const RECREATED: &str = "Recreated";
 const PRUNED: &str = "Pruned";
 const ADOPTED: &str = "Adopted";
 const ADDRESS_CHANGED: &str = "AddressChanged";
+const LAST_GOOD_CERTIFICATE: &str = "LastGoodCertificate";
 
 /// A fleet's Events go to no more of its Gateways than this.
 const MAX_RECIPIENTS: usize = 10;
@@ -69,6 +70,24 @@ pub fn announce(shared: &Arc<Shared>, recipients: &[Recipient], action: &ProxyEv
     }
 }
 
+/// Says that a listener serves its last good certificate.
+pub fn warn_of_certificate(shared: &Arc<Shared>, gateway: &ObjectKey, message: &str) {
+    let Some(uid) = shared.state().engine.gateway_uid(gateway).map(Box::from) else {
+        return;
+    };
+    let recipient = Recipient {
+        key: gateway.clone(),
+        uid,
+    };
+    let event = build(
+        &recipient,
+        ("Warning", LAST_GOOD_CERTIFICATE),
+        message,
+        Timestamp::now(),
+    );
+    tokio::spawn(write(shared.clone(), recipient.key, Box::new(event)));
+}
+
 fn count(metrics: &Metrics, action: &ProxyEvent) {
     let (counter, cause) = match action.cause {
         Cause::Deleted => (&metrics.heals, "deleted"),
@@ -81,16 +100,25 @@ fn count(metrics: &Metrics, action: &ProxyEvent) {
         .inc();
 }
 
-fn event(Recipient { key, uid }: &Recipient, action: &ProxyEvent, now: Timestamp) -> Event {
-    let (r#type, reason) = match action.cause {
+fn event(recipient: &Recipient, action: &ProxyEvent, now: Timestamp) -> Event {
+    let type_and_reason = match action.cause {
         Cause::Deleted | Cause::Edited => ("Normal", HEALED),
         Cause::Immutable => ("Normal", RECREATED),
         Cause::Unwanted => ("Normal", PRUNED),
         Cause::Takeover => ("Normal", ADOPTED),
         Cause::AddressLost => ("Warning", ADDRESS_CHANGED),
     };
+    build(recipient, type_and_reason, &action.message, now)
+}
+
+fn build(
+    Recipient { key, uid }: &Recipient,
+    (r#type, reason): (&str, &'static str),
+    message: &str,
+    now: Timestamp,
+) -> Event {
     // Not a generated name: trying again after a lost answer must not make a second Event.
-    let suffix = digest(format!("{uid} {now} {}", action.message), NAME_DIGITS);
+    let suffix = digest(format!("{uid} {now} {message}"), NAME_DIGITS);
     Event {
         metadata: ObjectMeta {
             namespace: Some(key.namespace.to_string()),
@@ -108,7 +136,7 @@ fn event(Recipient { key, uid }: &Recipient, action: &ProxyEvent, now: Timestamp
         type_: Some(r#type.into()),
         reason: Some(reason.into()),
         // Cut to the length of a condition's message.
-        message: Some(Problem::new(reason, &action.message).message),
+        message: Some(Problem::new(reason, message).message),
         source: Some(EventSource {
             component: Some("gatewright".into()),
             host: None,

@@ -160,7 +160,7 @@ mod tests {
                 });
                 put(Kind::Gateway, key(name), gateway);
             }
-            drop(shared.settled());
+            while shared.settle_a_while().is_none() {}
             Self(shared)
         }
 

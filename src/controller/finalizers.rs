@@ -30,7 +30,7 @@ pub async fn run(shared: Arc<Shared>, origin: String) {
     loop {
         tokio::time::sleep(INTERVAL).await;
         let due: Vec<_> = {
-            let state = shared.settled();
+            let state = shared.settled().await;
             state
                 .finalized_classes
                 .iter()

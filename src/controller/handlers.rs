@@ -69,6 +69,10 @@ pub fn on_generated(shared: &Shared, kind: Kind, key: &ObjectKey, object: Option
         }
         shared.provisioning.push(id, lane);
     }
+    if kind == Kind::Pod && object.is_none() && state.engine.forget_witness(key) {
+        state.hold_rejections();
+        shared.dirty.notify_one();
+    }
     if kind == Kind::ServiceAccount && object.is_none() {
         revisit_users_of(shared, &mut state, key);
     }

@@ -27,6 +27,8 @@ pub struct Metrics {
     pub leader: Gauge,
     pub watch_age: Labelled<Gauge>,
     pub stale_watches: Gauge,
+    pub set_aside: Gauge,
+    pub last_good_certificates: Gauge,
     pub alarms: Alarms,
 }
 
@@ -70,6 +72,16 @@ impl Metrics {
         );
         Self {
             alarms,
+            set_aside: metric!(
+                "set_aside",
+                "Parts of objects that Envoy has rejected, and that are left out",
+                Gauge::default()
+            ),
+            last_good_certificates: metric!(
+                "last_good_certificates",
+                "Listeners that serve an earlier certificate, because their Secret is bad",
+                Gauge::default()
+            ),
             heals: metric!(
                 "heals",
                 "Objects put right, by kind and cause",

@@ -16,6 +16,7 @@ mod external_ips;
 mod finalizers;
 mod freshness;
 mod handlers;
+mod last_good;
 mod lease;
 mod materials;
 mod metrics;
@@ -104,12 +105,11 @@ async fn work(shared: Arc<Shared>) -> anyhow::Result<()> {
 async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> anyhow::Result<()> {
     watch::start(&shared, tasks)?;
     shared.until(|state| state.unsynced == 0).await;
+    last_good::restore(&shared).await;
     tasks.spawn(materials::run(shared.clone()));
     tasks.spawn(shared.clone().keep_settled());
     shared
-        .until(|state| {
-            !state.engine.is_dirty() && state.engine.materials().all(|(_, is_read)| is_read)
-        })
+        .until(|state| state.is_settled() && state.engine.materials().all(|(_, is_read)| is_read))
         .await;
     shared.state().is_complete = true;
     tracing::info!("caches are synced");
@@ -122,6 +122,8 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     tasks.spawn(certificates::run(shared.clone(), resolver.clone()));
     tasks.spawn(provisioning::run(shared.clone()));
     tasks.spawn(reporting::run(shared.clone()));
+    tasks.spawn(last_good::follow(shared.clone()));
+    tasks.spawn(last_good::store(shared.clone()));
     tasks.spawn(authentication::expire_refusals(shared.clone()));
     tasks.spawn(shed_streams_while_cut_off(shared.clone()));
     if let Some(origin) = shared.installation.take_over_from.clone() {

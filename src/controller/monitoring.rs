@@ -79,6 +79,9 @@ fn scrape(shared: &Shared) -> String {
     metrics
         .stale_watches
         .set(gauge_value(state.freshness.stale_count()));
+    metrics
+        .set_aside
+        .set(gauge_value(state.engine.count_set_aside()));
     metrics.encode()
 }
 

@@ -77,6 +77,7 @@ pub fn revisit_all(shared: &Shared, state: &State) {
 pub fn start_term(shared: &Shared) {
     let mut state = shared.state();
     state.progress.clear();
+    state.hold_rejections();
     revisit_all(shared, &state);
     for subject in state.reported.keys() {
         shared.report_unless_foreign(&state, subject.clone());
@@ -99,7 +100,7 @@ async fn reconcile(shared: Arc<Shared>, id: ProxyId) -> Requeue {
     let on_save = |record: &Record| shared.keep_record(&mut shared.state(), record);
     let arbiter = |wanted: &[IpAddr]| external_ips::arbitrate(&mut shared.state(), &id, wanted);
     let (task, frame, mut pass) = {
-        let mut state = shared.settled();
+        let mut state = shared.settled().await;
         let (task, record) = match preparation::prepare(&shared, &mut state, &id) {
             Preparation::Run(task, record) => (task, record),
             Preparation::Skip(requeue) => return requeue,

@@ -4,11 +4,17 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::api::{Kind, Metadata};
+use crate::{
+    api::{Kind, Metadata},
+    model::ENVOY_REJECTED,
+};
 
 /// How far the watch may be behind the answer to our own write. After that, a lower resourceVersion
 /// means that the cluster was restored from a backup.
 const MAX_WATCH_LAG: Duration = Duration::from_mins(1);
+
+/// Enough for a proxy to connect, and for what its Envoy rejects to be found.
+const REJECTION_HOLD: Duration = Duration::from_secs(10);
 
 /// An object's status as the watch, or the answer to our write, last showed it.
 #[derive(Default)]
@@ -23,6 +29,8 @@ pub struct Reported {
     pub written: Option<Instant>,
     /// The Gateway has moved to another controller, and our conditions have yet to be removed.
     pub withdraw: bool,
+    /// Since when the status of this generation keeps a rejection that the engine has forgotten.
+    held_since: Option<Instant>,
 }
 
 impl Reported {
@@ -40,6 +48,19 @@ impl Reported {
         self.status.contains(controller_name)
     }
 
+    /// What Envoy rejects is known only in memory. Status must not turn green while a new leader,
+    /// or a new pod, finds it again.
+    pub fn hold_rejection(&mut self) {
+        self.held_since = self.status.contains(ENVOY_REJECTED).then(Instant::now);
+    }
+
+    /// How long `new` has to wait, if it would clear a rejection that is held.
+    pub fn wait_before_clearing(&self, new: &Value) -> Option<Duration> {
+        let wait = REJECTION_HOLD.checked_sub(self.held_since?.elapsed())?;
+        let count = |status: &str| status.matches(ENVOY_REJECTED).count();
+        (count(&new.to_string()) < count(&self.status)).then_some(wait)
+    }
+
     /// Takes in a version of the object, unless it is older than the answer to our own write.
     pub fn observe(&mut self, object: &Value) {
         let metadata = Metadata::of(object);
@@ -51,7 +72,10 @@ impl Reported {
             return;
         }
         self.version = version;
-        self.generation = metadata.generation.unwrap_or_default();
+        let generation = metadata.generation.unwrap_or_default();
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.held_since = None;
+        }
         self.status = object["status"].to_string().into();
     }
 }

@@ -68,7 +68,7 @@ struct Update {
 }
 
 async fn reconcile(shared: Arc<Shared>, subject: Subject) -> Requeue {
-    let decision = decide(&shared, &shared.settled(), &subject);
+    let decision = decide(&shared, &*shared.settled().await, &subject);
     match decision {
         Decision::Write(update) => write(&shared, &subject, update).await,
         Decision::Skip(requeue) => requeue,
@@ -91,6 +91,9 @@ fn decide(shared: &Shared, state: &State, subject: &Subject) -> Decision {
     let hash = hasher.finish();
     if is_same(&new, &old) || reported.no_op_write == Some(hash) {
         return Decision::Skip(Requeue::No);
+    }
+    if let Some(wait) = reported.wait_before_clearing(&new) {
+        return Decision::Skip(Requeue::After(wait));
     }
     if let Some(written) = reported.written {
         let wait = COUNT_INTERVAL.saturating_sub(written.elapsed());

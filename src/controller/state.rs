@@ -32,6 +32,9 @@ use crate::{
 /// How often start-up looks whether a step is done.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
+/// How long the engine works before it lets other tasks run.
+const TURN: Duration = Duration::from_millis(10);
+
 pub type Subject = (Kind, ObjectKey);
 
 pub struct Shared {
@@ -71,6 +74,8 @@ pub struct State {
     /// The model has been resolved from complete inputs, so it can be acted on.
     pub is_complete: bool,
     pub is_serving: bool,
+    /// When the settle began that is taking more than one turn.
+    settling_since: Option<Instant>,
 }
 
 /// The CA Secret as the watch last showed it.
@@ -92,6 +97,17 @@ impl State {
             object.marked_for.as_deref() == Some(&blueprint.owner)
                 || record.is_some_and(|record| record.holds(&object.uid))
         })
+    }
+
+    pub fn is_settled(&self) -> bool {
+        !self.engine.is_dirty() && self.settling_since.is_none()
+    }
+
+    /// For when what Envoy rejected may be about to be found again.
+    pub fn hold_rejections(&mut self) {
+        for reported in self.reported.values_mut() {
+            reported.hold_rejection();
+        }
     }
 
     /// Whether we may have something to write in an object's status, or to remove from it.
@@ -137,6 +153,7 @@ impl Shared {
             unsynced: 0,
             is_complete: false,
             is_serving: false,
+            settling_since: None,
         };
         Self {
             client,
@@ -181,13 +198,46 @@ impl Shared {
             .is_some_and(|since| since.elapsed() > self.options.lease_duration)
     }
 
-    /// The state, with the model brought up to date.
-    pub fn settled(&self) -> MutexGuard<'_, State> {
-        let mut state = self.state();
-        if state.unsynced > 0 || !state.engine.is_dirty() {
-            return state;
+    /// The state, with the model brought up to date. Other tasks get their turns meanwhile.
+    pub async fn settled(&self) -> MutexGuard<'_, State> {
+        loop {
+            if let Some(state) = self.settle_a_while() {
+                return state;
+            }
+            tokio::task::yield_now().await;
         }
-        let started = Instant::now();
+    }
+
+    /// Waits while a long settle is under way. Inputs do, or it might never end.
+    pub async fn caught_up(&self) {
+        if self.state().settling_since.is_some() {
+            drop(self.settled().await);
+        }
+    }
+
+    /// `None` if there is more to do. Then only endpoints are published: a part of any other change
+    /// could fail requests.
+    pub fn settle_a_while(&self) -> Option<MutexGuard<'_, State>> {
+        let mut state = self.state();
+        if state.unsynced > 0 || state.is_settled() {
+            return Some(state);
+        }
+        let now = Instant::now();
+        let started = *state.settling_since.get_or_insert(now);
+        while state.engine.step() {
+            if now.elapsed() > TURN {
+                state.engine.settle_endpoints(|proxy, clusters| {
+                    self.hub.publish_endpoints(proxy, clusters)
+                });
+                return None;
+            }
+        }
+        state.settling_since = None;
+        self.act_on_outcome(&mut state, started);
+        Some(state)
+    }
+
+    fn act_on_outcome(&self, state: &mut State, started: Instant) {
         let outcome = state.engine.settle();
         let resolved = Instant::now();
         for id in &outcome.translate {
@@ -217,14 +267,13 @@ impl Shared {
             self.provisioning.push(id, Lane::Normal);
         }
         for subject in outcome.report {
-            self.report_unless_foreign(&state, subject);
+            self.report_unless_foreign(state, subject);
         }
-        state
     }
 
     pub async fn keep_settled(self: Arc<Self>) {
         loop {
-            drop(self.settled());
+            drop(self.settled().await);
             self.dirty.notified().await;
         }
     }
@@ -331,7 +380,7 @@ mod tests {
                 .or_default()
                 .observe(object);
         }
-        drop(shared.settled());
+        while shared.settle_a_while().is_none() {}
         shared.reporting.depth() > 0
     }
 
@@ -360,7 +409,7 @@ mod tests {
         let shared = shared();
         assert!(!shared.is_blind());
         let job = catch_unwind(AssertUnwindSafe(|| {
-            let _state = shared.settled();
+            let _state = shared.settle_a_while();
             panic!("the engine");
         }));
         assert!(job.is_err());

@@ -206,6 +206,7 @@ impl Watch {
         // Of materials only the version is needed: the few that are referenced are read by name.
         if self.role != Role::Material {
             while let Some(object) = pages.next(&self.client).await? {
+                self.wait_for_turn().await;
                 unseen.remove(&self.put(&object));
             }
         }
@@ -223,6 +224,7 @@ impl Watch {
         let opened = Instant::now();
         self.mark_current();
         while let Some((change, object)) = events.try_next().await? {
+            self.wait_for_turn().await;
             Metadata::of(&object).version().clone_into(version);
             match change {
                 Change::Put => drop(self.put(&object)),
@@ -235,6 +237,14 @@ impl Watch {
             return Err(Error::Transport("the watch was closed at once".into()));
         }
         Ok(())
+    }
+
+    /// Endpoints do not wait for the engine to finish another tenant's work.
+    async fn wait_for_turn(&self) {
+        let is_input = matches!(self.role, Role::Input | Role::InputAndGenerated);
+        if is_input && self.selection.kind != Kind::EndpointSlice {
+            self.shared.caught_up().await;
+        }
     }
 
     fn mark_current(&mut self) {

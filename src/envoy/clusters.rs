@@ -10,7 +10,7 @@ use envoy_types::pb::{
             endpoint::v3 as endpoint,
         },
         extensions::transport_sockets::tls::v3::{
-            common_tls_context::ValidationContextType,
+            common_tls_context::{CombinedCertificateValidationContext, ValidationContextType},
             subject_alt_name_matcher::SanType,
             tls_parameters::TlsProtocol,
             {self as tls},
@@ -21,7 +21,7 @@ use envoy_types::pb::{
 
 use super::{
     encode::any,
-    values::{address, ads, duration, exactly, flag, inline, socket_address, source},
+    values::{address, ads, duration, exactly, flag, socket_address, source},
 };
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -64,30 +64,42 @@ pub fn dns_cluster(name: &str, host: &str, port: u16) -> Cluster {
 
 /// What a server's certificate must satisfy.
 pub struct Trust<'a> {
-    /// PEM; `None` trusts the image's own bundle.
+    /// The name of an SDS secret; `None` trusts the image's own bundle.
     pub ca: Option<&'a str>,
     /// It needs one of these names.
     pub names: Vec<(SanType, &'a str)>,
 }
 
-/// `certificates` are the names of SDS secrets, which is the only way that keys travel.
+fn by_sds(name: &str) -> tls::SdsSecretConfig {
+    tls::SdsSecretConfig {
+        name: name.into(),
+        sds_config: Some(ads()),
+    }
+}
+
+/// `rules`, with the CAs of the SDS secret `ca`. A bundle is then sent once, however many use it.
+pub fn trusting(ca: &str, rules: tls::CertificateValidationContext) -> ValidationContextType {
+    ValidationContextType::CombinedValidationContext(CombinedCertificateValidationContext {
+        default_validation_context: Some(rules),
+        validation_context_sds_secret_config: Some(by_sds(ca)),
+        ..Default::default()
+    })
+}
+
+/// `certificates` are the names of SDS secrets.
 pub fn tls_context(
     certificates: &[&str],
-    validation: Option<tls::CertificateValidationContext>,
+    validation: Option<ValidationContextType>,
     alpn: &[&str],
 ) -> tls::CommonTlsContext {
-    let by_sds = |name: &&str| tls::SdsSecretConfig {
-        name: (*name).into(),
-        sds_config: Some(ads()),
-    };
     tls::CommonTlsContext {
         tls_params: Some(tls::TlsParameters {
             tls_minimum_protocol_version: TlsProtocol::TlSv12.into(),
             tls_maximum_protocol_version: TlsProtocol::TlSv13.into(),
             ..Default::default()
         }),
-        tls_certificate_sds_secret_configs: certificates.iter().map(by_sds).collect(),
-        validation_context_type: validation.map(ValidationContextType::ValidationContext),
+        tls_certificate_sds_secret_configs: certificates.iter().copied().map(by_sds).collect(),
+        validation_context_type: validation,
         alpn_protocols: alpn.iter().map(|protocol| (*protocol).to_owned()).collect(),
         ..Default::default()
     }
@@ -111,13 +123,15 @@ pub fn upstream_tls(
         matcher: Some(exactly(name)),
         ..Default::default()
     };
-    let validation = tls::CertificateValidationContext {
-        trusted_ca: Some(match trust.ca {
-            Some(pem) => inline(pem),
-            None => source(Specifier::Filename(SYSTEM_BUNDLE.into())),
-        }),
+    let mut rules = tls::CertificateValidationContext {
         match_typed_subject_alt_names: trust.names.iter().map(name_matcher).collect(),
         ..Default::default()
+    };
+    let validation = if let Some(ca) = trust.ca {
+        trusting(ca, rules)
+    } else {
+        rules.trusted_ca = Some(source(Specifier::Filename(SYSTEM_BUNDLE.into())));
+        ValidationContextType::ValidationContext(rules)
     };
     tls_socket(any(&tls::UpstreamTlsContext {
         common_tls_context: Some(tls_context(

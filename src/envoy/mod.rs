@@ -2,11 +2,14 @@
 
 mod clusters;
 mod encode;
+mod rope;
 mod values;
 pub mod wire;
 
 pub use clusters::{
-    CONNECT_TIMEOUT, Trust, dns_cluster, lb_endpoint, tls_context, tls_socket, upstream_tls,
+    CONNECT_TIMEOUT, Trust, dns_cluster, lb_endpoint, tls_context, tls_socket, trusting,
+    upstream_tls,
 };
-pub use encode::{Encoded, any, encode, version};
+pub use encode::{Encoded, any, encode};
+pub use rope::Rope;
 pub use values::*;

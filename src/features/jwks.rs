@@ -1,5 +1,5 @@
-//! Whether Envoy can use a JSON Web Key Set. One that it cannot would make it reject the filter
-//! that all policies share.
+//! Whether Envoy can use a JSON Web Key Set. Our own check can name the field, and needs no
+//! proxy.
 
 use base64::{
     Engine,
@@ -18,6 +18,7 @@ const RSA_MODULUS: std::ops::RangeInclusive<usize> = 128..=1024;
 /// 65537 and 3, big-endian.
 const RSA_EXPONENTS: [&[u8]; 2] = [&[1, 0, 1], &[3]];
 const ED25519_KEY: usize = 32;
+const P521_COORDINATE: usize = 66;
 /// SEC 1's first byte for a point with both coordinates.
 const UNCOMPRESSED_POINT: u8 = 4;
 
@@ -55,7 +56,7 @@ pub fn checked(text: &str) -> Result<String, &'static str> {
         .partition(|key| key.kty == "EC" && matches!(&*key.crv, "P-256" | "P-384"));
     let mut to_check = others.iter().chain(points.iter().take(MAX_POINTS_CHECKED));
     if !to_check.any(is_usable) {
-        return Err("has no valid RSA, P-256, P-384, Ed25519 or HMAC key");
+        return Err("has no valid RSA, P-256, P-384, P-521, Ed25519 or HMAC key");
     }
     Ok(serde_json::json!({ "keys": keys }).to_string())
 }
@@ -83,6 +84,11 @@ fn is_usable(key: &Key) -> bool {
         }
         ("EC", "P-256") => allows(&["ES256"]) && is_on_curve(kx_group::SECP256R1),
         ("EC", "P-384") => allows(&["ES384"]) && is_on_curve(kx_group::SECP384R1),
+        // ring lacks this curve, so whether the point is on it is left to Envoy.
+        ("EC", "P-521") => {
+            allows(&["ES512"])
+                && [&key.x, &key.y].map(|each| bytes(each).len()) == [P521_COORDINATE; 2]
+        }
         ("OKP", "Ed25519") => allows(&["EdDSA"]) && bytes(&key.x).len() == ED25519_KEY,
         ("oct", _) => allows(&["HS256", "HS384", "HS512"]) && !bytes(&key.k).is_empty(),
         _ => false,

@@ -4,6 +4,7 @@ use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
 
 use envoy_types::pb::envoy::config::cluster::v3 as pb;
 
+use super::ca::CaBundle;
 use crate::{api::ObjectKey, envoy::Encoded};
 
 /// A Service and its port, if the reference resolves, and a weight.
@@ -16,6 +17,12 @@ pub struct Cluster {
     /// Only UDP has several, since Envoy cannot split it between clusters.
     pub members: Box<[WeightedService]>,
     pub upstream: Option<Box<Upstream>>,
+}
+
+impl Cluster {
+    pub(crate) fn tls(&self) -> Option<&UpstreamTls> {
+        self.upstream.as_ref()?.tls.as_ref()
+    }
 }
 
 /// How a cluster differs from plain HTTP/1.1 or TCP.
@@ -41,8 +48,10 @@ pub struct ClusterSettings {
 #[derive(Clone, Debug, PartialEq)]
 pub struct UpstreamTls {
     pub hostname: String,
-    /// PEM; `None` trusts the image's own bundle.
+    /// As [`CaBundle::short_text`].
     pub ca: Option<String>,
+    /// `None` trusts the image's own.
+    pub(crate) bundle: Option<Arc<CaBundle>>,
     pub dns_names: Vec<String>,
     pub uris: Vec<String>,
     /// The name of a [`Certificate`] to present.
@@ -50,6 +59,14 @@ pub struct UpstreamTls {
 }
 
 impl UpstreamTls {
+    /// Whether the two differ at most in their client certificates.
+    pub(crate) fn verifies_as(&self, other: &Self) -> bool {
+        self.hostname == other.hostname
+            && self.bundle == other.bundle
+            && self.dns_names == other.dns_names
+            && self.uris == other.uris
+    }
+
     pub fn presenting(self, certificate: Option<&Certificate>) -> Self {
         Self {
             client_certificate: certificate.map(|certificate| certificate.name.clone()),
@@ -58,7 +75,7 @@ impl UpstreamTls {
     }
 }
 
-#[derive(PartialEq)]
+#[derive(PartialEq, Eq)]
 pub struct Certificate {
     pub name: Arc<str>,
     pub chain: String,

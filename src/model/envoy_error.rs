@@ -24,9 +24,12 @@ pub struct Answers {
 /// Without the configuration that Envoy repeats, which can hold secrets, and without the spaces
 /// that protobuf varies from run to run.
 pub fn concise(message: &str) -> String {
-    let after_dump = message
-        .rfind("Proto constraint validation failed")
-        .map_or(message, |start| &message[start..]);
+    let after_dump = match message.rfind("Proto constraint validation failed") {
+        Some(start) => &message[start..],
+        // Envoy has cut it short, so the reason after the configuration is lost.
+        None if message.ends_with("(truncated)") => message.lines().next().unwrap_or_default(),
+        None => message,
+    };
     let before_json = after_dump
         .find("): {")
         .map_or(after_dump, |end| &after_dump[..=end]);

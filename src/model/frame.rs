@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     backend::Certificate,
+    ca::CaBundle,
     condition::{Condition, Problem},
     effects::{Effects, RowFilter},
     identity::ProxyId,
@@ -92,33 +93,24 @@ pub struct Frame {
     pub parents: Vec<Parent>,
     pub listeners: Vec<Listener>,
     pub(crate) filter_row: &'static [RowFilter],
+    pub(crate) index: Index,
+}
+
+/// Positions in a frame's lists, in the order of each way to look them up.
+#[derive(Debug, Default, PartialEq)]
+pub struct Index {
+    pub parents: Box<[usize]>,
+    pub by_id: Box<[usize]>,
+    pub by_parent: Box<[usize]>,
+    pub by_socket: Box<[usize]>,
+    pub by_host: Box<[usize]>,
 }
 
 impl Frame {
-    /// The listeners that have a claim on this socket, the one with precedence first.
-    pub(crate) fn listeners_on(&self, socket: Socket) -> Vec<&Listener> {
-        let is_on_socket =
-            |listener: &&Listener| listener.holds_port() && listener.socket() == socket;
-        self.listeners.iter().filter(is_on_socket).collect()
-    }
-
-    pub fn parent(&self, kind: Kind, key: &ObjectKey) -> Option<&Parent> {
-        self.parents
-            .iter()
-            .find(|parent| parent.kind == kind && parent.meta.key == *key)
-    }
-
     pub fn gateways(&self) -> impl Iterator<Item = &Parent> {
         self.parents
             .iter()
             .filter(|parent| parent.kind == Kind::Gateway)
-    }
-
-    pub fn listeners_of<'a>(&'a self, parent: &'a Parent) -> impl Iterator<Item = &'a Listener> {
-        self.listeners.iter().filter(|listener| {
-            let (kind, key) = &listener.parent;
-            *kind == parent.kind && *key == parent.meta.key
-        })
     }
 }
 
@@ -152,6 +144,8 @@ pub struct Listener {
     /// The policies that make it refuse all traffic.
     pub locked: Option<Problem>,
     pub certificates: Vec<Arc<Certificate>>,
+    /// Those of them that serve in place of their Secret's latest.
+    pub(crate) last_good: Vec<Arc<Certificate>>,
     pub client_ca: Option<ClientCa>,
     /// The ClientTrafficPolicy in force, as written.
     pub client: Option<Arc<ClientTraffic>>,
@@ -210,6 +204,8 @@ impl Listener {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClientCa {
+    /// As [`CaBundle::short_text`].
     pub pem: String,
     pub optional: bool,
+    pub(crate) bundle: Arc<CaBundle>,
 }

@@ -1,15 +1,18 @@
 //! Plain types for one proxy: who it is, how it is shaped, and what it serves.
 
 mod backend;
+mod ca;
 mod condition;
 mod effects;
 pub(crate) mod envoy_error;
 mod frame;
+mod frame_index;
 mod identity;
 mod operators;
 pub mod ports;
 mod proxy;
 pub(crate) mod reason;
+mod rejection;
 mod released;
 mod routing;
 pub(crate) mod rule_body;
@@ -18,13 +21,17 @@ mod shared;
 
 pub use backend::{Certificate, Cluster, Endpoints, Upstream, UpstreamTls};
 pub(crate) use backend::{ClusterSettings, WeightedService};
+pub(crate) use ca::{CaBundle, CaEntry};
 pub use condition::{Condition, Problem};
 pub use effects::Traffic;
 pub(crate) use effects::{Effects, ListenerEffects, RouteEffects, RowFilter};
 pub(crate) use envoy_error::{Answer, Answers};
+pub(crate) use frame::Index as FrameIndex;
 pub use frame::{Blueprint, ClientCa, Frame, Listener, Parent, Roster};
 pub use identity::{ProxyId, keys, label_value};
+pub(crate) use proxy::HostKey;
 pub use proxy::{Changes, Proxy, UsedCluster};
+pub(crate) use rejection::{BoundRule, Culprit, ENVOY_REJECTED, Rejection};
 pub use released::*;
 pub(crate) use routing::RuleAction;
 pub use routing::{ANY_HOST, Binding, Rule, covering_hosts, covers};

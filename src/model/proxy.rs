@@ -8,12 +8,12 @@ use std::{
 use super::{
     backend::{Cluster, Endpoints},
     frame::Frame,
-    routing::Binding,
+    routing::{Binding, covering_hosts, covers},
     shared::{Shared, SharedKey, SharedTable},
 };
 
 /// A listener's ID and a hostname.
-type HostKey = (Arc<str>, Arc<str>);
+pub(crate) type HostKey = (Arc<str>, Arc<str>);
 
 #[derive(Debug)]
 pub struct Proxy {
@@ -21,6 +21,10 @@ pub struct Proxy {
     pub hosts: BTreeMap<HostKey, Vec<Arc<Binding>>>,
     pub clusters: BTreeMap<Arc<str>, UsedCluster>,
     pub(crate) shared: SharedTable,
+    /// For each wildcard in `hosts`, how many narrower hostnames its listener has.
+    narrower: BTreeMap<HostKey, usize>,
+    /// The wildcards for which [`Self::hosts_under`] has changed.
+    pub(crate) recounted: Vec<HostKey>,
     /// Accepted routes, by listener.
     pub attached: BTreeMap<Arc<str>, usize>,
     pub changes: Changes,
@@ -36,10 +40,14 @@ pub struct UsedCluster {
 /// What has changed since the proxy was last translated.
 #[derive(Debug, Default)]
 pub struct Changes {
+    /// The proxy itself is new, and nothing of an earlier one with its ID holds.
+    pub(crate) everything: bool,
     pub frame: bool,
     pub hosts: BTreeSet<HostKey>,
     pub clusters: BTreeSet<Arc<str>>,
     pub shared: BTreeSet<SharedKey>,
+    /// Those of `clusters` with new endpoints, which can go ahead of the rest.
+    pub(crate) endpoints: BTreeSet<Arc<str>>,
 }
 
 impl Proxy {
@@ -49,8 +57,13 @@ impl Proxy {
             hosts: BTreeMap::new(),
             clusters: BTreeMap::new(),
             shared: SharedTable::default(),
+            narrower: BTreeMap::new(),
+            recounted: Vec::new(),
             attached: BTreeMap::new(),
-            changes: Changes::default(),
+            changes: Changes {
+                everything: true,
+                ..Changes::default()
+            },
         };
         proxy.adopt(frame);
         proxy
@@ -82,10 +95,51 @@ impl Proxy {
             .map(|((_, host), bindings)| (host, bindings))
     }
 
+    /// How many narrower hostnames a wildcard has on its listener. It is rounded up to a power of
+    /// two, so that it seldom changes.
+    pub(crate) fn hosts_under(&self, wildcard: &HostKey) -> usize {
+        let known = self.narrower.get(wildcard).copied();
+        rounded(known.unwrap_or_else(|| self.count_narrower(wildcard)))
+    }
+
+    fn count_narrower(&self, (listener, wildcard): &HostKey) -> usize {
+        let hosts = self.hosts_of(listener);
+        hosts
+            .filter(|(host, _)| *host != wildcard && covers(wildcard, host))
+            .count()
+    }
+
+    fn add_host(&mut self, key: &HostKey) {
+        let (_, host) = key;
+        if host.starts_with('*') {
+            self.narrower.insert(key.clone(), self.count_narrower(key));
+        }
+        self.count_under_wildcards(key, |count| count + 1);
+    }
+
+    fn count_under_wildcards(&mut self, (listener, host): &HostKey, change: fn(usize) -> usize) {
+        if self.narrower.is_empty() {
+            return;
+        }
+        for wildcard in covering_hosts(host).into_iter().skip(1) {
+            let key = (listener.clone(), wildcard.into());
+            let Some(count) = self.narrower.get_mut(&key) else {
+                continue;
+            };
+            let old = std::mem::replace(count, change(*count));
+            if rounded(old) != rounded(*count) {
+                self.recounted.push(key);
+            }
+        }
+    }
+
     /// Returns the names of the clusters that are new to the proxy.
     pub fn bind(&mut self, binding: &Arc<Binding>) -> Vec<Arc<str>> {
         for host in &binding.hosts {
             let key = (binding.listener.clone(), host.clone());
+            if !self.hosts.contains_key(&key) {
+                self.add_host(&key);
+            }
             // Most hosts have one route, and a vector would start with room for four.
             let bindings = self
                 .hosts
@@ -168,10 +222,20 @@ impl Proxy {
             }
             if bindings.is_empty() {
                 self.hosts.remove(&key);
+                self.narrower.remove(&key);
+                self.count_under_wildcards(&key, |count| count - 1);
             }
             self.changes.hosts.insert(key);
         }
         was_bound
+    }
+}
+
+fn rounded(count: usize) -> usize {
+    if count == 0 {
+        0
+    } else {
+        count.next_power_of_two()
     }
 }
 

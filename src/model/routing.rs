@@ -48,6 +48,9 @@ pub struct Binding {
     /// Whether it counts in `attachedRoutes`. A route that is not accepted may still answer 500.
     pub accepted: bool,
     pub rules: Box<[Rule]>,
+    /// The routes of a wildcard are copied under each narrower hostname. If that would cost too
+    /// much, these stand there instead.
+    pub(crate) under_narrower_hosts: Option<Box<[Rule]>>,
 }
 
 impl Binding {
@@ -68,7 +71,11 @@ impl Binding {
         self.actions().flat_map(|action| &action.effects)
     }
 
-    fn actions(&self) -> impl Iterator<Item = &RuleAction> {
+    pub(crate) fn policies(&self) -> impl Iterator<Item = &Arc<Effects>> {
+        self.actions().flat_map(|action| &action.policies)
+    }
+
+    pub(crate) fn actions(&self) -> impl Iterator<Item = &RuleAction> {
         self.rules.iter().filter_map(|rule| rule.action.as_ref())
     }
 
@@ -82,7 +89,7 @@ impl Binding {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     /// Its place in the route's spec.
     pub index: usize,
@@ -93,7 +100,7 @@ pub struct Rule {
     pub action: Option<RuleAction>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RuleAction {
     /// One for each `backendRefs` entry; `None` fails its share. UDP has one for all entries.
     pub backends: Box<[Option<Arc<Cluster>>]>,
@@ -103,6 +110,8 @@ pub struct RuleAction {
     pub traffic: Option<Box<Traffic>>,
     /// Of the policy in force of each kind, and of the rule's own features.
     pub(crate) effects: Box<[Arc<Effects>]>,
+    /// Of those policies alone, to tell their faults from the rule's.
+    pub(crate) policies: Box<[Arc<Effects>]>,
 }
 
 #[cfg(test)]

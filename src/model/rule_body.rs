@@ -1,6 +1,6 @@
 //! The part of a route's rule that is the same on every listener.
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct RuleBody {
     pub name: Option<Box<str>>,
     /// Never empty.
@@ -10,14 +10,14 @@ pub struct RuleBody {
     pub shares: Box<[Share]>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Share {
     pub weight: u32,
     /// `None` if the entry has no filters.
     pub edits: Option<Box<Edits>>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct RouteMatch {
     pub path_kind: PathKind,
     pub path: Box<str>,
@@ -48,7 +48,7 @@ pub struct Specificity {
     pub query_parameters: usize,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct NamedValue {
     pub name: Box<str>,
     pub value: Box<str>,
@@ -56,7 +56,7 @@ pub struct NamedValue {
 }
 
 /// What Gateway API's filters change in a request and its response.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Edits {
     pub request: HeaderEdits,
     pub response: HeaderEdits,
@@ -65,13 +65,13 @@ pub struct Edits {
     pub redirect: Option<Redirect>,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct HeaderEdits {
     pub written: Vec<HeaderWrite>,
     pub removed: Vec<String>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct HeaderWrite {
     pub name: String,
     pub value: String,
@@ -79,13 +79,13 @@ pub struct HeaderWrite {
     pub appends: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq)]
 pub enum PathEdit {
     ReplaceAll(String),
     ReplacePrefix(String),
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Redirect {
     pub scheme: Option<String>,
     pub host: Option<String>,

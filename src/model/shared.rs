@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::envoy;
+use crate::envoy::Rope;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SharedKey {
@@ -23,16 +23,14 @@ pub enum SharedKey {
 #[derive(PartialEq)]
 pub struct Shared {
     pub key: SharedKey,
-    pub version: u64,
-    pub bytes: Box<[u8]>,
+    pub bytes: Rope,
 }
 
 impl Shared {
     pub fn new(key: SharedKey, bytes: Vec<u8>) -> Arc<Self> {
         Arc::new(Self {
             key,
-            version: envoy::version(&bytes),
-            bytes: bytes.into(),
+            bytes: Rope::new(bytes, Vec::new()),
         })
     }
 }
@@ -71,7 +69,7 @@ impl SharedTable {
             resource: resource.clone(),
             users: 0,
         });
-        if entry.users == 0 || entry.resource.version != resource.version {
+        if entry.users == 0 || entry.resource.bytes != resource.bytes {
             entry.resource = resource.clone();
             changed.insert(resource.key.clone());
         }

@@ -1,16 +1,22 @@
-//! Which listeners take a route. All route kinds share this.
+//! Binds a route to the listeners that take it, as far as its budgets allow.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use super::{
     dependencies::Input,
-    reader::{ByDefault, Reader},
+    expansion,
+    findings::Findings,
+    quota::{Purpose, Quotas},
+    reader::Reader,
     rule_body::{self, ReadRule},
-    rules::{self, Findings, Place},
+    rules::{self, Place},
+    stand_in::StandIn,
+    takers::{self, Attachment, Taker},
 };
 use crate::{
-    api::{Kind, ObjectKey, Reference, route::Route},
-    model::{ANY_HOST, Binding, Condition, Frame, Listener, Parent, Problem, covers, reason},
+    api::{Kind, ObjectKey, route::Route},
+    limits::Size,
+    model::{Binding, Condition, Listener, Problem, Proxy, Rule, reason},
 };
 
 #[derive(Debug, PartialEq)]
@@ -21,257 +27,346 @@ pub struct ResolvedRoute {
     pub bindings: Box<[Arc<Binding>]>,
 }
 
-/// One of `parentRefs`, in one proxy.
-struct Attachment<'a> {
-    index: usize,
-    reference: &'a Reference,
-    frame: &'a Frame,
-    parent: &'a Parent,
-    gateway: &'a Parent,
+/// What a route comes to under one attachment.
+struct Attached<'a> {
+    attachment: &'a Attachment<'a>,
+    refusal: Option<Problem>,
+    findings: Findings,
+    served: Vec<Served<'a>>,
 }
 
-/// A listener that takes the route, and the hostnames that the two share.
-struct Taker<'a> {
-    listener: &'a Listener,
-    hosts: Box<[Arc<str>]>,
+struct Served<'a> {
+    taker: &'a Taker<'a>,
+    rules: Box<[Rule]>,
+    under_narrower_hosts: Option<Box<[Rule]>>,
 }
 
 /// `None` if no parent is ours.
 pub fn resolve<'a>(
     reader: &mut Reader,
+    quotas: &mut Quotas,
     kind: Kind,
     route: &Arc<Route>,
-    frames_of: impl Fn(Kind, &ObjectKey) -> Vec<&'a Frame>,
+    proxies_of: impl Fn(Kind, &ObjectKey) -> Vec<&'a Proxy>,
 ) -> Option<ResolvedRoute> {
-    let attachments = attachments(reader, route, frames_of);
+    let attachments = takers::attachments(reader, kind, route, proxies_of);
     if attachments.is_empty() {
+        quotas.release(&(kind, route.meta.key.clone()), &reader.installation.limits);
         return None;
     }
-    let rules: Vec<_> = route
-        .spec
-        .rules
-        .iter()
-        .enumerate()
-        .map(|(index, rule)| rule_body::read(index, rule))
-        .collect();
     let mut binder = Binder {
+        reader,
+        quotas,
         kind,
         route,
-        rules: &rules,
-        bindings: Vec::new(),
     };
-    let mut parents: Vec<(usize, Box<[Condition]>)> = Vec::new();
-    for attachment in &attachments {
-        let conditions = binder.bind(reader, attachment);
-        // Both of a moving Gateway's proxies take the route, and its status is about the first.
-        if parents
-            .last()
-            .is_none_or(|(index, _)| *index != attachment.index)
-        {
-            parents.push((attachment.index, conditions));
+    let mut attached = match binder.serve(&attachments) {
+        Ok(attached) => {
+            binder.claim(Purpose::StandIns, 0);
+            attached
         }
-    }
-    Some(ResolvedRoute {
-        route: route.clone(),
-        parents: parents.into(),
-        bindings: binder.bindings.into(),
-    })
+        Err(problem) => binder.refuse(&attachments, &problem),
+    };
+    binder.limit_copies(&mut attached);
+    Some(binder.finish(attached))
 }
 
-fn attachments<'a, 'frame: 'a>(
-    reader: &mut Reader,
-    route: &'a Route,
-    frames_of: impl Fn(Kind, &ObjectKey) -> Vec<&'frame Frame>,
-) -> Vec<Attachment<'a>> {
-    let mut attachments = Vec::new();
-    for (index, reference) in route.spec.parent_refs.iter().enumerate() {
-        let Some(kind @ (Kind::Gateway | Kind::ListenerSet)) = reference.kind_or(Kind::Gateway)
-        else {
-            continue;
-        };
-        let key = reference.key(&route.meta.key.namespace);
-        reader.note(Input::Parent(kind, &key));
-        for frame in frames_of(kind, &key) {
-            if let Some(parent) = frame.parent(kind, &key)
-                && let Some(gateway) = frame.parent(Kind::Gateway, &parent.gateway)
-            {
-                attachments.push(Attachment {
-                    index,
-                    reference,
-                    frame,
-                    parent,
-                    gateway,
-                });
-            }
-        }
-    }
-    attachments
-}
-
-struct Binder<'a> {
+struct Binder<'a, 'store> {
+    reader: &'a mut Reader<'store>,
+    quotas: &'a mut Quotas,
     kind: Kind,
     route: &'a Arc<Route>,
-    rules: &'a [ReadRule<'a>],
-    bindings: Vec<Arc<Binding>>,
 }
 
-impl Binder<'_> {
-    /// Adds the attachment's bindings, and returns its conditions.
-    fn bind(&mut self, reader: &mut Reader, attachment: &Attachment) -> Box<[Condition]> {
-        let Attachment {
-            frame,
-            parent,
-            gateway,
-            ..
-        } = *attachment;
-        let place = |listener| Place {
-            kind: self.kind,
-            route: &self.route.meta,
-            gateway,
-            parent,
-            listener,
-        };
+impl<'a> Binder<'a, '_> {
+    /// Fails if the route is refused as a whole.
+    fn serve<'b>(
+        &mut self,
+        attachments: &'b [Attachment<'b>],
+    ) -> Result<Vec<Attached<'b>>, Problem> {
+        let resolved = self.resolve_within_limit(attachments);
+        let size = resolved.as_ref().map_or(0, |(_, size)| *size);
+        if self.claim(Purpose::Routes, size) {
+            return resolved.map(|(attached, _)| attached);
+        }
+        let message = format!(
+            "it expands to {}, and with the older routes of its namespace to more than {}; the \
+             installer can raise limits.namespaceSize",
+            Size(size),
+            self.reader.installation.limits.namespace_size,
+        );
+        Err(Problem::new(reason::LIMIT_EXCEEDED, message))
+    }
+
+    /// Also returns the size that the route expands to.
+    fn resolve_within_limit<'b>(
+        &mut self,
+        attachments: &'b [Attachment<'b>],
+    ) -> Result<(Vec<Attached<'b>>, usize), Problem> {
+        let route = self.route;
+        if let Some(problem) = self.reader.store.route_refusal(self.kind, &route.meta.key) {
+            return Err(problem);
+        }
+        let rules = route.spec.rules.iter().enumerate();
+        let rules: Vec<_> = rules
+            .map(|(index, rule)| rule_body::read(index, rule))
+            .collect();
+
+        // Most of the size is known before the cost of resolving is paid.
+        let bodies = rules
+            .iter()
+            .map(|rule| expansion::of_body(&rule.body))
+            .sum();
+        let takers = attachments
+            .iter()
+            .flat_map(|each| each.takers.iter().flatten());
+        self.check_size(
+            takers
+                .map(|taker| expansion::on_hosts(&taker.hosts, bodies))
+                .sum(),
+        )?;
+
+        let (mut all, mut size) = (Vec::new(), 0);
+        for attachment in attachments {
+            let attached = self.attach(attachment, &rules);
+            size += attached.size();
+            self.check_size(size)?;
+            all.push(attached);
+        }
+        size += self
+            .reader
+            .clusters()
+            .map(|cluster| expansion::of_cluster(cluster))
+            .sum::<usize>();
+        self.check_size(size)?;
+        Ok((all, size))
+    }
+
+    fn check_size(&self, size: usize) -> Result<(), Problem> {
+        let limit = self.reader.installation.limits.route_size;
+        if Size(size) <= limit {
+            return Ok(());
+        }
+        let message = format!(
+            "its rules, repeated for each match, hostname and listener, expand to {} or more, and \
+             the limit is {limit}; the installer can raise limits.routeSize",
+            Size(size),
+        );
+        Err(Problem::new(reason::LIMIT_EXCEEDED, message))
+    }
+
+    fn attach<'b>(&mut self, attachment: &'b Attachment<'b>, rules: &[ReadRule]) -> Attached<'b> {
+        self.reader.enter(&attachment.proxy.frame.blueprint.id);
         let mut findings = Findings::default();
-        let mut served = Vec::new();
-        let mut refusal = reader.store.route_refusal(self.kind, &self.route.meta.key);
-        match self.takers(reader, attachment) {
-            Ok(takers) => {
-                for taker in takers {
-                    let rules = rules::resolve(
-                        reader,
-                        &place(Some(taker.listener)),
-                        self.rules,
-                        &mut findings,
-                    );
-                    served.push((taker, rules));
-                }
-            }
-            Err(problem) => {
-                rules::resolve(reader, &place(None), self.rules, &mut findings);
-                refusal.get_or_insert(problem);
-            }
+        let mut refusal = attachment.takers.as_ref().err().cloned();
+        if refusal.is_some() {
+            rules::resolve(
+                self.reader,
+                &self.place(attachment, None),
+                rules,
+                &mut findings,
+            );
+        }
+        let mut served: Vec<Served> = Vec::new();
+        // A parent's listeners mostly give the same rules, so those are resolved once.
+        let mut known = Vec::new();
+        for taker in attachment.takers.iter().flatten() {
+            let place = self.place(attachment, Some(taker.listener));
+            let influence = place.influence(self.reader);
+            let rules = if let Some(alike) = known.iter().position(|other| *other == influence) {
+                served[alike].rules.clone()
+            } else {
+                rules::resolve(self.reader, &place, rules, &mut findings)
+            };
+            known.push(influence);
+            served.push(Served::new(taker, rules));
         }
         if refusal.is_none() && !findings.any_rule_valid {
             refusal = findings.invalid.take();
         }
-        for (Taker { listener, hosts }, rules) in served {
-            let proxy = &frame.blueprint.id;
-            // Two `parentRefs` can name one listener.
-            if !self
-                .bindings
+        Attached {
+            attachment,
+            refusal,
+            findings,
+            served,
+        }
+    }
+
+    /// A refused route is left out, unless its requests would then escape its own policy.
+    fn refuse<'b>(
+        &mut self,
+        attachments: &'b [Attachment<'b>],
+        problem: &Problem,
+    ) -> Vec<Attached<'b>> {
+        let stand_in = StandIn::of(self.route);
+        let mut all = Vec::new();
+        for attachment in attachments {
+            let takers = attachment.takers.iter().flatten();
+            let is_needed = self.needs_stand_in(attachment);
+            let closed = |taker| Served::new(taker, stand_in.exact());
+            all.push(Attached {
+                attachment,
+                refusal: Some(problem.clone()),
+                findings: Findings::default(),
+                served: takers.filter(|_| is_needed).map(closed).collect(),
+            });
+        }
+        let size = |all: &[Attached]| all.iter().map(Attached::size).sum();
+        if self.check_size(size(&all)).is_err() {
+            for served in all.iter_mut().flat_map(|attached| &mut attached.served) {
+                served.rules = stand_in.wide();
+            }
+        }
+        if !self.claim(Purpose::StandIns, size(&all)) {
+            for attached in &mut all {
+                attached.served.clear();
+            }
+        }
+        all
+    }
+
+    /// Any but an HTTP route would leave its connections to another route.
+    fn needs_stand_in(&mut self, attachment: &Attachment) -> bool {
+        self.reader.enter(&attachment.proxy.frame.blueprint.id);
+        !matches!(self.kind, Kind::HTTPRoute | Kind::GRPCRoute)
+            || rules::is_restricted(self.reader, self.kind, self.route, attachment.gateway)
+    }
+
+    /// A wildcard's routes also serve the narrower hostnames of other routes, and are copied under
+    /// each. Those can be anyone's, so past the limit the route only loses that.
+    fn limit_copies(&mut self, all: &mut [Attached]) {
+        let size = self.size_of_copies(all, |served| &served.rules);
+        if self.claim(Purpose::Copies, size) {
+            self.claim(Purpose::CopiedStandIns, 0);
+            return;
+        }
+        let message = format!(
+            "it does not serve the narrower hostnames of other routes: copies under them would \
+             expand to {}, and its namespace may have {}; the installer can raise \
+             limits.namespaceSize",
+            Size(size),
+            self.reader.installation.limits.namespace_size,
+        );
+        let stand_in = StandIn::of(self.route);
+        for attached in all.iter_mut() {
+            attached.findings.over_limit = Some(Problem::new(reason::LIMIT_EXCEEDED, &message));
+            let is_needed = self.needs_stand_in(attached.attachment);
+            for served in &mut attached.served {
+                served.under_narrower_hosts = Some(if is_needed {
+                    stand_in.wide()
+                } else {
+                    Box::default()
+                });
+            }
+        }
+        let size = self.size_of_copies(all, |served| {
+            served.under_narrower_hosts.as_deref().unwrap_or_default()
+        });
+        if !self.claim(Purpose::CopiedStandIns, size) {
+            for served in all.iter_mut().flat_map(|attached| &mut attached.served) {
+                served.under_narrower_hosts = Some(Box::default());
+            }
+        }
+    }
+
+    fn size_of_copies(
+        &mut self,
+        all: &[Attached],
+        rules: for<'s> fn(&'s Served) -> &'s [Rule],
+    ) -> usize {
+        let mut size = 0;
+        for Attached {
+            attachment, served, ..
+        } in all
+        {
+            for served in served
                 .iter()
-                .any(|bound| bound.listener == listener.id && bound.proxy == *proxy)
+                .filter(|served| served.taker.listener.speaks_http())
             {
-                self.bindings.push(Arc::new(Binding {
+                for wildcard in served
+                    .taker
+                    .hosts
+                    .iter()
+                    .filter(|host| host.starts_with('*'))
+                {
+                    let (proxy, listener) = (attachment.proxy, &served.taker.listener.id);
+                    let key = (listener.clone(), wildcard.clone());
+                    self.reader
+                        .note(Input::HostsUnder(&proxy.frame.blueprint.id, &key));
+                    size += proxy.hosts_under(&key) * expansion::of_rules(rules(served));
+                }
+            }
+        }
+        size
+    }
+
+    fn finish(&self, all: Vec<Attached>) -> ResolvedRoute {
+        let (mut parents, mut bindings) = (Vec::new(), Vec::new());
+        let mut bound = HashSet::new();
+        for attached in all {
+            let Attachment { index, proxy, .. } = *attached.attachment;
+            let proxy = &proxy.frame.blueprint.id;
+            // Two `parentRefs` can name one listener.
+            let is_new = |served: &Served| bound.insert((proxy, served.taker.listener.id.clone()));
+            bindings.extend(attached.served.into_iter().filter(is_new).map(|served| {
+                Arc::new(Binding {
                     kind: self.kind,
                     route: self.route.clone(),
                     proxy: proxy.clone(),
-                    listener: listener.id.clone(),
-                    hosts,
-                    accepted: refusal.is_none(),
-                    rules,
-                }));
+                    listener: served.taker.listener.id.clone(),
+                    hosts: served.taker.hosts.clone(),
+                    accepted: attached.refusal.is_none(),
+                    rules: served.rules,
+                    under_narrower_hosts: served.under_narrower_hosts,
+                })
+            }));
+            // Both of a moving Gateway's proxies take the route, and its status is about the first.
+            if parents.last().is_none_or(|(last, _)| *last != index) {
+                parents.push((index, attached.findings.conditions(attached.refusal)));
             }
         }
-        conditions(refusal, findings)
+        ResolvedRoute {
+            route: self.route.clone(),
+            parents: parents.into(),
+            bindings: bindings.into(),
+        }
     }
 
-    /// At least one, or why there is none.
-    fn takers<'a>(
-        &self,
-        reader: &mut Reader,
-        attachment: &Attachment<'a>,
-    ) -> Result<Vec<Taker<'a>>, Problem> {
-        let Attachment {
-            reference,
-            frame,
-            parent,
-            ..
-        } = *attachment;
-        let name = format!("{} {}", parent.kind, parent.meta.key);
-        let is_named = |listener: &&Listener| {
-            reference
-                .section_name
-                .as_deref()
-                .is_none_or(|section| section == listener.spec.name)
-                && reference.port.is_none_or(|port| port == listener.spec.port)
-        };
-        let mut listeners: Vec<_> = frame.listeners_of(parent).filter(is_named).collect();
-        if listeners.is_empty() {
-            return Err(Problem::new(
-                reason::NO_MATCHING_PARENT,
-                format!("{name} has no listener with that sectionName and port"),
-            ));
-        }
-        let (home, namespace) = (&parent.meta.key.namespace, &self.route.meta.key.namespace);
-        listeners.retain(|listener| {
-            listener.kinds.contains(&self.kind)
-                && reader.admits(
-                    &listener.spec.allowed_routes.namespaces,
-                    ByDefault::Same,
-                    home,
-                    namespace,
-                )
-        });
-        if listeners.is_empty() {
-            let message = format!(
-                "no such listener of {name} allows a {} from this namespace",
-                self.kind
-            );
-            return Err(Problem::new(reason::NOT_ALLOWED_BY_LISTENERS, message));
-        }
-        let with_hosts = |listener: &'a Listener| Taker {
+    fn place<'b>(&self, attachment: &Attachment<'b>, listener: Option<&'b Listener>) -> Place<'b>
+    where
+        'a: 'b,
+    {
+        Place {
+            kind: self.kind,
+            route: &self.route.meta,
+            gateway: attachment.gateway,
+            parent: attachment.parent,
             listener,
-            hosts: intersect(listener.host(), &self.route.spec.hostnames),
+        }
+    }
+
+    fn claim(&mut self, purpose: Purpose, size: usize) -> bool {
+        let limits = &self.reader.installation.limits;
+        self.quotas
+            .claim(purpose, (self.kind, &self.route.meta), size, limits)
+    }
+}
+
+impl Attached<'_> {
+    fn size(&self) -> usize {
+        let of_served = |served: &Served| {
+            expansion::on_hosts(&served.taker.hosts, expansion::of_rules(&served.rules))
         };
-        let takers: Vec<_> = listeners
-            .into_iter()
-            .map(with_hosts)
-            .filter(|taker| !taker.hosts.is_empty())
-            .collect();
-        if takers.is_empty() {
-            let problem = Problem::new(
-                reason::NO_MATCHING_LISTENER_HOSTNAME,
-                format!("none matches a listener of {name}"),
-            );
-            return Err(problem.at("spec.hostnames"));
-        }
-        Ok(takers)
+        self.served.iter().map(of_served).sum()
     }
 }
 
-fn conditions(refusal: Option<Problem>, findings: Findings) -> Box<[Condition]> {
-    let is_accepted = refusal.is_none();
-    let mut conditions = vec![
-        Condition::unless(Condition::ACCEPTED, refusal),
-        Condition::unless(Condition::RESOLVED_REFS, findings.unresolved),
-    ];
-    if is_accepted && let Some(problem) = findings.invalid {
-        conditions.push(Condition::new(Condition::PARTIALLY_INVALID, true, problem));
-    }
-    if let Some(problem) = findings.locked {
-        conditions.push(Condition::new(Condition::LOCKED, true, problem));
-    }
-    if let Some(warning) = Condition::ignoring(&findings.ignored) {
-        conditions.push(warning);
-    }
-    conditions.into()
-}
-
-/// Of each pair that overlaps, the narrower.
-fn intersect(listener: &str, hostnames: &[Box<str>]) -> Box<[Arc<str>]> {
-    let any = [ANY_HOST.into()];
-    let mut shared = BTreeSet::new();
-    for host in if hostnames.is_empty() {
-        &any
-    } else {
-        hostnames
-    } {
-        if covers(listener, host) {
-            shared.insert(&**host);
-        } else if covers(host, listener) {
-            shared.insert(listener);
+impl<'a> Served<'a> {
+    fn new(taker: &'a Taker<'a>, rules: Box<[Rule]>) -> Self {
+        Self {
+            taker,
+            rules,
+            under_narrower_hosts: None,
         }
     }
-    shared.into_iter().map(Arc::from).collect()
 }

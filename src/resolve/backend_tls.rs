@@ -1,5 +1,7 @@
 //! Gateway API's BackendTLSPolicy.
 
+use std::sync::Arc;
+
 use super::{
     dependencies::Input,
     reader::Reader,
@@ -8,7 +10,7 @@ use super::{
 use crate::{
     api::{Kind, ObjectKey, Reference, parse, policy::BackendValidation},
     field_error::FieldError,
-    model::{Condition, Problem, UpstreamTls, reason},
+    model::{CaBundle, Condition, Culprit, Problem, UpstreamTls, reason},
     policy::{Lookup, Policy},
 };
 
@@ -115,17 +117,30 @@ fn check(reader: &mut Reader, policy: &Policy) -> Checked {
         }
     };
     let from = (Kind::BackendTLSPolicy, policy.namespace());
-    let bundle = tls::ca_bundle(reader, from, &validation.ca_certificate_refs, &CA_REASONS);
+    let cas = tls::ca_bundle(reader, from, &validation.ca_certificate_refs, &CA_REASONS);
     Checked {
-        tls: upstream_tls(&validation, bundle.pem),
-        unresolved: bundle
+        tls: upstream_tls(&validation, cas.bundle).and_then(|tls| unless_rejected(reader, tls)),
+        unresolved: cas
             .unresolved
             .map(|problem| problem.at("spec.validation.caCertificateRefs")),
     }
 }
 
-fn upstream_tls(validation: &BackendValidation, pem: String) -> Result<UpstreamTls, Problem> {
-    let ca = match validation.well_known.as_deref() {
+fn unless_rejected(reader: &mut Reader, tls: UpstreamTls) -> Result<UpstreamTls, Problem> {
+    let is_it = |culprit: &Culprit| matches!(culprit, Culprit::BackendTls(rejected) if rejected.verifies_as(&tls));
+    match reader.rejection(is_it) {
+        Some(rejection) => Err(rejection
+            .problem(reason::INVALID, "it")
+            .at("spec.validation")),
+        None => Ok(tls),
+    }
+}
+
+fn upstream_tls(
+    validation: &BackendValidation,
+    bundle: Option<Arc<CaBundle>>,
+) -> Result<UpstreamTls, Problem> {
+    let bundle = match validation.well_known.as_deref() {
         Some("System") => None,
         Some(other) => {
             let error = FieldError::new(
@@ -134,11 +149,11 @@ fn upstream_tls(validation: &BackendValidation, pem: String) -> Result<UpstreamT
             );
             return Err(Problem::in_field(reason::INVALID, error));
         }
-        None if pem.is_empty() => {
+        None if bundle.is_none() => {
             let error = FieldError::new("spec.validation.caCertificateRefs", "no entry is valid");
             return Err(Problem::in_field(reason::NO_VALID_CA_CERTIFICATE, error));
         }
-        None => Some(pem),
+        None => bundle,
     };
     let names = &validation.subject_alt_names;
     let dns_names = if names.is_empty() {
@@ -151,7 +166,8 @@ fn upstream_tls(validation: &BackendValidation, pem: String) -> Result<UpstreamT
     };
     Ok(UpstreamTls {
         hostname: validation.hostname.clone(),
-        ca,
+        ca: bundle.as_deref().map(CaBundle::short_text),
+        bundle,
         dns_names,
         uris: names.iter().filter_map(|name| name.uri.clone()).collect(),
         client_certificate: None,

@@ -9,7 +9,6 @@ use std::{
 
 use super::{
     backend_tls::{self, BackendTls},
-    cluster_name::named,
     dependencies::Input,
     reader::Reader,
 };
@@ -62,7 +61,7 @@ pub fn cluster(
     if from.may_use_tls {
         upstream.tls = tls(reader, from.gateway, &service, port)?;
     }
-    Ok(named(Box::new([(Some((service, port.port)), 1)]), upstream))
+    Ok(reader.cluster(service, port.port, upstream))
 }
 
 fn service_port<'a>(

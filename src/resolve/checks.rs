@@ -13,6 +13,9 @@ type Checked = Result<(), FieldError>;
 
 const REGEX: &str = "RegularExpression";
 
+/// Short enough for any limit that Envoy may have on the size of an expression.
+const MAX_LITERAL: usize = 64;
+
 pub fn matches(matches: &[Match]) -> Checked {
     for (index, entry) in matches.iter().enumerate() {
         one_match(entry).map_err(|error| error.within(&format!("matches[{index}]")))?;
@@ -83,22 +86,23 @@ pub fn widened(original: &Match) -> Match {
     if one_match(original).is_ok() {
         return original.clone();
     }
-    let value = original
-        .path
-        .as_ref()
-        .and_then(|path| path.value.as_deref())
+    covering(std::slice::from_ref(original))
+}
+
+/// One match by path alone that takes at least the requests of all `originals`, ahead of any
+/// prefix.
+pub fn covering(originals: &[Match]) -> Match {
+    let common = |one: String, other: String| {
+        let pairs = one.chars().zip(other.chars());
+        pairs
+            .map_while(|(one, other)| (one == other).then_some(one))
+            .collect()
+    };
+    let literal: String = originals
+        .iter()
+        .map(literal_start)
+        .reduce(common)
         .unwrap_or_default();
-    let mut literal = String::new();
-    // Alternatives need not share a start.
-    if !value.contains('|') {
-        literal.extend(
-            value
-                .chars()
-                .take_while(|c| c.is_ascii_alphanumeric() || "/-_".contains(*c)),
-        );
-        // The last character may be optional.
-        literal.pop();
-    }
     Match {
         path: Some(PathMatch {
             r#type: Some(REGEX.into()),
@@ -106,6 +110,27 @@ pub fn widened(original: &Match) -> Match {
         }),
         ..Match::default()
     }
+}
+
+/// What every path that the match takes starts with.
+fn literal_start(original: &Match) -> String {
+    let path = original.path.as_ref();
+    let value = path
+        .and_then(|path| path.value.as_deref())
+        .unwrap_or_default();
+    // Alternatives need not share a start.
+    if value.contains('|') {
+        return String::new();
+    }
+    let is_literal = |c: &char| c.is_ascii_alphanumeric() || "/-_".contains(*c);
+    let mut literal: String = value
+        .chars()
+        .take_while(is_literal)
+        .take(MAX_LITERAL)
+        .collect();
+    // The last character may be optional.
+    literal.pop();
+    literal
 }
 
 /// Where a filter stands.

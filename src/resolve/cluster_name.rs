@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     json::digest,
-    model::{Cluster, Upstream, UpstreamTls, WeightedService},
+    model::{CaBundle, Cluster, Upstream, UpstreamTls, WeightedService},
 };
 
 const DIGITS: usize = 16;
@@ -74,7 +74,8 @@ fn fields(upstream: &Upstream) -> String {
 fn tls_fields(tls: &UpstreamTls) -> String {
     let UpstreamTls {
         hostname,
-        ca,
+        ca: _,
+        bundle,
         dns_names,
         uris,
         client_certificate,
@@ -82,7 +83,7 @@ fn tls_fields(tls: &UpstreamTls) -> String {
     format!(
         "UpstreamTls {{ hostname: {}, ca: {}, dns_names: {}, uris: {}, client_certificate: {} }}",
         quoted(hostname),
-        optional(ca.as_deref(), quoted),
+        optional(bundle.as_deref(), CaBundle::naming_text),
         list(dns_names, |name| quoted(name)),
         list(uris, |uri| quoted(uri)),
         optional(client_certificate.as_deref(), quoted),
@@ -124,7 +125,11 @@ fn list<T>(items: &[T], spell: impl Fn(&T) -> String) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{api::ObjectKey, envoy::Encoded, model::ClusterSettings};
+    use crate::{
+        api::ObjectKey,
+        envoy::Encoded,
+        model::{CaEntry, ClusterSettings},
+    };
 
     fn name(upstream: Upstream) -> String {
         let members = [(None, 3), (Some((ObjectKey::new("ns", "a"), 80)), 1)];
@@ -134,9 +139,14 @@ mod tests {
     #[test]
     fn names_are_the_released_ones() {
         let millis = |count| Some(Duration::from_millis(count));
+        let entries = [Arc::new(CaEntry::new(
+            "# Főtanúsítvány \"x\" 'y'\r\nMII\n",
+            String::new(),
+        ))];
         let tls = UpstreamTls {
             hostname: "a.test".into(),
-            ca: Some("# Főtanúsítvány \"x\" 'y'\r\nMII\n".into()),
+            ca: None,
+            bundle: Some(Arc::new(CaBundle::new(entries.into()))),
             dns_names: vec!["a.test".into(), "b.test".into()],
             uris: Vec::new(),
             client_certificate: Some("ns/client".into()),

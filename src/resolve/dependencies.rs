@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     api::{Kind, ObjectKey},
-    model::ProxyId,
+    model::{HostKey, ProxyId},
     policy::{Lookup, PolicyKey},
 };
 
@@ -46,6 +46,10 @@ pub enum Input<'a> {
     RostersWith(&'a str),
     /// The resolved listeners of a Gateway or ListenerSet.
     Parent(Kind, &'a ObjectKey),
+    /// How many narrower hostnames a wildcard has on a listener.
+    HostsUnder(&'a ProxyId, &'a HostKey),
+    /// Something that Envoy has rejected, by its number.
+    Rejection(u64),
 }
 
 /// An [`Input`]'s hash, which never leaves the process. A collision only reruns a unit for nothing.

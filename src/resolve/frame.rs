@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 use super::{
     annotations,
     dependencies::Input,
-    listeners,
+    listeners::{self, Lineup},
     ownership::{Accepted, Member},
     policies::note_not_enforced,
     reader::{ByDefault, Reader},
@@ -19,7 +19,8 @@ use crate::{
     features,
     flags::{Installation, Naming, Placement},
     model::{
-        Blueprint, Certificate, Condition, Frame, Listener, Parent, Problem, ProxyId, Settings,
+        Blueprint, Certificate, Condition, Frame, FrameIndex, Listener, Parent, Problem, ProxyId,
+        Settings,
         ports::{self, Bound, Protocol, Socket},
         reason,
     },
@@ -38,6 +39,7 @@ pub fn resolve(
     earlier_ports: &[Bound],
 ) -> Frame {
     reader.note(Input::Record(id));
+    reader.enter(id);
     let blueprint = blueprint(reader.installation, id, &members[0].gateway);
     let accepted = record
         .filter(|record| record.owner == blueprint.owner)
@@ -53,9 +55,11 @@ pub fn resolve(
         parents: Vec::new(),
         listeners: Vec::new(),
         filter_row: features::filter_row(),
+        index: FrameIndex::default(),
     };
+    let mut lineup = Lineup::default();
     for member in members {
-        add_gateway(reader, &mut frame, member);
+        add_gateway(reader, &mut frame, &mut lineup, member);
         reader.note(Input::SetsOf(&member.gateway.meta.key));
         let mut sets: Vec<_> = reader
             .store
@@ -64,11 +68,13 @@ pub fn resolve(
             .collect();
         sets.sort_by_key(|set| set.meta.seniority());
         for set in sets {
-            add_listener_set(reader, &mut frame, &member.gateway, set);
+            add_listener_set(reader, &mut frame, &mut lineup, &member.gateway, set);
         }
     }
     frame.parents.shrink_to_fit();
+    frame.listeners = lineup.listeners;
     frame.listeners.shrink_to_fit();
+    frame.build_index();
     set_ports(&mut frame, earlier_ports);
     if record.is_none() && !deserves_objects(&frame) {
         frame.candidate = None;
@@ -162,7 +168,7 @@ fn can_name_a_service(name: &str) -> bool {
         && !name.contains('.')
 }
 
-fn add_gateway(reader: &mut Reader, frame: &mut Frame, member: &Member) {
+fn add_gateway(reader: &mut Reader, frame: &mut Frame, lineup: &mut Lineup, member: &Member) {
     let gateway = &member.gateway;
     // Envoy Gateway applies a class's policies only to a fleet.
     if let ProxyId::Fleet(class) = &frame.blueprint.id {
@@ -176,6 +182,7 @@ fn add_gateway(reader: &mut Reader, frame: &mut Frame, member: &Member) {
     let own = add_listeners(
         reader,
         frame,
+        lineup,
         gateway,
         (Kind::Gateway, &gateway.meta),
         &gateway.spec.listeners,
@@ -206,7 +213,13 @@ fn add_gateway(reader: &mut Reader, frame: &mut Frame, member: &Member) {
     frame.parents.push(parent);
 }
 
-fn add_listener_set(reader: &mut Reader, frame: &mut Frame, gateway: &Gateway, set: &ListenerSet) {
+fn add_listener_set(
+    reader: &mut Reader,
+    frame: &mut Frame,
+    lineup: &mut Lineup,
+    gateway: &Gateway,
+    set: &ListenerSet,
+) {
     let key = &gateway.meta.key;
     let rule = gateway.spec.allowed_listeners.as_ref();
     let is_allowed = rule.is_some_and(|rule| {
@@ -221,11 +234,16 @@ fn add_listener_set(reader: &mut Reader, frame: &mut Frame, gateway: &Gateway, s
         let own = add_listeners(
             reader,
             frame,
+            lineup,
             gateway,
             (Kind::ListenerSet, &set.meta),
             &set.spec.listeners,
         );
-        acceptance(None, own, Listener::is_serving)
+        acceptance(
+            own.clone().err(),
+            own.unwrap_or_default(),
+            Listener::is_serving,
+        )
     } else {
         let message = format!("Gateway {key}: spec.allowedListeners does not admit this namespace");
         acceptance(
@@ -245,17 +263,27 @@ fn add_listener_set(reader: &mut Reader, frame: &mut Frame, gateway: &Gateway, s
     });
 }
 
-/// Returns those that it added.
+/// Returns those that it added: all, or none if their namespace has too many.
 fn add_listeners<'a>(
     reader: &mut Reader,
-    frame: &'a mut Frame,
+    frame: &Frame,
+    lineup: &'a mut Lineup,
     gateway: &Gateway,
     parent: (Kind, &Meta),
     specs: &[gateway::Listener],
-) -> &'a [Listener] {
-    let first = frame.listeners.len();
+) -> Result<&'a [Listener], Problem> {
+    let (_, meta) = parent;
+    let limit = reader.installation.limits.listeners;
+    if lineup.count_of(&meta.key.namespace) + specs.len() > limit {
+        let message = format!(
+            "its namespace would have more than {limit} listeners on this proxy; the installer can \
+             raise limits.listeners"
+        );
+        return Err(Problem::new(reason::LIMIT_EXCEEDED, message).at("spec.listeners"));
+    }
+    let first = lineup.listeners.len();
     for spec in specs {
-        let mut listener = listeners::resolve(reader, gateway, parent, spec, &frame.listeners);
+        let mut listener = listeners::resolve(reader, gateway, parent, spec, lineup);
         if let Some(settings) = &frame.settings
             && takes_envoys_port(listener.socket(), settings)
         {
@@ -265,9 +293,9 @@ fn add_listeners<'a>(
             );
             listener.refusal.get_or_insert(problem.at("port"));
         }
-        frame.listeners.push(listener);
+        lineup.push(listener);
     }
-    &frame.listeners[first..]
+    Ok(&lineup.listeners[first..])
 }
 
 /// A port is normally moved out of the way of Envoy's own, but not if the user asked for it
@@ -316,11 +344,21 @@ fn acceptance(
 }
 
 /// `own` are the Gateway's listeners.
-fn gateway_parent(reader: &mut Reader, member: &Member, own: &[Listener]) -> Parent {
+fn gateway_parent(
+    reader: &mut Reader,
+    member: &Member,
+    own: Result<&[Listener], Problem>,
+) -> Parent {
     let gateway = &member.gateway;
     let key = &gateway.meta.key;
     let (addresses, unsupported_address) = addresses(gateway);
-    let refusal = member.candidate.clone().err().or(unsupported_address);
+    let refusal = member
+        .candidate
+        .clone()
+        .err()
+        .or(unsupported_address)
+        .or(own.clone().err());
+    let own = own.unwrap_or_default();
     let Acceptance { refusal, condition } =
         acceptance(refusal, own, |listener| listener.refusal.is_none());
 
@@ -417,5 +455,5 @@ fn client_certificate(
     );
     certificate
         .map(Some)
-        .map_err(|problem| problem.at("spec.tls.backend.clientCertificateRef"))
+        .map_err(|unusable| unusable.problem.at("spec.tls.backend.clientCertificateRef"))
 }

@@ -1,5 +1,7 @@
 //! One listener: its route kinds, its certificates, and whether an earlier one is in its way.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use super::{
     policies::{Applicable, Protection},
     reader::Reader,
@@ -8,7 +10,11 @@ use super::{
 use crate::{
     api::{GATEWAY_GROUP, Kind, Meta, gateway},
     features,
-    model::{ClientCa, Listener, Problem, ports::Protocol, reason},
+    model::{
+        CaBundle, ClientCa, Culprit, Listener, Problem,
+        ports::{Protocol, Socket},
+        reason,
+    },
     policy::Target,
 };
 
@@ -27,13 +33,58 @@ fn route_kinds(protocol: Option<Protocol>) -> &'static [Kind] {
     }
 }
 
-/// Resolves a listener of `parent`. `earlier` are the proxy's listeners that take precedence.
+/// A proxy's listeners so far. An earlier one takes precedence.
+#[derive(Default)]
+pub struct Lineup {
+    pub listeners: Vec<Listener>,
+    /// The position of the first listener that has a claim on each socket, and of the one for each
+    /// hostname there.
+    ports: BTreeMap<Socket, usize>,
+    hosts: BTreeMap<(Socket, Box<str>), usize>,
+    by_namespace: BTreeMap<Arc<str>, usize>,
+}
+
+impl Lineup {
+    pub fn count_of(&self, namespace: &str) -> usize {
+        self.by_namespace.get(namespace).copied().unwrap_or(0)
+    }
+
+    pub fn push(&mut self, listener: Listener) {
+        let (_, parent) = &listener.parent;
+        *self
+            .by_namespace
+            .entry(parent.namespace.clone())
+            .or_default() += 1;
+        if listener.holds_port() {
+            let (socket, position) = (listener.socket(), self.listeners.len());
+            self.ports.entry(socket).or_insert(position);
+            self.hosts
+                .insert((socket, listener.host().into()), position);
+        }
+        self.listeners.push(listener);
+    }
+
+    fn first_on(&self, socket: Socket) -> Option<&Listener> {
+        Some(&self.listeners[*self.ports.get(&socket)?])
+    }
+
+    /// The listeners that could be in this one's way. All on a port can share it with the first.
+    fn rivals(&self, listener: &Listener) -> impl Iterator<Item = &Listener> {
+        let same_host = self.hosts.get(&(listener.socket(), listener.host().into()));
+        let same_host = same_host.map(|position| &self.listeners[*position]);
+        self.first_on(listener.socket())
+            .into_iter()
+            .chain(same_host)
+    }
+}
+
+/// Resolves a listener of `parent`.
 pub fn resolve(
     reader: &mut Reader,
     gateway: &gateway::Gateway,
     (kind, parent): (Kind, &Meta),
     spec: &gateway::Listener,
-    earlier: &[Listener],
+    earlier: &Lineup,
 ) -> Listener {
     let protocol = Protocol::parse(&spec.protocol);
     let prefix = if kind == Kind::Gateway { "" } else { "set/" };
@@ -48,14 +99,11 @@ pub fn resolve(
         unresolved: None,
         locked: None,
         certificates: Vec::new(),
+        last_good: Vec::new(),
         client_ca: None,
         client: None,
         effects: features::listener_defaults(),
     };
-    let rivals: Vec<_> = earlier
-        .iter()
-        .filter(|other| other.holds_port() && other.socket() == listener.socket())
-        .collect();
 
     let mut chain = vec![Target {
         kind,
@@ -70,7 +118,12 @@ pub fn resolve(
         });
     }
     let policies = Applicable::to(reader, &chain, &gateway.meta);
-    apply_policies(reader, &policies, rivals.first().copied(), &mut listener);
+    apply_policies(
+        reader,
+        &policies,
+        earlier.first_on(listener.socket()),
+        &mut listener,
+    );
 
     if listener.terminates_tls() {
         resolve_certificates(reader, &mut listener);
@@ -80,8 +133,9 @@ pub fn resolve(
     }
     restrict_kinds(&mut listener);
     let refusal = match protocol {
-        Some(protocol) => conflict(&listener, protocol, &rivals)
-            .or_else(|| sibling_conflict(&listener, protocol, &gateway.spec.listeners)),
+        Some(protocol) => conflict(&listener, protocol, earlier)
+            .or_else(|| sibling_conflict(&listener, protocol, &gateway.spec.listeners))
+            .or_else(|| rejection(reader, &listener)),
         None => Some(
             Problem::new(
                 reason::UNSUPPORTED_PROTOCOL,
@@ -94,6 +148,11 @@ pub fn resolve(
         listener.refusal = refusal;
     }
     listener
+}
+
+fn rejection(reader: &mut Reader, listener: &Listener) -> Option<Problem> {
+    let is_it = |culprit: &Culprit| matches!(culprit, Culprit::Listener { id, spec } if *id == listener.id && **spec == listener.spec);
+    Some(reader.rejection(is_it)?.problem(reason::INVALID, "it"))
 }
 
 /// `senior` is the first listener on the same port, if that is another.
@@ -158,19 +217,22 @@ fn resolve_certificates(reader: &mut Reader, listener: &mut Listener) {
         );
     }
     for (index, reference) in references.iter().enumerate() {
-        match tls::certificate(
-            reader,
-            (*kind, &parent.namespace),
-            reference,
-            reason::INVALID_CERTIFICATE_REF,
-        ) {
-            Ok(certificate) if listener.certificates.contains(&certificate) => {}
-            Ok(certificate) => listener.certificates.push(certificate),
-            Err(problem) => {
-                listener
-                    .unresolved
-                    .get_or_insert(problem.at(&format!("tls.certificateRefs[{index}]")));
-            }
+        let from = (*kind, &*parent.namespace);
+        let certificate =
+            match tls::certificate(reader, from, reference, reason::INVALID_CERTIFICATE_REF) {
+                Ok(certificate) => Some(certificate),
+                Err(unusable) => {
+                    let (last_good, problem) = unusable.fall_back();
+                    let problem = problem.at(&format!("tls.certificateRefs[{index}]"));
+                    listener.unresolved.get_or_insert(problem);
+                    listener.last_good.extend(last_good.clone());
+                    last_good
+                }
+            };
+        if let Some(certificate) = certificate
+            && !listener.certificates.contains(&certificate)
+        {
+            listener.certificates.push(certificate);
         }
     }
 }
@@ -186,22 +248,24 @@ fn resolve_client_ca(reader: &mut Reader, gateway: &gateway::Gateway, listener: 
         return;
     };
     let from = (Kind::Gateway, &*gateway.meta.key.namespace);
-    let bundle = tls::ca_bundle(reader, from, &validation.ca_certificate_refs, &CA_REASONS);
-    if let Some(problem) = bundle.unresolved {
+    let cas = tls::ca_bundle(reader, from, &validation.ca_certificate_refs, &CA_REASONS);
+    if let Some(problem) = cas.unresolved {
         listener.unresolved.get_or_insert(problem.at(FIELD));
     }
-    if bundle.pem.is_empty() {
-        listener.refusal = Some(
-            Problem::new(
-                reason::NO_VALID_CA_CERTIFICATE,
-                "no caCertificateRefs entry is valid",
-            )
-            .at(FIELD),
+    if cas.bundle.is_none() {
+        let problem = Problem::new(
+            reason::NO_VALID_CA_CERTIFICATE,
+            "no caCertificateRefs entry is valid",
         );
+        listener.refusal = Some(problem.at(FIELD));
     }
+    let bundle = cas
+        .bundle
+        .unwrap_or_else(|| Arc::new(CaBundle::new(Vec::new())));
     listener.client_ca = Some(ClientCa {
-        pem: bundle.pem,
+        pem: bundle.short_text(),
         optional: validation.is_optional(),
+        bundle,
     });
 }
 
@@ -228,8 +292,8 @@ fn sibling_conflict(
     ))
 }
 
-fn conflict(listener: &Listener, protocol: Protocol, rivals: &[&Listener]) -> Option<Problem> {
-    for rival in rivals {
+fn conflict(listener: &Listener, protocol: Protocol, earlier: &Lineup) -> Option<Problem> {
+    for rival in earlier.rivals(listener) {
         let (reason, what) = if rival
             .protocol
             .is_some_and(|theirs| !theirs.shares_port_with(protocol))

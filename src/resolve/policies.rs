@@ -97,15 +97,16 @@ impl<'a> Applicable<'a> {
             .filter(|(candidate, _)| {
                 guards(candidate) && listener.protocol == Some(Protocol::Http)
             });
-        let objection = |effects: &Effects| match (senior, gateways_guard) {
-            (Some(senior), _) if !shared_port::suits(effects, senior) => {
-                Some(status::conflicted_on_port(&senior.id))
-            }
-            (None, Some((_, guard))) if effects.listener != guard.listener => {
-                Some(status::conflicted_with_gateway())
-            }
-            _ => None,
-        };
+        let objection =
+            |_: &mut Reader, _: &Candidate, effects: &Effects| match (senior, gateways_guard) {
+                (Some(senior), _) if !shared_port::suits(effects, senior) => {
+                    Some(status::conflicted_on_port(&senior.id))
+                }
+                (None, Some((_, guard))) if effects.listener != guard.listener => {
+                    Some(status::conflicted_with_gateway())
+                }
+                _ => None,
+            };
         let winners = self.winners(reader, KIND, objection);
         let winner = winners.first();
         let mut client = ClientPolicy {
@@ -138,7 +139,17 @@ impl<'a> Applicable<'a> {
     /// The most specific policy replaces the others, unless a route's asks to be merged into its
     /// parent's.
     pub fn backend_traffic(&self, reader: &mut Reader) -> Option<Arc<Effects>> {
-        let winners = self.winners(reader, Kind::BackendTrafficPolicy, |_| None);
+        let kind = Kind::BackendTrafficPolicy;
+        let valid: Vec<_> = self
+            .of_kind(kind)
+            .filter(|each| each.compiled.effects.is_ok())
+            .collect();
+        let fails_merged = |reader: &mut Reader, candidate: &Candidate, _: &Effects| {
+            let parent = merge_parent(candidate, &valid)?;
+            let merged = reader.compiled(candidate.policy, Some(parent.policy))?;
+            merged.effects.clone().err()
+        };
+        let winners = self.winners(reader, kind, fails_merged);
         let nearest = winners.first()?;
         let parent = merge_parent(nearest, &winners).map(|parent| parent.policy);
         reader
@@ -154,13 +165,13 @@ impl<'a> Applicable<'a> {
         &self,
         reader: &mut Reader,
         kind: Kind,
-        objection: impl Fn(&Effects) -> Option<Problem>,
+        objection: impl Fn(&mut Reader, &Candidate, &Effects) -> Option<Problem>,
     ) -> Vec<Candidate<'a>> {
         let mut winners: Vec<Candidate> = Vec::new();
         for candidate in self.of_kind(kind) {
             let key = &candidate.policy.key.object;
             let mut refusal = match &candidate.compiled.effects {
-                Ok(effects) => objection(effects),
+                Ok(effects) => objection(reader, &candidate, effects),
                 Err(problem) => Some(problem.clone()),
             };
             let failure = refusal.clone();

@@ -7,9 +7,11 @@ use std::{
 };
 
 use super::{
+    cluster_name,
     compilation::Compilations,
     dependencies::{CompileKey, Input, Token},
     ledger::{Subject, Unsupported, Verdict},
+    rejections::{OfProxy, SetAside},
     store::{Fetched, Store},
 };
 use crate::{
@@ -20,7 +22,7 @@ use crate::{
         policy::TargetSelector,
     },
     flags::Installation,
-    model::{Condition, Problem, reason},
+    model::{Cluster, Condition, Culprit, Problem, ProxyId, Rejection, Upstream, reason},
     policy::{Body, Compiled, Lookup, Policy, Reach, Target},
 };
 
@@ -30,6 +32,10 @@ pub struct Reader<'a> {
     pub store: &'a Store,
     compilations: &'a Compilations,
     pub notes: Notes,
+    /// Of the proxy that the unit works for.
+    rejections: Option<&'a OfProxy>,
+    /// Those that the unit has made, by Service and port. A name takes long to make from a CA bundle.
+    clusters: HashMap<(ObjectKey, u16), Vec<Arc<Cluster>>>,
     /// Where in the notes the verdicts on each subject and ancestor are.
     verdict_positions: HashMap<(Subject, Subject), Vec<usize>>,
 }
@@ -70,12 +76,65 @@ impl<'a> Reader<'a> {
             store,
             compilations,
             notes: Notes::default(),
+            rejections: None,
+            clusters: HashMap::new(),
             verdict_positions: HashMap::new(),
         }
     }
 
     pub fn note(&mut self, input: Input) {
         self.notes.reads.insert(input.token());
+    }
+
+    /// From now on, what this proxy's Envoy has rejected counts.
+    pub fn enter(&mut self, proxy: &ProxyId) {
+        self.rejections = self.store.rejections.of(proxy);
+    }
+
+    /// Of anything but a route's own rules.
+    pub fn rejection(&mut self, is_it: impl Fn(&Culprit) -> bool) -> Option<&'a Rejection> {
+        Some(&self.set_aside(None, is_it)?.rejection)
+    }
+
+    pub fn rejection_in_route(
+        &mut self,
+        (kind, key): (Kind, &ObjectKey),
+        is_it: impl Fn(&Culprit) -> bool,
+    ) -> Option<&'a Rejection> {
+        Some(&self.set_aside(Some((kind, key)), is_it)?.rejection)
+    }
+
+    fn set_aside(
+        &mut self,
+        route: Option<(Kind, &ObjectKey)>,
+        is_it: impl Fn(&Culprit) -> bool,
+    ) -> Option<&'a SetAside> {
+        let entries = self
+            .rejections?
+            .get(&route.map(|(kind, key)| (kind, key.clone())))?;
+        let entry = entries
+            .iter()
+            .find(|entry| is_it(&entry.rejection.culprit))?;
+        self.notes.reads.insert(entry.token);
+        Some(entry)
+    }
+
+    /// The cluster for one port of a Service.
+    pub fn cluster(&mut self, service: ObjectKey, port: u16, upstream: Upstream) -> Arc<Cluster> {
+        let known = self.clusters.entry((service.clone(), port)).or_default();
+        let plain = Upstream::default();
+        let is_it =
+            |cluster: &&Arc<Cluster>| *cluster.upstream.as_deref().unwrap_or(&plain) == upstream;
+        if let Some(cluster) = known.iter().find(is_it) {
+            return cluster.clone();
+        }
+        let cluster = cluster_name::named([(Some((service, port)), 1)].into(), upstream);
+        known.push(cluster.clone());
+        cluster
+    }
+
+    pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
+        self.clusters.values().flatten()
     }
 
     /// Says what `subject`'s status should have for `ancestor`.
@@ -233,11 +292,16 @@ impl<'a> Reader<'a> {
             parent: parent.map(|parent| parent.key.clone()),
         };
         self.note(Input::Compiled(&key));
-        let compiled = self.compilations.get(&key);
-        if compiled.is_none() {
+        let Some(compiled) = self.compilations.get(&key) else {
             self.notes.awaited_policies.push(key);
+            return None;
+        };
+        if let Ok(effects) = &compiled.effects
+            && let Some(entry) = self.set_aside(None, |culprit| culprit.is_in_policy(effects))
+        {
+            return Some(entry.as_policy(own.if_lost));
         }
-        compiled
+        Some(compiled)
     }
 }
 

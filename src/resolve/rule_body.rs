@@ -34,24 +34,41 @@ pub fn read(index: usize, spec: &route::Rule) -> ReadRule<'_> {
         });
     let matches = match &invalid_match {
         Some(invalid) => &invalid.widened[..],
-        None if spec.matches.is_empty() => &[Match::default()],
         None => &spec.matches[..],
-    };
-    let share = |backend: &route::BackendRef| Share {
-        weight: backend.weight.unwrap_or(1),
-        edits: edits(&backend.filters),
-    };
-    let body = RuleBody {
-        name: spec.name.clone(),
-        matches: matches.iter().map(route_match).collect(),
-        edits: edits(&spec.filters),
-        shares: spec.backend_refs.iter().map(share).collect(),
     };
     ReadRule {
         index,
         spec,
-        body: Arc::new(body),
+        body: Arc::new(body(spec, matches)),
         invalid_match,
+    }
+}
+
+/// For a rule whose matches have passed our checks, but not Envoy's. Any of them may be at fault.
+pub fn with_rejected_matches<'a>(rule: &ReadRule<'a>, error: FieldError) -> ReadRule<'a> {
+    let each_alone = rule.spec.matches.chunks(1);
+    let widened: Box<_> = each_alone.map(checks::covering).collect();
+    ReadRule {
+        index: rule.index,
+        spec: rule.spec,
+        body: Arc::new(body(rule.spec, &widened)),
+        invalid_match: Some(InvalidMatch { error, widened }),
+    }
+}
+
+/// With `matches` in place of the rule's own. None takes every request.
+pub fn body(spec: &route::Rule, matches: &[Match]) -> RuleBody {
+    let any = [Match::default()];
+    let matches = if matches.is_empty() { &any } else { matches };
+    let share = |backend: &route::BackendRef| Share {
+        weight: backend.weight.unwrap_or(1),
+        edits: edits(&backend.filters),
+    };
+    RuleBody {
+        name: spec.name.clone(),
+        matches: matches.iter().map(route_match).collect(),
+        edits: edits(&spec.filters),
+        shares: spec.backend_refs.iter().map(share).collect(),
     }
 }
 

@@ -6,33 +6,24 @@ use super::{
     backends::{self, BackendError, Referrer},
     checks::{self, Position},
     cluster_name,
+    findings::Findings,
     policies::{Applicable, Protection, port_lock},
     reader::Reader,
-    rule_body::{InvalidMatch, ReadRule},
+    rule_body::{self, InvalidMatch, ReadRule},
 };
 use crate::{
     api::{
         Kind, Meta, Reference,
-        route::{self, Filter, Fraction, Mirror},
+        route::{self, Filter, Fraction, Mirror, Route},
     },
     features,
     field_error::FieldError,
     model::{
-        Cluster, Effects, Listener, Parent, Problem, Rule, RuleAction, Traffic, Upstream,
+        Cluster, Culprit, Effects, Listener, Parent, Problem, Rule, RuleAction, Traffic, Upstream,
         WeightedService, reason,
     },
-    policy::Target,
+    policy::{self, Attached, PolicyKey, Rank, Target},
 };
-
-/// The first problem of each sort, over all of a parent's listeners.
-#[derive(Default)]
-pub struct Findings {
-    pub unresolved: Option<Problem>,
-    pub invalid: Option<Problem>,
-    pub locked: Option<Problem>,
-    pub ignored: Vec<String>,
-    pub any_rule_valid: bool,
-}
 
 /// A route where it is served. One that no listener takes is resolved without a listener, for its
 /// status.
@@ -44,24 +35,39 @@ pub struct Place<'a> {
     pub listener: Option<&'a Listener>,
 }
 
+/// What a listener does to a route's rules.
+#[derive(PartialEq)]
+pub struct Influence {
+    may_use_tls: bool,
+    lock: Option<Problem>,
+    /// Each with its rank, and whether it is only in doubt.
+    policies: Vec<(PolicyKey, Rank, bool)>,
+}
+
 impl<'a> Place<'a> {
     /// What a policy can target to reach the rule, the most specific first.
     fn targets(&self, rule: &'a route::Rule) -> Vec<Target<'a>> {
-        let Some(listener) = self.listener else {
-            return Vec::new();
-        };
-        let mut chain = vec![
-            Target {
+        let mut chain = self.parent_targets();
+        if !chain.is_empty() {
+            let own = Target {
                 kind: self.kind,
                 meta: self.route,
                 section: rule.name.as_deref(),
-            },
-            Target {
-                kind: self.parent.kind,
-                meta: &self.parent.meta,
-                section: Some(&listener.spec.name),
-            },
-        ];
+            };
+            chain.insert(0, own);
+        }
+        chain
+    }
+
+    fn parent_targets(&self) -> Vec<Target<'a>> {
+        let Some(listener) = self.listener else {
+            return Vec::new();
+        };
+        let mut chain = vec![Target {
+            kind: self.parent.kind,
+            meta: &self.parent.meta,
+            section: Some(&listener.spec.name),
+        }];
         if self.parent.kind != Kind::Gateway {
             chain.push(Target {
                 kind: Kind::Gateway,
@@ -70,6 +76,17 @@ impl<'a> Place<'a> {
             });
         }
         chain
+    }
+
+    /// Two listeners of one parent give a route the same rules if this is equal.
+    pub fn influence(&self, reader: &mut Reader) -> Influence {
+        let attached = policy::attached(&reader.store.policies, &self.parent_targets(), reader);
+        let identity = |each: &Attached| (each.policy.key.clone(), each.rank, each.is_doubtful);
+        Influence {
+            may_use_tls: self.referrer().may_use_tls,
+            lock: self.listener.and_then(|listener| listener.locked.clone()),
+            policies: attached.iter().map(identity).collect(),
+        }
     }
 
     fn referrer(&self) -> Referrer<'a> {
@@ -94,6 +111,14 @@ pub fn resolve(
     findings: &mut Findings,
 ) -> Box<[Rule]> {
     let resolve_one = |rule: &ReadRule| {
+        let is_it = |culprit: &Culprit| matches!(culprit, Culprit::Matches(rejected) if rejected.rule().body.matches == rule.body.matches);
+        let rejected = reader
+            .rejection_in_route((place.kind, &place.route.key), is_it)
+            .map(|rejection| {
+                let error = FieldError::new("matches", rejection.message("them"));
+                rule_body::with_rejected_matches(rule, error)
+            });
+        let rule = rejected.as_ref().unwrap_or(rule);
         RuleResolver {
             reader,
             place,
@@ -104,6 +129,21 @@ pub fn resolve(
         .resolve()
     };
     rules.iter().filter_map(resolve_one).collect()
+}
+
+/// Whether a policy of the route's own, or of one of its rules, limits who is served.
+pub fn is_restricted(reader: &mut Reader, kind: Kind, route: &Route, gateway: &Parent) -> bool {
+    let spec = &route.spec;
+    let names = spec.rules.iter().filter_map(|rule| rule.name.as_deref());
+    let names = names.chain(spec.rule_names.iter().map(AsRef::as_ref));
+    names.map(Some).chain([None]).any(|section| {
+        let target = Target {
+            kind,
+            meta: &route.meta,
+            section,
+        };
+        Applicable::to(reader, &[target], &gateway.meta).route_is_restricted()
+    })
 }
 
 /// Why a rule answers 500. It never just skips a filter, which could be a safeguard.
@@ -182,11 +222,16 @@ impl RuleResolver<'_, '_> {
         let backend_policy = policies.backend_traffic(self.reader);
         match self.action(backend_policy) {
             Ok(action) => {
-                self.findings.any_rule_valid = true;
                 if let Protection::Served(protecting) = protection {
-                    let effects = action.effects.into_iter().chain(protecting).collect();
-                    rule.action = Some(RuleAction { effects, ..action });
+                    let with_protecting =
+                        |own: Box<[_]>| own.into_iter().chain(protecting.clone()).collect();
+                    rule.action = Some(RuleAction {
+                        effects: with_protecting(action.effects),
+                        policies: with_protecting(action.policies),
+                        ..action
+                    });
                 }
+                self.close_if_rejected(&mut rule);
             }
             Err(RuleFailure::Unresolved) => self.findings.any_rule_valid = true,
             Err(RuleFailure::Invalid(error)) => {
@@ -199,6 +244,18 @@ impl RuleResolver<'_, '_> {
         Some(rule)
     }
 
+    fn close_if_rejected(&mut self, rule: &mut Rule) {
+        let route = (self.place.kind, &self.place.route.key);
+        let is_it = |culprit: &Culprit| matches!(culprit, Culprit::Action(rejected) if rejected.rule() == rule);
+        if let Some(rejection) = self.reader.rejection_in_route(route, is_it) {
+            rule.action = None;
+            let problem = rejection.problem(reason::UNSUPPORTED_VALUE, "it");
+            self.findings.invalid.get_or_insert(problem.at(&self.at));
+        } else {
+            self.findings.any_rule_valid = true;
+        }
+    }
+
     fn action(&mut self, backend_policy: Option<Arc<Effects>>) -> Result<RuleAction, RuleFailure> {
         let upstream = backend_policy
             .as_ref()
@@ -206,7 +263,7 @@ impl RuleResolver<'_, '_> {
             .unwrap_or_default();
         let backends = self.backends(&upstream);
         let mirrors = self.filters(&upstream)?;
-        let effects = features::rule_effects(self.rule.spec, backend_policy)?;
+        let effects = features::rule_effects(self.rule.spec, backend_policy.clone())?;
         let traffic = effects
             .as_ref()
             .map(|effects| &effects.route.traffic)
@@ -216,6 +273,7 @@ impl RuleResolver<'_, '_> {
             mirrors: mirrors.ok_or(RuleFailure::Unresolved)?.into(),
             traffic: traffic.cloned().map(Box::new),
             effects: effects.into_iter().collect(),
+            policies: backend_policy.into_iter().collect(),
         })
     }
 

@@ -10,10 +10,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
+    certificates::Certificates,
     dependencies::{Input, Token},
     grants::Grants,
     grouped::Grouped,
     ledger::Subject,
+    rejections::Rejections,
     stubs,
 };
 use crate::{
@@ -62,6 +64,8 @@ pub struct Store {
     pub slices: Grouped<EndpointSlice>,
     /// Only the referenced ones; `None` until it has been read.
     pub materials: BTreeMap<(Kind, ObjectKey), Option<Fetched>>,
+    pub certificates: Certificates,
+    pub rejections: Rejections,
     /// Objects whose latest version is refused or did not decode. A stub or the last good version,
     /// if any, stays above.
     pub undecodable: HashMap<(Kind, ObjectKey), Problem>,

@@ -1,6 +1,6 @@
 //! What a matched HTTP or gRPC rule does.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use envoy_types::pb::envoy::{
     config::{
@@ -20,13 +20,14 @@ use envoy_types::pb::envoy::{
         v3::{FractionalPercent, fractional_percent::DenominatorType},
     },
 };
+use envoy_types::pb::google::protobuf::Any;
 use http::StatusCode;
 
 use crate::{
     api::Kind,
     envoy::{duration, literal_header, number, regex},
     model::{
-        Binding, Cluster, Listener, Rule, RuleAction,
+        Binding, Cluster, Effects, Listener, Rule, RuleAction,
         ports::Protocol,
         rule_body::{Edits, HeaderEdits, HeaderWrite, PathEdit, Redirect, Share},
     },
@@ -74,10 +75,6 @@ pub fn route(listener: &Listener, binding: &Binding, rule: &Rule, prefix: &str) 
     } else {
         answer(StatusCode::INTERNAL_SERVER_ERROR)
     };
-    let filters = action
-        .effects
-        .iter()
-        .flat_map(|effects| &effects.route.filters);
     pb::Route {
         name,
         action: Some(envoy_action),
@@ -85,11 +82,28 @@ pub fn route(listener: &Listener, binding: &Binding, rule: &Rule, prefix: &str) 
         request_headers_to_remove: edits.request.removed.clone(),
         response_headers_to_add: written(&edits.response),
         response_headers_to_remove: edits.response.removed.clone(),
-        typed_per_filter_config: filters
-            .map(|(name, config)| ((*name).to_owned(), config.clone()))
-            .collect(),
+        typed_per_filter_config: filters(action.effects.iter().map(Arc::as_ref)),
         ..Default::default()
     }
+}
+
+/// All but the match of a route that has only what a policy gives it.
+pub fn of_policy(effects: &Effects, cluster: &str) -> pb::Route {
+    let forward = pb::RouteAction {
+        cluster_specifier: Some(ClusterSpecifier::Cluster(cluster.into())),
+        ..effects.route.action.decode()
+    };
+    pb::Route {
+        action: Some(pb::route::Action::Route(forward)),
+        typed_per_filter_config: filters([effects].into_iter()),
+        ..Default::default()
+    }
+}
+
+fn filters<'a>(all: impl Iterator<Item = &'a Effects>) -> HashMap<String, Any> {
+    all.flat_map(|effects| &effects.route.filters)
+        .map(|(name, config)| ((*name).to_owned(), config.clone()))
+        .collect()
 }
 
 fn written(edits: &HeaderEdits) -> Vec<core::HeaderValueOption> {

@@ -5,33 +5,30 @@ use std::{
     sync::Arc,
 };
 
-use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
-
 use super::{
     cluster,
     filter_row::SharedFilter,
-    hosts, listener,
-    resource::{ByType, Phase, Resource, Type, replace_part},
+    listener::{self, Port},
+    resource::{Phase, Type},
+    snapshot::{Resources, Snapshot},
+    tables::Tables,
     telemetry::Telemetry,
-    tls,
+    tls::{self, Secret},
 };
-use crate::model::{Changes, Listener, Proxy, Settings, SharedKey, covers};
-
-type Resources = BTreeMap<Arc<str>, Resource>;
+use crate::{
+    envoy::Rope,
+    model::{Binding, Changes, Frame, Proxy, Settings, Shared, SharedKey, ports::Socket},
+};
 
 #[derive(Default)]
 pub struct Config {
-    /// A route table's entry holds only its header, and a filter's nothing. Their versions cover
-    /// their parts.
-    resources: ByType<Resources>,
-    /// Counts changes, so that a stream can skip the types that have none.
-    revisions: ByType<u64>,
-    draining_listeners: Resources,
-    /// `None` if no listener has a health check.
-    unhealthy_listeners: Option<Resources>,
-    /// By table, each virtual host as a route table of its own: joined, they are the whole table.
-    virtual_hosts: BTreeMap<Arc<str>, Resources>,
-    filters: BTreeMap<&'static str, SharedFilter>,
+    pub(super) snapshot: Snapshot,
+    // What the resources were made from. A rejection is traced back through these.
+    pub(super) frame: Option<Arc<Frame>>,
+    pub(super) telemetry: Arc<Telemetry>,
+    pub(super) tables: Tables,
+    pub(super) ports: BTreeMap<Socket, Port>,
+    pub(super) secrets: BTreeMap<Arc<str>, Secret>,
 }
 
 fn phase_of(draining: bool) -> Phase {
@@ -44,64 +41,27 @@ fn phase_of(draining: bool) -> Phase {
 
 impl Config {
     pub fn revision(&self, r#type: Type) -> u64 {
-        self.revisions[r#type]
+        self.snapshot.revision(r#type)
     }
 
     pub fn versions(&self, r#type: Type, draining: bool) -> impl Iterator<Item = (&Arc<str>, u64)> {
-        self.versions_in(r#type, phase_of(draining))
+        self.snapshot.versions(r#type, phase_of(draining))
     }
 
     pub fn version(&self, r#type: Type, draining: bool, name: &str) -> Option<u64> {
-        self.version_in(r#type, phase_of(draining), name)
+        let resource = self.snapshot.get(r#type, phase_of(draining), name)?;
+        Some(resource.version())
     }
 
     pub fn bytes(&self, r#type: Type, draining: bool, name: &str) -> Option<Vec<u8>> {
-        self.bytes_in(r#type, phase_of(draining), name)
+        let resource = self.snapshot.get(r#type, phase_of(draining), name)?;
+        Some(resource.to_vec())
     }
 
-    pub(super) fn versions_in(
-        &self,
-        r#type: Type,
-        phase: Phase,
-    ) -> impl Iterator<Item = (&Arc<str>, u64)> {
-        self.of_type(r#type, phase)
-            .iter()
-            .map(|(name, resource)| (name, resource.version))
-    }
-
-    pub(super) fn version_in(&self, r#type: Type, phase: Phase, name: &str) -> Option<u64> {
-        self.of_type(r#type, phase)
-            .get(name)
-            .map(|resource| resource.version)
-    }
-
-    pub(super) fn bytes_in(&self, r#type: Type, phase: Phase, name: &str) -> Option<Vec<u8>> {
-        let head = self.of_type(r#type, phase).get(name)?;
-        match r#type {
-            Type::Filter => self.filter(name).map(SharedFilter::encode),
-            Type::Routes => {
-                let parts = [head]
-                    .into_iter()
-                    .chain(self.virtual_hosts.get(name)?.values());
-                Some(parts.map(|part| &*part.bytes).collect::<Vec<_>>().concat())
-            }
-            _ => Some(head.bytes.to_vec()),
-        }
-    }
-
-    pub(super) fn filter(&self, name: &str) -> Option<&SharedFilter> {
-        self.filters.get(name)
-    }
-
-    fn of_type(&self, r#type: Type, phase: Phase) -> &Resources {
-        match (r#type, phase) {
-            (Type::Listener, Phase::Draining) => &self.draining_listeners,
-            (Type::Listener, Phase::Unhealthy) => self
-                .unhealthy_listeners
-                .as_ref()
-                .unwrap_or(&self.draining_listeners),
-            _ => &self.resources[r#type],
-        }
+    /// Of all routes that have a part in the resources.
+    pub(super) fn bindings(&self) -> impl Iterator<Item = &Arc<Binding>> {
+        let in_tables = self.tables.bindings().map(|encoded| &encoded.binding);
+        in_tables.chain(self.ports.values().flat_map(|port| &port.bindings))
     }
 
     /// Translates what has changed. Returns whether any resource did.
@@ -112,292 +72,199 @@ impl Config {
         changes: &Changes,
         cluster_domain: &str,
     ) -> bool {
-        let before: u64 = self.revisions.iter().sum();
-        let telemetry = || Telemetry::new(&proxy.frame.blueprint.id, settings, cluster_domain);
-        if changes.frame {
-            let telemetry = telemetry();
-            self.set_listeners(proxy, settings, &telemetry);
-            self.set_all_but_routes(proxy, settings, &telemetry);
-            self.set_route_tables(proxy, settings);
-        } else {
-            for name in &changes.clusters {
-                let used = proxy.clusters.get(name);
-                self.set(
-                    Type::Cluster,
-                    name,
-                    used.map(|used| Resource::of(&cluster::backend(&used.cluster, settings))),
-                );
-                self.set(
-                    Type::Endpoints,
-                    name,
-                    used.map(|used| Resource::of(&cluster::endpoints(used))),
-                );
-            }
-            for key in &changes.shared {
-                self.set_shared(proxy, key);
-            }
-            let (in_tables, in_listeners): (Vec<_>, Vec<_>) = changed_hosts(proxy, changes)
-                .into_iter()
-                .partition(|(listener, _)| listener.speaks_http());
-            for (listener, hosts) in in_tables {
-                self.set_hosts(proxy, settings, listener, hosts);
-            }
-            // TCP, TLS and UDP routes are part of their listeners.
-            if !in_listeners.is_empty() {
-                self.set_listeners(proxy, settings, &telemetry());
-            }
-        }
-        self.revisions.iter().sum::<u64>() != before
-    }
-
-    fn set(&mut self, r#type: Type, name: &Arc<str>, new: Option<Resource>) {
-        let resources = &mut self.resources[r#type];
-        if resources.get(name) != new.as_ref() {
-            match new {
-                Some(resource) => resources.insert(name.clone(), resource),
-                None => resources.remove(name),
-            };
-            self.revisions[r#type] += 1;
-        }
-    }
-
-    fn replace(&mut self, r#type: Type, new: Resources) {
-        if self.resources[r#type] != new {
-            self.resources[r#type] = new;
-            self.revisions[r#type] += 1;
-        }
-    }
-
-    fn set_listeners(&mut self, proxy: &Proxy, settings: &Settings, telemetry: &Telemetry) {
-        let build = |phase| {
-            let listeners = listener::all(&listener::Context {
-                proxy,
-                settings,
-                telemetry,
-                phase,
-            });
-            listeners
-                .iter()
-                .map(|listener| (listener.name.as_str().into(), Resource::of(listener)))
-                .collect()
-        };
-        self.replace(Type::Listener, build(Phase::Serving));
-        self.draining_listeners = build(Phase::Draining);
-        let has_health_check =
-            |listener: &Listener| !listener.effects.listener.unhealthy_filters.is_empty();
-        self.unhealthy_listeners = proxy
-            .frame
-            .listeners
-            .iter()
-            .any(has_health_check)
-            .then(|| build(Phase::Unhealthy));
-    }
-
-    fn set_shared(&mut self, proxy: &Proxy, key: &SharedKey) {
-        let shared = proxy.shared.get(key);
-        match key {
-            SharedKey::Cluster(name) => {
-                self.set(Type::Cluster, name, shared.map(Resource::of_shared));
-            }
-            SharedKey::Secret(name) => {
-                self.set(Type::Secret, name, shared.map(Resource::of_shared));
-            }
-            SharedKey::FilterPart {
-                filter: name,
-                policy,
-            } => {
-                let Some(filter) = self.filters.get_mut(name) else {
-                    return;
-                };
-                filter.set_part(policy, shared);
-                let entry = filter_entry(filter);
-                self.set(Type::Filter, &Arc::from(*name), Some(entry));
-            }
-        }
-    }
-
-    /// Clusters, endpoints, secrets and filters.
-    fn set_all_but_routes(&mut self, proxy: &Proxy, settings: &Settings, telemetry: &Telemetry) {
+        let before = self.snapshot.total_revision();
         let frame = &proxy.frame;
-        let mut new = ByType::<Resources>::default();
-        for (name, used) in &proxy.clusters {
-            new[Type::Cluster].insert(
-                name.clone(),
-                Resource::of(&cluster::backend(&used.cluster, settings)),
-            );
-            new[Type::Endpoints].insert(name.clone(), Resource::of(&cluster::endpoints(used)));
-        }
-        for cluster in &telemetry.clusters {
-            new[Type::Cluster].insert(cluster.name.as_str().into(), Resource::of(cluster));
-        }
-        let for_clients = frame
-            .listeners
-            .iter()
-            .filter(|listener| listener.is_serving())
-            .flat_map(|listener| &listener.certificates);
-        let for_backends = frame
-            .parents
-            .iter()
-            .filter_map(|parent| parent.client_certificate.as_ref().ok()?.as_ref());
-        for certificate in for_clients.chain(for_backends) {
-            new[Type::Secret].insert(
-                certificate.name.clone(),
-                Resource::of(&tls::secret(certificate)),
-            );
-        }
-
-        let shared_filters = frame.filter_row.iter().filter(|filter| filter.is_shared);
-        self.filters = shared_filters
-            .map(|filter| (filter.name, SharedFilter::new(filter)))
-            .collect();
-        for shared in proxy.shared.iter() {
-            match &shared.key {
-                SharedKey::Cluster(name) => {
-                    new[Type::Cluster].insert(name.clone(), Resource::of_shared(shared));
-                }
-                SharedKey::Secret(name) => {
-                    new[Type::Secret].insert(name.clone(), Resource::of_shared(shared));
-                }
-                SharedKey::FilterPart { filter, policy } => {
-                    if let Some(filter) = self.filters.get_mut(filter) {
-                        filter.set_part(policy, Some(shared));
-                    }
-                }
-            }
-        }
-        new[Type::Filter] = self
-            .filters
-            .iter()
-            .map(|(name, filter)| (Arc::from(*name), filter_entry(filter)))
-            .collect();
-
-        for r#type in [Type::Cluster, Type::Endpoints, Type::Secret, Type::Filter] {
-            self.replace(r#type, std::mem::take(&mut new[r#type]));
-        }
-    }
-
-    fn set_route_tables(&mut self, proxy: &Proxy, settings: &Settings) {
-        let old = std::mem::take(&mut self.resources[Type::Routes]);
-        let revision = self.revisions[Type::Routes];
-        self.virtual_hosts.clear();
-        for listener in proxy
-            .frame
-            .listeners
-            .iter()
-            .filter(|listener| listener.is_serving() && listener.speaks_http())
-        {
-            let mut hosts: BTreeSet<_> = proxy
-                .hosts_of(&listener.id)
-                .map(|(host, _)| host.clone())
-                .collect();
-            // A table starts with the hostname of each listener on its port.
-            if !self
-                .virtual_hosts
-                .contains_key(hosts::table_name(listener).as_str())
-            {
-                hosts.extend(
-                    proxy
-                        .frame
-                        .listeners_on(listener.socket())
-                        .iter()
-                        .map(|other| other.host().into()),
-                );
-            }
-            self.set_hosts(proxy, settings, listener, hosts);
-        }
-        // Building them again has counted as changes.
-        self.revisions[Type::Routes] = if self.resources[Type::Routes] == old {
-            revision
+        let earlier = self.frame.replace(frame.clone());
+        let earlier = earlier.filter(|earlier| {
+            !changes.everything && (!changes.frame || earlier.settings == frame.settings)
+        });
+        if let Some(earlier) = earlier {
+            self.apply(proxy, settings, changes, &earlier);
         } else {
-            revision + 1
-        };
+            self.telemetry = Arc::new(Telemetry::new(
+                &frame.blueprint.id,
+                settings,
+                cluster_domain,
+            ));
+            self.set_all_clusters(proxy, settings);
+            self.set_secrets(proxy);
+            self.set_filters(proxy);
+            self.set_all_ports(proxy, settings);
+            self.set_all_tables(proxy, settings);
+        }
+        self.snapshot.total_revision() != before
     }
 
-    fn set_hosts(
+    /// Translates only the endpoints of clusters that it has. Returns whether any changed.
+    pub(super) fn update_endpoints(
         &mut self,
         proxy: &Proxy,
-        settings: &Settings,
-        listener: &Listener,
-        hosts: BTreeSet<Arc<str>>,
-    ) {
-        let name: Arc<str> = hosts::table_name(listener).into();
-        let mut table = self.resources[Type::Routes]
-            .get(&name)
-            .cloned()
-            .unwrap_or_else(|| table_header(&name));
-        let parts = self.virtual_hosts.entry(name.clone()).or_default();
-        let on_port = proxy.frame.listeners_on(listener.socket());
-        for host in hosts {
-            let new = hosts::build(
-                proxy,
-                listener,
-                &on_port,
-                &host,
-                settings.spec.preserve_route_order,
-            );
-            let new = new.map(|host| {
-                Resource::of(&RouteConfiguration {
-                    virtual_hosts: vec![host],
-                    ..Default::default()
-                })
-            });
-            let new_version = new.as_ref().map(|part| part.version);
-            let old = match new {
-                Some(part) => parts.insert(host, part),
-                None => parts.remove(&host),
-            };
-            table.version = replace_part(table.version, old.map(|part| part.version), new_version);
+        clusters: &BTreeSet<Arc<str>>,
+    ) -> bool {
+        let before = self.snapshot.total_revision();
+        for name in clusters {
+            if let Some(used) = proxy.clusters.get(name)
+                && self
+                    .snapshot
+                    .get(Type::Endpoints, Phase::Serving, name)
+                    .is_some()
+            {
+                let endpoints = Rope::of(&cluster::endpoints(used));
+                self.snapshot.set(Type::Endpoints, name, Some(endpoints));
+            }
         }
-        self.set(Type::Routes, &name, Some(table));
+        self.snapshot.total_revision() != before
     }
-}
 
-fn filter_entry(filter: &SharedFilter) -> Resource {
-    Resource {
-        version: filter.version(),
-        ..Resource::default()
-    }
-}
+    /// `earlier` has the same settings.
+    fn apply(&mut self, proxy: &Proxy, settings: &Settings, changes: &Changes, earlier: &Frame) {
+        let frame = &proxy.frame;
+        if changes.frame || self.may_change_secrets(proxy, changes) {
+            self.set_secrets(proxy);
+        }
+        for name in &changes.clusters {
+            let used = proxy.clusters.get(name);
+            let cluster = used.map(|used| Rope::of(&cluster::backend(&used.cluster, settings)));
+            self.snapshot.set(Type::Cluster, name, cluster);
+            let endpoints = used.map(|used| Rope::of(&cluster::endpoints(used)));
+            self.snapshot.set(Type::Endpoints, name, endpoints);
+        }
+        self.set_shared(proxy, &changes.shared);
 
-fn table_header(name: &str) -> Resource {
-    Resource::of(&RouteConfiguration {
-        name: name.into(),
-        ignore_port_in_host_matching: true,
-        // So that a backend's header changes override its rule's.
-        most_specific_header_mutations_wins: true,
-        ..Default::default()
-    })
-}
-
-/// The serving listeners whose routes have changed, each with the hostnames that are affected.
-fn changed_hosts<'a>(
-    proxy: &'a Proxy,
-    changes: &Changes,
-) -> Vec<(&'a Listener, BTreeSet<Arc<str>>)> {
-    let mut by_listener: BTreeMap<&Arc<str>, BTreeSet<Arc<str>>> = BTreeMap::new();
-    for (id, host) in &changes.hosts {
-        let hosts = by_listener.entry(id).or_default();
-        hosts.insert(host.clone());
-        // The virtual hosts under a wildcard hold its routes too.
-        if host.starts_with('*') {
-            hosts.extend(
-                proxy
-                    .hosts_of(id)
-                    .map(|(name, _)| name)
-                    .filter(|name| covers(host, name))
-                    .cloned(),
-            );
+        let has_new_listeners = changes.frame
+            && (earlier.blueprint != frame.blueprint || earlier.listeners != frame.listeners);
+        if has_new_listeners {
+            self.set_all_ports(proxy, settings);
+        } else {
+            for socket in sockets_with_new_routes(frame, changes) {
+                self.set_port(proxy, settings, socket);
+            }
+        }
+        if has_new_listeners && !Tables::are_laid_out_alike(earlier, frame) {
+            self.set_all_tables(proxy, settings);
+        } else {
+            for (name, table) in self.tables.update(proxy, settings, &changes.hosts) {
+                self.snapshot.set(Type::Routes, &name, Some(table));
+            }
         }
     }
-    let serving = |id: &Arc<str>| {
-        proxy
-            .frame
-            .listeners
-            .iter()
-            .find(|listener| listener.id == *id && listener.is_serving())
-    };
-    by_listener
-        .into_iter()
-        .filter_map(|(id, hosts)| Some((serving(id)?, hosts)))
+
+    fn set_all_clusters(&mut self, proxy: &Proxy, settings: &Settings) {
+        let (mut clusters, mut endpoints) = (Resources::new(), Resources::new());
+        for (name, used) in &proxy.clusters {
+            let cluster = cluster::backend(&used.cluster, settings);
+            clusters.insert(name.clone(), Rope::of(&cluster));
+            endpoints.insert(name.clone(), Rope::of(&cluster::endpoints(used)));
+        }
+        for cluster in &self.telemetry.clusters {
+            clusters.insert(cluster.name.as_str().into(), Rope::of(cluster));
+        }
+        for shared in proxy.shared.iter() {
+            if let SharedKey::Cluster(name) = &shared.key {
+                clusters.insert(name.clone(), shared.bytes.clone());
+            }
+        }
+        self.snapshot.replace(Type::Cluster, clusters);
+        self.snapshot.replace(Type::Endpoints, endpoints);
+    }
+
+    fn may_change_secrets(&self, proxy: &Proxy, changes: &Changes) -> bool {
+        let is_secret = |key: &SharedKey| matches!(key, SharedKey::Secret(_));
+        let brings_or_frees_a_bundle = |name: &Arc<str>| match proxy.clusters.get(name) {
+            Some(used) => used
+                .cluster
+                .tls()
+                .and_then(|tls| tls.bundle.as_ref())
+                .is_some_and(|bundle| !self.secrets.contains_key(&bundle.name)),
+            None => !self.secrets.is_empty(),
+        };
+        changes.shared.iter().any(is_secret)
+            || changes.clusters.iter().any(brings_or_frees_a_bundle)
+    }
+
+    fn set_secrets(&mut self, proxy: &Proxy) {
+        let secrets = tls::secrets(proxy);
+        for name in self.secrets.keys() {
+            if !secrets.contains_key(name) {
+                self.snapshot.set(Type::Secret, name, None);
+            }
+        }
+        for (name, secret) in &secrets {
+            if self.secrets.get(name) != Some(secret) {
+                self.snapshot.set(Type::Secret, name, Some(secret.encode()));
+            }
+        }
+        self.secrets = secrets;
+    }
+
+    fn set_shared(&mut self, proxy: &Proxy, changed: &BTreeSet<SharedKey>) {
+        for key in changed {
+            if let SharedKey::Cluster(name) = key {
+                let cluster = proxy.shared.get(key).map(|shared| shared.bytes.clone());
+                self.snapshot.set(Type::Cluster, name, cluster);
+            }
+        }
+        let is_part = |key: &SharedKey| matches!(key, SharedKey::FilterPart { .. });
+        if changed.iter().any(is_part) {
+            self.set_filters(proxy);
+        }
+    }
+
+    fn set_filters(&mut self, proxy: &Proxy) {
+        let row = proxy.frame.filter_row;
+        for filter in row.iter().filter(|filter| filter.is_shared) {
+            let is_its_part = |shared: &&Arc<Shared>| matches!(shared.key, SharedKey::FilterPart { filter: name, .. } if name == filter.name);
+            let parts = proxy.shared.iter().filter(is_its_part).cloned();
+            self.snapshot.set_filter(SharedFilter::new(filter, parts));
+        }
+    }
+
+    fn set_all_ports(&mut self, proxy: &Proxy, settings: &Settings) {
+        let old = std::mem::take(&mut self.ports);
+        for (socket, number) in proxy.frame.blueprint.container_ports(settings) {
+            self.build_port(proxy, settings, socket, number);
+        }
+        let names: BTreeSet<_> = self.ports.values().map(|port| &port.name).collect();
+        for port in old.values().filter(|port| !names.contains(&port.name)) {
+            self.snapshot.set_listener(&port.name, None);
+        }
+    }
+
+    fn set_port(&mut self, proxy: &Proxy, settings: &Settings, socket: Socket) {
+        let old = self.ports.remove(&socket);
+        if let Some(number) = proxy.frame.blueprint.container_ports(settings).get(&socket) {
+            self.build_port(proxy, settings, socket, *number);
+        }
+        if let Some(old) = old
+            && !self.ports.contains_key(&socket)
+        {
+            self.snapshot.set_listener(&old.name, None);
+        }
+    }
+
+    fn build_port(&mut self, proxy: &Proxy, settings: &Settings, socket: Socket, number: u16) {
+        let host = settings.bind_address();
+        if let Some((port, phases)) = listener::build(proxy, &self.telemetry, socket, host, number)
+        {
+            self.snapshot.set_listener(&port.name, Some(phases));
+            self.ports.insert(socket, port);
+        }
+    }
+
+    fn set_all_tables(&mut self, proxy: &Proxy, settings: &Settings) {
+        let tables = self.tables.rebuild(proxy, settings);
+        self.snapshot.replace(Type::Routes, tables);
+    }
+}
+
+/// TCP, TLS and UDP routes are part of their listeners.
+fn sockets_with_new_routes(frame: &Frame, changes: &Changes) -> BTreeSet<Socket> {
+    let listeners = changes
+        .hosts
+        .iter()
+        .filter_map(|(id, _)| frame.listener(id));
+    listeners
+        .filter(|listener| listener.is_serving() && !listener.speaks_http())
+        .map(crate::model::Listener::socket)
         .collect()
 }

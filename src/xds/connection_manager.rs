@@ -6,16 +6,16 @@ use envoy_types::pb::envoy::{
     extensions::filters::{
         http::router::v3::Router,
         network::http_connection_manager::v3::{
-            HttpConnectionManager, Rds,
+            HttpConnectionManager, HttpFilter, Rds,
             http_connection_manager::{RouteSpecifier, ServerHeaderTransformation, UpgradeConfig},
         },
     },
 };
 
-use super::{filter_row, hosts::table_name, resource::Phase, telemetry::Telemetry};
+use super::{resource::Phase, tables::table_name};
 use crate::{
     envoy::{ads, any, http_filter, number},
-    model::{Listener, ListenerEffects, RowFilter},
+    model::{Listener, ListenerEffects},
 };
 
 // Envoy's advice for a proxy at the edge.
@@ -31,20 +31,26 @@ pub fn stat_prefix(listener: &Listener) -> String {
     )
 }
 
-pub fn build(
-    listener: &Listener,
-    effects: &ListenerEffects,
-    row: &[RowFilter],
-    telemetry: &Telemetry,
-    phase: Phase,
-) -> HttpConnectionManager {
+/// The fields that differ from listener to listener.
+pub fn start(listener: &Listener) -> HttpConnectionManager {
     let table = Rds {
         config_source: Some(ads()),
         route_config_name: table_name(listener),
     };
-    let mut manager = HttpConnectionManager {
+    HttpConnectionManager {
         stat_prefix: stat_prefix(listener),
         route_specifier: Some(RouteSpecifier::Rds(table)),
+        ..Default::default()
+    }
+}
+
+/// The fields that the listeners of one policy have in common.
+pub fn settings(
+    effects: &ListenerEffects,
+    row: Vec<HttpFilter>,
+    phase: Phase,
+) -> HttpConnectionManager {
+    let mut manager = HttpConnectionManager {
         http2_protocol_options: Some(Http2ProtocolOptions {
             max_concurrent_streams: number(MAX_STREAMS),
             initial_stream_window_size: number(STREAM_WINDOW),
@@ -56,8 +62,6 @@ pub fn build(
             upgrade_type: "websocket".into(),
             ..Default::default()
         }],
-        access_log: telemetry.request_logs.clone(),
-        tracing: telemetry.tracing.clone(),
         ..Default::default()
     };
     effects.manager.merge_into(&mut manager);
@@ -79,9 +83,7 @@ pub fn build(
             }
         }
     }
-    manager
-        .http_filters
-        .extend(row.iter().map(filter_row::http_filter));
+    manager.http_filters.extend(row);
     let router = Router {
         suppress_envoy_headers: true,
         ..Default::default()

@@ -7,34 +7,33 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use envoy_types::pb::{
-    envoy::{
-        config::core::v3::{
-            ExtensionConfigSource, SubstitutionFormatString, TypedExtensionConfig,
-            substitution_format_string::Format,
-        },
-        extensions::filters::{
-            common::set_filter_state::v3::{FilterStateValue, filter_state_value},
-            network::{
-                http_connection_manager::v3::{HttpFilter, http_filter::ConfigType},
-                set_filter_state::v3::Config as SetFilterState,
-            },
-        },
-        r#type::matcher::v3::{
-            FilterStateMatcher, filter_state_matcher::Matcher, string_matcher::MatchPattern,
+use envoy_types::pb::envoy::{
+    config::core::v3::{
+        ExtensionConfigSource, SubstitutionFormatString, TypedExtensionConfig,
+        substitution_format_string::Format,
+    },
+    extensions::filters::{
+        common::set_filter_state::v3::{FilterStateValue, filter_state_value},
+        network::{
+            http_connection_manager::v3::{HttpFilter, http_filter::ConfigType},
+            set_filter_state::v3::Config as SetFilterState,
         },
     },
-    google::protobuf::Any,
+    r#type::matcher::v3::{
+        FilterStateMatcher, filter_state_matcher::Matcher, string_matcher::MatchPattern,
+    },
 };
 
-use super::resource::replace_part;
 use crate::{
-    envoy::{self, ads, any, inline, matching},
-    model::{RowFilter, Shared},
+    envoy::{Rope, ads, encode, inline, matching},
+    model::{RowFilter, Shared, SharedKey},
 };
 
 /// The key of the mark, in a connection's filter state.
 const MARK: &str = "gatewright.filters";
+
+/// The number of `TypedExtensionConfig.typed_config`.
+const TYPED_CONFIG: u32 = 2;
 
 pub fn http_filter(filter: &RowFilter) -> HttpFilter {
     let config = if filter.is_shared {
@@ -56,7 +55,7 @@ pub fn http_filter(filter: &RowFilter) -> HttpFilter {
 }
 
 /// The configuration of the network filter that marks a connection, if any filter protects.
-pub fn marker(row: &[RowFilter]) -> Option<Any> {
+pub fn marker(row: &[RowFilter]) -> Option<SetFilterState> {
     let names: String = row
         .iter()
         .filter(|filter| filter.protects)
@@ -75,10 +74,10 @@ pub fn marker(row: &[RowFilter]) -> Option<Any> {
         value: Some(filter_state_value::Value::FormatString(text)),
         ..Default::default()
     };
-    Some(any(&SetFilterState {
+    Some(SetFilterState {
         on_new_connection: vec![mark],
         ..Default::default()
-    }))
+    })
 }
 
 /// Matches the connections whose chain has this filter.
@@ -99,53 +98,45 @@ fn mark_of(filter: &RowFilter) -> String {
 /// The configuration of a shared filter: its own, and a part from each policy.
 #[derive(Clone)]
 pub struct SharedFilter {
-    filter: &'static RowFilter,
-    parts: BTreeMap<Arc<str>, Arc<Shared>>,
-    version: u64,
+    pub filter: &'static RowFilter,
+    parts: BTreeMap<SharedKey, Arc<Shared>>,
 }
 
 impl SharedFilter {
-    pub fn new(filter: &'static RowFilter) -> Self {
+    pub fn new(filter: &'static RowFilter, parts: impl Iterator<Item = Arc<Shared>>) -> Self {
         Self {
             filter,
-            parts: BTreeMap::new(),
-            version: envoy::version(&envoy::encode(&filter.config)),
+            parts: parts.map(|part| (part.key.clone(), part)).collect(),
         }
     }
 
-    pub fn version(&self) -> u64 {
-        self.version
+    pub fn name(&self) -> &'static str {
+        self.filter.name
     }
 
-    pub fn set_part(&mut self, policy: &Arc<str>, new: Option<&Arc<Shared>>) {
-        let old = match new {
-            Some(part) => self.parts.insert(policy.clone(), part.clone()),
-            None => self.parts.remove(policy),
-        };
-        self.version = replace_part(
-            self.version,
-            old.map(|part| part.version),
-            new.map(|part| part.version),
-        );
+    pub fn parts(&self) -> impl Iterator<Item = &Arc<Shared>> {
+        self.parts.values()
     }
 
-    /// Adds the parts of policies that only `earlier` has.
-    pub fn keep_parts_of(&mut self, earlier: &Self) {
-        for (policy, part) in &earlier.parts {
-            if !self.parts.contains_key(policy) {
-                self.set_part(policy, Some(part));
+    /// Adds the parts of policies that only `earlier` has. Returns whether there were any.
+    pub fn keep_parts_of(&mut self, earlier: &Self) -> bool {
+        let before = self.parts.len();
+        for (key, part) in &earlier.parts {
+            if !self.parts.contains_key(key) {
+                self.parts.insert(key.clone(), part.clone());
             }
         }
+        self.parts.len() > before
     }
 
-    pub fn encode(&self) -> Vec<u8> {
-        let mut config = self.filter.config.clone();
-        for part in self.parts.values() {
-            config.value.extend_from_slice(&part.bytes);
-        }
-        envoy::encode(&TypedExtensionConfig {
+    pub fn encode(&self) -> Rope {
+        let named = TypedExtensionConfig {
             name: self.filter.name.into(),
-            typed_config: Some(config),
-        })
+            typed_config: None,
+        };
+        let own = &self.filter.config;
+        let parts = self.parts().map(|part| part.bytes.clone()).collect();
+        let config = Rope::any(TYPED_CONFIG, &own.type_url, &own.value, parts);
+        Rope::new(encode(&named), vec![config])
     }
 }

@@ -1,40 +1,46 @@
-//! A stream's responses as the body of a gRPC call.
+//! A stream's responses as the body of a gRPC call. A response is written piece by piece as the
+//! proxy reads it, so even a very large one takes little memory.
 
-use futures::{StreamExt, channel::mpsc};
+use futures::{StreamExt, channel::mpsc, stream};
 use http::HeaderMap;
 use http_body_util::StreamBody;
 use hyper::body::{Bytes, Frame};
-use prost::Message;
 use tonic::{Status, body::Body};
 
 use super::server::Item;
+use crate::envoy::Rope;
 
 /// A gRPC message starts with this flag and its length in four bytes.
 const NOT_COMPRESSED: u8 = 0;
-const PREFIX_LENGTH: usize = 5;
+
+const CHUNK_SIZE: usize = 64 << 10;
+
+type Frames = Box<dyn Iterator<Item = Result<Frame<Bytes>, Status>> + Send>;
 
 pub fn body(items: mpsc::Receiver<Item>) -> Body {
-    Body::new(StreamBody::new(items.map(frame)))
+    let frames = items.flat_map(|item| stream::iter(frames(item)));
+    Body::new(StreamBody::new(frames))
 }
 
-/// A message goes in a data frame, and a status in trailers.
-fn frame(item: Item) -> Result<Frame<Bytes>, Status> {
-    match item {
-        Ok(message) => {
-            let length = u32::try_from(message.encoded_len())
-                .map_err(|_| Status::resource_exhausted("the response is too large"))?;
-            let mut bytes = Vec::with_capacity(PREFIX_LENGTH + length as usize);
-            bytes.push(NOT_COMPRESSED);
-            bytes.extend(length.to_be_bytes());
+/// A message goes in data frames, and a status in trailers.
+fn frames(item: Item) -> Frames {
+    match item.and_then(|response| prefixed(response.encode())) {
+        Ok(message) => Box::new(
             message
-                .encode(&mut bytes)
-                .map_err(|error| Status::internal(error.to_string()))?;
-            Ok(Frame::data(bytes.into()))
-        }
+                .chunks(CHUNK_SIZE)
+                .map(|chunk| Ok(Frame::data(chunk.into()))),
+        ),
         Err(status) => {
             let mut trailers = HeaderMap::new();
-            status.add_header(&mut trailers)?;
-            Ok(Frame::trailers(trailers))
+            let written = status.add_header(&mut trailers);
+            Box::new([written.map(|()| Frame::trailers(trailers))].into_iter())
         }
     }
+}
+
+fn prefixed(message: Rope) -> Result<Rope, Status> {
+    let length = u32::try_from(message.length())
+        .map_err(|_| Status::resource_exhausted("the response is too large"))?;
+    let prefix = [NOT_COMPRESSED].into_iter().chain(length.to_be_bytes());
+    Ok(Rope::new(prefix.collect(), vec![message]))
 }

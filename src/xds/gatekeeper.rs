@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{api::ObjectKey, model::ProxyId};
+use crate::{
+    api::ObjectKey,
+    model::{ProxyId, Rejection},
+};
 
 #[derive(Clone, Debug)]
 pub struct Peer {
@@ -34,4 +37,11 @@ pub trait Gatekeeper: Send + Sync + 'static {
     }
     /// Called when a pod has answered to the proxy's settings, or has changed its answer.
     fn answer_changed(&self, _: &ProxyId) {}
+    /// Takes what a pod's Envoy has rejected out of its proxy's configuration. It returns once that
+    /// is published.
+    async fn set_aside(&self, _: &Peer, _: Vec<Rejection>) {}
+    /// Whether anything is set aside for the proxy.
+    fn has_set_aside(&self, _: &ProxyId) -> bool {
+        false
+    }
 }

@@ -1,7 +1,7 @@
 //! The configuration of every proxy, shared between translation and streams.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -60,6 +60,8 @@ pub(super) struct Published {
     rejections: BTreeMap<ObjectKey, Arc<str>>,
     /// What `config` was made with, and what the connected pods have said to that.
     pub answers: Answers,
+    /// How many streams were closed to look for the leader, since the last culprit was found.
+    pub hand_overs: u32,
 }
 
 impl Published {
@@ -130,6 +132,15 @@ impl Hub {
         } else {
             proxies.remove(id);
         }
+    }
+
+    /// For a proxy whose other changes are still being resolved.
+    pub(crate) fn publish_endpoints(&self, proxy: &Proxy, clusters: &BTreeSet<Arc<str>>) {
+        self.with(&proxy.frame.blueprint.id, |published| {
+            if published.config.update_endpoints(proxy, clusters) {
+                published.changed.send_replace(());
+            }
+        });
     }
 
     pub(crate) fn answers(&self, id: &ProxyId) -> Answers {

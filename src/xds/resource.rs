@@ -1,13 +1,6 @@
-//! The types of Envoy resource, and one encoded resource.
+//! The types of Envoy resource, and the phases of a pod.
 
-use std::{
-    ops::{Index, IndexMut},
-    sync::Arc,
-};
-
-use prost::Message;
-
-use crate::{envoy, model::Shared};
+use std::ops::{Index, IndexMut};
 
 /// In the order of delivery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +41,7 @@ impl Type {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ByType<T>([T; Type::ALL.len()]);
 
 impl<T> ByType<T> {
@@ -82,34 +75,6 @@ pub enum Phase {
     Unhealthy,
 }
 
-/// Versions come from content, so every replica agrees on them and a reconnect pushes nothing.
-#[derive(Clone, Default, PartialEq)]
-pub struct Resource {
-    pub version: u64,
-    pub bytes: Box<[u8]>,
-}
-
-impl Resource {
-    pub fn of<M: Message + Default>(message: &M) -> Self {
-        let bytes = envoy::encode(message);
-        Self {
-            version: envoy::version(&bytes),
-            bytes: bytes.into(),
-        }
-    }
-
-    pub fn of_shared(shared: &Arc<Shared>) -> Self {
-        Self {
-            version: shared.version,
-            bytes: shared.bytes.clone(),
-        }
-    }
-}
-
-/// The version of a resource that is made of parts is the sum of theirs, so that one part is
-/// replaced in constant time.
-pub fn replace_part(total: u64, old: Option<u64>, new: Option<u64>) -> u64 {
-    total
-        .wrapping_sub(old.unwrap_or(0))
-        .wrapping_add(new.unwrap_or(0))
+impl Phase {
+    pub const ALL: [Phase; 3] = [Phase::Serving, Phase::Draining, Phase::Unhealthy];
 }

@@ -3,18 +3,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use envoy_types::pb::envoy::service::discovery::v3::{
-    DeltaDiscoveryRequest, DeltaDiscoveryResponse,
-};
+use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
 use futures::{SinkExt, channel::mpsc};
 use tokio::time::{Instant, sleep_until};
 use tonic::{Status, Streaming};
 
 use super::{
+    conversation::{Conversation, Step},
     gatekeeper::{Gatekeeper, Peer, PodState},
     hub::Hub,
     resource::Phase,
-    stream::{Reply, Stream},
+    response::Response,
+    stream::Reply,
 };
 use crate::model::{Answer, envoy_error};
 
@@ -22,13 +22,18 @@ use crate::model::{Answer, envoy_error};
 /// meanwhile.
 const HAND_OVER_TIME: Duration = Duration::from_secs(2);
 
+/// An author waits for the status of what was set aside, and each new stream picks a replica at
+/// random. So the first so many come sooner.
+const QUICK_HAND_OVERS: u32 = 32;
+const QUICK_HAND_OVER_TIME: Duration = Duration::from_millis(100);
+
 #[derive(Clone)]
 pub(super) struct Service {
     pub hub: Arc<Hub>,
     pub gatekeeper: Arc<dyn Gatekeeper>,
 }
 
-pub(super) type Item = Result<DeltaDiscoveryResponse, Status>;
+pub(super) type Item = Result<Response, Status>;
 
 impl Service {
     /// Starts a session, if the token proves a proxy. The last item says how it ended.
@@ -49,7 +54,7 @@ impl Service {
             hub,
             gatekeeper,
             peer,
-            stream: Stream::default(),
+            conversation: Conversation::default(),
             has_replied: false,
             hand_over_at: None,
         };
@@ -71,7 +76,7 @@ struct Session {
     hub: Arc<Hub>,
     gatekeeper: Arc<dyn Gatekeeper>,
     peer: Peer,
-    stream: Stream,
+    conversation: Conversation,
     /// Whether Envoy has ever accepted or rejected its clusters and listeners on this stream.
     has_replied: bool,
     hand_over_at: Option<Instant>,
@@ -89,16 +94,22 @@ impl Session {
             .ok_or_else(withdrawn)?;
         loop {
             let turns_unhealthy_at = self.follow_pod()?;
-            for response in self.responses()? {
-                self.hub.meters.pushes.inc();
-                outbox
-                    .send(Ok(response))
-                    .await
-                    .map_err(|_| Status::cancelled("closed"))?;
+            match self.step()? {
+                Step::Send(responses) => self.send(responses, outbox).await?,
+                Step::SetAside(culprits) => {
+                    self.hub
+                        .with(&self.peer.proxy, |published| published.hand_overs = 0);
+                    self.gatekeeper.set_aside(&self.peer, culprits).await;
+                    continue;
+                }
             }
-            self.publish_rejection(self.stream.rejection());
-            self.publish_reply();
-            self.plan_hand_over();
+            if self.conversation.is_inquiring() {
+                self.hand_over_at = None;
+            } else {
+                self.publish_rejection(self.conversation.stream.rejection());
+                self.publish_reply();
+                self.plan_hand_over();
+            }
             tokio::select! {
                 request = requests.message() => match request? {
                     Some(request) => self.receive(request),
@@ -130,33 +141,52 @@ impl Session {
             .unwrap_or_default();
         let time_left = delay.saturating_sub(self.gatekeeper.time_stopping(&self.peer));
         if time_left.is_zero() {
-            self.stream.enter(Phase::Unhealthy);
+            self.conversation.stream.enter(Phase::Unhealthy);
             Ok(None)
         } else {
-            self.stream.enter(Phase::Draining);
+            self.conversation.stream.enter(Phase::Draining);
             Ok(Some(Instant::now() + time_left))
         }
     }
 
-    fn responses(&mut self) -> Result<Vec<DeltaDiscoveryResponse>, Status> {
-        let started = Instant::now();
-        let responses = self
-            .hub
-            .with(&self.peer.proxy, |published| {
-                self.stream.responses(&published.config)
-            })
-            .ok_or_else(withdrawn)?;
-        if !responses.is_empty() {
-            self.hub
-                .meters
-                .encode_time
-                .observe(started.elapsed().as_secs_f64());
+    fn step(&mut self) -> Result<Step, Status> {
+        let step = self.hub.with(&self.peer.proxy, |published| {
+            let config = &published.config;
+            if self.conversation.stream.is_overgrown(&config.snapshot) {
+                return Err(Status::resource_exhausted(
+                    "it names too many resources that do not exist",
+                ));
+            }
+            let started = Instant::now();
+            let step = self.conversation.step(config);
+            if matches!(&step, Step::Send(responses) if !responses.is_empty()) {
+                self.hub
+                    .meters
+                    .encode_time
+                    .observe(started.elapsed().as_secs_f64());
+            }
+            Ok(step)
+        });
+        step.ok_or_else(withdrawn)?
+    }
+
+    async fn send(
+        &self,
+        responses: Vec<Response>,
+        outbox: &mut mpsc::Sender<Item>,
+    ) -> Result<(), Status> {
+        for response in responses {
+            self.hub.meters.pushes.inc();
+            outbox
+                .send(Ok(response))
+                .await
+                .map_err(|_| Status::cancelled("closed"))?;
         }
-        Ok(responses)
+        Ok(())
     }
 
     fn receive(&mut self, request: DeltaDiscoveryRequest) {
-        if self.stream.receive(request) {
+        if self.conversation.receive(request) {
             self.hub.meters.rejections.inc();
             tracing::warn!(proxy = %self.peer.proxy, pod = %self.peer.pod, "Envoy rejected its configuration");
         }
@@ -176,7 +206,7 @@ impl Session {
     fn publish_reply(&mut self) {
         let Peer { proxy, pod } = &self.peer;
         let is_news = self.hub.with(proxy, |published| {
-            let rejection = match self.stream.reply(&published.config) {
+            let rejection = match self.conversation.stream.reply(&published.config.snapshot) {
                 Reply::Pending => return false,
                 Reply::Accepted => None,
                 Reply::Rejected(message) => Some(envoy_error::concise(message).into()),
@@ -194,13 +224,25 @@ impl Session {
 
     /// Only the leader can act on what Envoy says, so a standby sends the proxy to look for it.
     fn plan_hand_over(&mut self) {
-        let has_news = self.stream.rejection().is_some()
-            || (self.has_replied && self.gatekeeper.is_on_trial(&self.peer.proxy));
-        if has_news && !self.gatekeeper.is_leader() {
-            self.hand_over_at
-                .get_or_insert(Instant::now() + HAND_OVER_TIME);
-        } else {
+        let proxy = &self.peer.proxy;
+        let has_set_aside = self.gatekeeper.has_set_aside(proxy);
+        let has_news = has_set_aside
+            || self.conversation.stream.rejection().is_some()
+            || (self.has_replied && self.gatekeeper.is_on_trial(proxy));
+        if !has_news || self.gatekeeper.is_leader() {
             self.hand_over_at = None;
+        } else if self.hand_over_at.is_none() {
+            let count = self.hub.with(proxy, |published| {
+                published.hand_overs = published.hand_overs.saturating_add(1);
+                published.hand_overs
+            });
+            let is_quick = has_set_aside && count <= Some(QUICK_HAND_OVERS);
+            let time = if is_quick {
+                QUICK_HAND_OVER_TIME
+            } else {
+                HAND_OVER_TIME
+            };
+            self.hand_over_at = Some(Instant::now() + time);
         }
     }
 

@@ -2,26 +2,33 @@
 //!
 //! It makes before it breaks: clusters, secrets, filter configurations, listeners, routes, and
 //! removal in reverse. Envoy acknowledges clusters only once they are warm, so what uses them waits
-//! for that.
+//! for that. One such round delivers one snapshot, so later changes cannot hold it up. Endpoints
+//! and secrets wait for nothing, and are always the latest.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use envoy_types::pb::{
-    envoy::{
-        config::{endpoint::v3::ClusterLoadAssignment, route::v3::RouteConfiguration},
-        service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse, Resource},
-    },
-    google::protobuf::Any,
+use envoy_types::pb::envoy::{
+    config::{endpoint::v3::ClusterLoadAssignment, route::v3::RouteConfiguration},
+    service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse},
 };
 
 use super::{
     config::Config,
     filter_row::SharedFilter,
-    hosts,
     resource::{ByType, Phase, Type},
+    response::{Named, Response},
+    snapshot::Snapshot,
     subscription::{ABSENT, Difference, Held, Subscription},
+    tables,
 };
-use crate::{envoy::encode, model::READY_TABLE};
+use crate::{envoy::Rope, model::READY_TABLE};
+
+/// The types that a round delivers, in its order.
+const IN_ROUNDS: [Type; 4] = [Type::Cluster, Type::Filter, Type::Listener, Type::Routes];
+
+/// A proxy that reconnects may hold many resources that have gone meanwhile, but not more than
+/// this.
+const MAX_UNKNOWN_NAMES: usize = 30_000;
 
 /// A client that does not answer is not sent more than this of endpoints or secrets. Other types go
 /// one at a time.
@@ -33,6 +40,8 @@ pub struct Stream {
     /// The shared filters as Envoy has them, which may be with parts that the configuration has
     /// dropped.
     filters: BTreeMap<Arc<str>, SharedFilter>,
+    /// What is being delivered, until Envoy has answered to all of it.
+    round: Option<Snapshot>,
     nonce: u64,
     phase: Phase,
 }
@@ -42,6 +51,14 @@ pub(super) enum Reply<'a> {
     Pending,
     Accepted,
     Rejected(&'a str),
+}
+
+/// The resources of one type that Envoy has rejected, with its reason for each.
+pub(super) struct Rejected {
+    pub r#type: Type,
+    pub reasons: BTreeMap<Arc<str>, Arc<str>>,
+    /// Whether the configuration still has them as they were sent.
+    pub is_current: bool,
 }
 
 impl Stream {
@@ -68,7 +85,7 @@ impl Stream {
         }
     }
 
-    pub(super) fn reply(&self, config: &Config) -> Reply<'_> {
+    pub(super) fn reply(&self, config: &Snapshot) -> Reply<'_> {
         let types = [Type::Cluster, Type::Listener];
         if !types.iter().all(|r#type| self.is_settled(*r#type, config)) {
             return Reply::Pending;
@@ -89,8 +106,95 @@ impl Stream {
 
     /// What can be sent now.
     pub fn responses(&mut self, config: &Config) -> Vec<DeltaDiscoveryResponse> {
+        let responses = self.advance(&config.snapshot);
+        responses.iter().map(Response::to_message).collect()
+    }
+
+    pub(super) fn advance(&mut self, latest: &Snapshot) -> Vec<Response> {
         let mut responses = Vec::new();
+        if let Some(round) = self.round.clone() {
+            responses.extend(self.deliver(&round));
+        }
+        if !self.awaits_an_answer() {
+            self.round = None;
+            responses.extend(self.deliver(latest));
+            self.round = self.awaits_an_answer().then(|| latest.clone());
+        }
+        responses.extend(self.endpoints_and_secrets(latest));
+        responses
+    }
+
+    /// These go on while the rest is held back.
+    pub(super) fn endpoints_and_secrets(&mut self, latest: &Snapshot) -> Vec<Response> {
+        let mut responses = Vec::new();
+        for r#type in [Type::Endpoints, Type::Secret] {
+            if self.is_due(r#type, latest) {
+                responses.extend(self.sync(r#type, latest));
+            }
+        }
+        responses
+    }
+
+    /// Whether a round is under way.
+    pub(super) fn awaits_an_answer(&self) -> bool {
+        IN_ROUNDS
+            .iter()
+            .any(|r#type| !self.subscriptions[*r#type].unanswered.is_empty())
+    }
+
+    /// A rejection whose cause has not been looked for. A bad secret comes first, since it also
+    /// fails whatever uses it.
+    pub(super) fn take_unexamined(&mut self, latest: &Snapshot) -> Option<Rejected> {
+        for r#type in [Type::Secret, Type::Endpoints].into_iter().chain(IN_ROUNDS) {
+            let subscription = &mut self.subscriptions[r#type];
+            // Envoy rejects a secret only once, so that counts even if it has been sent again.
+            let counts = r#type == Type::Secret || !subscription.rejected.is_empty();
+            if std::mem::take(&mut subscription.is_unexamined) && counts {
+                return Some(Rejected {
+                    r#type,
+                    reasons: subscription.rejected.clone(),
+                    is_current: subscription.synced_revision == Some(latest.revision(r#type)),
+                });
+            }
+        }
+        None
+    }
+
+    /// For when the cause of a rejection has left the configuration. The rest of the round is
+    /// dropped, since it relied on what was rejected, and all that failed is sent again.
+    pub(super) fn start_again(&mut self) {
+        self.round = None;
         for r#type in Type::ALL {
+            let subscription = &mut self.subscriptions[r#type];
+            for name in std::mem::take(&mut subscription.rejected).keys() {
+                if let Some(held) = subscription.held.get_mut(name) {
+                    *held = Held::Version(ABSENT);
+                }
+            }
+            subscription.synced_revision = None;
+        }
+    }
+
+    /// Notes a cluster that Envoy was sent by other means, so that the next round removes it.
+    pub(super) fn note_stray_cluster(&mut self, name: Arc<str>) {
+        let clusters = &mut self.subscriptions[Type::Cluster];
+        clusters.held.insert(name, Held::Version(ABSENT));
+        clusters.synced_revision = None;
+    }
+
+    /// Whether the client names far more resources than there are.
+    pub(super) fn is_overgrown(&self, latest: &Snapshot) -> bool {
+        let unknown = |r#type: &Type| {
+            let held = self.subscriptions[*r#type].held.len();
+            held.saturating_sub(latest.of_type(*r#type, self.phase).len())
+        };
+        Type::ALL.iter().map(unknown).sum::<usize>() > MAX_UNKNOWN_NAMES
+    }
+
+    /// The next step of a round.
+    fn deliver(&mut self, config: &Snapshot) -> Vec<Response> {
+        let mut responses = Vec::new();
+        for r#type in IN_ROUNDS {
             if self.is_due(r#type, config) {
                 responses.extend(self.sync(r#type, config));
             }
@@ -109,7 +213,7 @@ impl Stream {
         responses
     }
 
-    fn is_due(&self, r#type: Type, config: &Config) -> bool {
+    fn is_due(&self, r#type: Type, config: &Snapshot) -> bool {
         let subscription = &self.subscriptions[r#type];
         if !subscription.is_open || subscription.synced_revision == Some(config.revision(r#type)) {
             return false;
@@ -119,65 +223,75 @@ impl Stream {
             Type::Cluster => is_answered,
             Type::Endpoints | Type::Secret => subscription.unanswered.len() < MAX_UNANSWERED,
             Type::Filter | Type::Listener => is_answered && self.is_settled(Type::Cluster, config),
+            // A listener may strip what a route must not get, so routes wait for those too.
             Type::Routes => {
                 is_answered
                     && self.is_settled(Type::Cluster, config)
-                    && self.filters_are_settled(config)
+                    && self.is_settled_if_open(Type::Filter, config)
+                    && self.is_settled_if_open(Type::Listener, config)
             }
         }
     }
 
     /// Whether Envoy has been sent the current resources of a type, and has answered.
-    fn is_settled(&self, r#type: Type, config: &Config) -> bool {
+    fn is_settled(&self, r#type: Type, config: &Snapshot) -> bool {
         let subscription = &self.subscriptions[r#type];
         subscription.unanswered.is_empty()
             && subscription.synced_revision == Some(config.revision(r#type))
     }
 
-    /// A proxy with no HTTP listener never asks for a filter.
-    fn filters_are_settled(&self, config: &Config) -> bool {
-        !self.subscriptions[Type::Filter].is_open || self.is_settled(Type::Filter, config)
+    /// A proxy with no HTTP listener, for one, never asks for a filter.
+    fn is_settled_if_open(&self, r#type: Type, config: &Snapshot) -> bool {
+        !self.subscriptions[r#type].is_open || self.is_settled(r#type, config)
     }
 
     /// Whether Envoy runs the current listeners and routes, and so uses nothing that is retired.
-    fn routes_are_current(&self, config: &Config) -> bool {
+    fn routes_are_current(&self, config: &Snapshot) -> bool {
         let (listeners, routes) = (
             &self.subscriptions[Type::Listener],
             &self.subscriptions[Type::Routes],
         );
         self.is_settled(Type::Cluster, config)
-            && self.filters_are_settled(config)
+            && self.is_settled_if_open(Type::Filter, config)
             && self.is_settled(Type::Listener, config)
             && routes.unanswered.is_empty()
             && listeners.rejected.is_empty()
             && routes.rejected.is_empty()
             && config
-                .versions(Type::Routes, false)
+                .versions(Type::Routes, self.phase)
                 .all(|(name, version)| routes.held.get(name) == Some(&Held::Version(version)))
     }
 
-    fn may_remove(&self, r#type: Type, config: &Config) -> bool {
+    fn may_remove(&self, r#type: Type, config: &Snapshot) -> bool {
         !self.subscriptions[r#type].retired.is_empty() && self.routes_are_current(config)
     }
 
-    fn may_become_ready(&self, config: &Config) -> bool {
+    fn may_become_ready(&self, config: &Snapshot) -> bool {
         self.subscriptions[Type::Routes].held.get(READY_TABLE) == Some(&Held::Nothing)
             && self
                 .subscriptions
                 .iter()
                 .all(|subscription| subscription.unanswered.is_empty())
+            && [Type::Endpoints, Type::Secret].into_iter().all(|r#type| {
+                let mut held = self.subscriptions[r#type].held.values();
+                held.all(|held| *held != Held::Nothing)
+            })
             && self.rejection().is_none()
             && self.routes_are_current(config)
     }
 
     /// Sends what differs between Envoy and the configuration.
-    fn sync(&mut self, r#type: Type, config: &Config) -> Vec<DeltaDiscoveryResponse> {
+    fn sync(&mut self, r#type: Type, config: &Snapshot) -> Vec<Response> {
         let subscription = &mut self.subscriptions[r#type];
         subscription.synced_revision = Some(config.revision(r#type));
         let Difference {
             mut changed,
             surplus,
-        } = subscription.compare(r#type, config.versions_in(r#type, self.phase));
+        } = subscription.compare(r#type, config.versions(r#type, self.phase));
+        let is_in_round = |name: &str| {
+            let round = self.round.as_ref();
+            round.is_some_and(|round| round.get(r#type, self.phase, name).is_some())
+        };
         let mut gone = Vec::new();
         for (name, held) in surplus {
             // Envoy keeps what it has asked for until it unsubscribes, but waits for ever for a
@@ -185,11 +299,16 @@ impl Stream {
             let awaits_an_answer = held == Held::Nothing && *name != *READY_TABLE;
             match r#type {
                 Type::Cluster | Type::Listener => gone.push(name),
+                Type::Secret if awaits_an_answer && is_in_round(&name) => {
+                    changed.insert(name);
+                }
                 Type::Secret | Type::Filter if awaits_an_answer => gone.push(name),
                 Type::Endpoints | Type::Routes if awaits_an_answer => {
                     changed.insert(name);
                 }
-                _ => {}
+                _ => {
+                    subscription.rejected.remove(&name);
+                }
             }
         }
         let changed = changed.into_iter().collect();
@@ -209,10 +328,10 @@ impl Stream {
     fn respond_together(
         &mut self,
         r#type: Type,
-        config: &Config,
+        config: &Snapshot,
         mut changed: Vec<Arc<str>>,
         mut gone: Vec<Arc<str>>,
-    ) -> Option<DeltaDiscoveryResponse> {
+    ) -> Option<Response> {
         let subscription = &mut self.subscriptions[r#type];
         let mut is_needed = r#type.is_wildcard() && !subscription.has_responded;
         if r#type == Type::Cluster {
@@ -232,7 +351,7 @@ impl Stream {
         let rejected = subscription
             .rejected
             .keys()
-            .filter(|name| config.version_in(r#type, self.phase, name).is_some());
+            .filter(|name| config.get(r#type, self.phase, name).is_some());
         changed.extend(rejected.cloned());
         changed.sort();
         changed.dedup();
@@ -243,10 +362,10 @@ impl Stream {
     fn respond_singly(
         &mut self,
         r#type: Type,
-        config: &Config,
+        config: &Snapshot,
         changed: Vec<Arc<str>>,
         gone: &[Arc<str>],
-    ) -> Vec<DeltaDiscoveryResponse> {
+    ) -> Vec<Response> {
         let mut responses: Vec<_> = changed
             .into_iter()
             .map(|name| self.respond(r#type, config, vec![name], &[]))
@@ -259,7 +378,7 @@ impl Stream {
 
     /// Gives each filter its new parts, and keeps those that routes may still name. Returns the
     /// filters to send.
-    fn extend_filters(&mut self, config: &Config) -> Vec<Arc<str>> {
+    fn extend_filters(&mut self, config: &Snapshot) -> Vec<Arc<str>> {
         let subscription = &mut self.subscriptions[Type::Filter];
         subscription.retired.clear();
         let mut changed = Vec::new();
@@ -268,13 +387,11 @@ impl Stream {
                 continue;
             };
             let mut filter = wanted.clone();
-            if let Some(earlier) = self.filters.get(name) {
-                filter.keep_parts_of(earlier);
-            }
-            if filter.version() != wanted.version() {
+            let earlier = self.filters.get(name);
+            if earlier.is_some_and(|earlier| filter.keep_parts_of(earlier)) {
                 subscription.retired.push(name.clone());
             }
-            if *held != Held::Version(filter.version()) {
+            if *held != Held::Version(filter.encode().version()) {
                 changed.push(name.clone());
             }
             self.filters.insert(name.clone(), filter);
@@ -283,7 +400,7 @@ impl Stream {
     }
 
     /// Sends the filters that have retired parts without them.
-    fn trim_filters(&mut self, config: &Config) -> Vec<DeltaDiscoveryResponse> {
+    fn trim_filters(&mut self, config: &Snapshot) -> Vec<Response> {
         let mut retired = std::mem::take(&mut self.subscriptions[Type::Filter].retired);
         for name in &retired {
             match config.filter(name) {
@@ -299,29 +416,20 @@ impl Stream {
     fn respond(
         &mut self,
         r#type: Type,
-        config: &Config,
+        config: &Snapshot,
         changed: Vec<Arc<str>>,
         gone: &[Arc<str>],
-    ) -> DeltaDiscoveryResponse {
+    ) -> Response {
         if r#type == Type::Cluster {
             self.resend_endpoints(&changed);
         }
         let mut resources = Vec::new();
         for name in &changed {
-            let (version, value) = self.content(r#type, config, name);
+            let resource = self.content(r#type, config, name);
             self.subscriptions[r#type]
                 .held
-                .insert(name.clone(), Held::Version(version));
-            let resource = Some(Any {
-                type_url: r#type.url().into(),
-                value,
-            });
-            resources.push(Resource {
-                name: name.to_string(),
-                version: format!("{version:x}"),
-                resource,
-                ..Default::default()
-            });
+                .insert(name.clone(), Held::Version(resource.version));
+            resources.push(resource);
         }
         let subscription = &mut self.subscriptions[r#type];
         for name in gone {
@@ -337,12 +445,11 @@ impl Stream {
         self.nonce += 1;
         subscription.unanswered.insert(self.nonce, changed);
         subscription.has_responded = true;
-        DeltaDiscoveryResponse {
-            type_url: r#type.url().into(),
+        Response {
+            r#type,
             nonce: self.nonce.to_string(),
             resources,
-            removed_resources: gone.iter().map(ToString::to_string).collect(),
-            ..Default::default()
+            removed: gone.iter().map(ToString::to_string).collect(),
         }
     }
 
@@ -357,34 +464,34 @@ impl Stream {
         }
     }
 
-    /// A resource's version and bytes.
-    fn content(&self, r#type: Type, config: &Config, name: &str) -> (u64, Vec<u8>) {
+    fn content(&self, r#type: Type, config: &Snapshot, name: &Arc<str>) -> Named {
         if r#type == Type::Filter
             && let Some(filter) = self.filters.get(name)
         {
-            return (filter.version(), filter.encode());
+            return Named::new(name.clone(), filter.encode());
         }
-        let version = config
-            .version_in(r#type, self.phase, name)
-            .unwrap_or(ABSENT);
-        (
-            version,
-            config
-                .bytes_in(r#type, self.phase, name)
-                .unwrap_or_else(|| stand_in(r#type, name)),
-        )
+        // The round's routes may still lead to a cluster that has gone since.
+        let mut snapshots = [config].into_iter().chain(&self.round);
+        match snapshots.find_map(|snapshot| snapshot.get(r#type, self.phase, name)) {
+            Some(content) => Named::new(name.clone(), content.clone()),
+            None => Named {
+                name: name.clone(),
+                version: ABSENT,
+                content: stand_in(r#type, name),
+            },
+        }
     }
 }
 
 /// The readiness table, or an empty resource for one that went before Envoy asked for it.
-fn stand_in(r#type: Type, name: &str) -> Vec<u8> {
+fn stand_in(r#type: Type, name: &str) -> Rope {
     match r#type {
-        Type::Routes if name == READY_TABLE => encode(&hosts::ready_table()),
-        Type::Endpoints => encode(&ClusterLoadAssignment {
+        Type::Routes if name == READY_TABLE => tables::ready_table(),
+        Type::Endpoints => Rope::of(&ClusterLoadAssignment {
             cluster_name: name.into(),
             ..Default::default()
         }),
-        _ => encode(&RouteConfiguration {
+        _ => Rope::of(&RouteConfiguration {
             name: name.into(),
             ..Default::default()
         }),

@@ -13,6 +13,9 @@ use crate::model::envoy_error;
 /// The version of a resource that is subscribed to but does not exist.
 pub const ABSENT: u64 = 0;
 
+/// No resource has a longer name.
+const MAX_NAME: usize = 512;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Held {
     /// Envoy waits for it.
@@ -35,6 +38,8 @@ pub struct Subscription {
     pub unanswered: BTreeMap<u64, Vec<Arc<str>>>,
     /// Envoy's reason, by the name of each resource in a response that it rejected.
     pub rejected: BTreeMap<Arc<str>, Arc<str>>,
+    /// Nobody has looked for the cause of the latest rejection yet.
+    pub is_unexamined: bool,
 }
 
 #[derive(Default)]
@@ -58,13 +63,18 @@ impl Subscription {
                 self.held.remove(name.as_str());
                 self.rejected.remove(name.as_str());
             }
-            for name in request.resource_names_subscribe {
+            for name in request
+                .resource_names_subscribe
+                .into_iter()
+                .filter(|name| name.len() <= MAX_NAME)
+            {
                 self.held.insert(name.into(), Held::Nothing);
                 self.synced_revision = None;
             }
         }
         for (name, version) in request.initial_resource_versions {
-            if r#type.is_wildcard() || self.held.contains_key(name.as_str()) {
+            let is_wanted = r#type.is_wildcard() || self.held.contains_key(name.as_str());
+            if is_wanted && name.len() <= MAX_NAME {
                 self.held.insert(
                     name.into(),
                     Held::Version(u64::from_str_radix(&version, 16).unwrap_or(ABSENT)),
@@ -88,6 +98,7 @@ impl Subscription {
                 None => self.rejected.remove(&name),
             };
         }
+        self.is_unexamined |= rejection.is_some();
         rejection.is_some()
     }
 
@@ -127,7 +138,6 @@ impl Subscription {
 fn reason(r#type: Type, message: &str) -> Arc<str> {
     match r#type {
         Type::Secret => "a certificate or its key".into(),
-        Type::Filter => envoy_error::concise(message).into(),
-        _ => message.into(),
+        _ => envoy_error::concise(message).into(),
     }
 }

@@ -6,13 +6,17 @@ use envoy_types::pb::envoy::{
             AccessLog, AccessLogFilter, ResponseFlagFilter, access_log_filter::FilterSpecifier,
         },
         cluster::v3::Cluster,
+        listener::v3::Listener,
     },
-    extensions::filters::network::http_connection_manager::v3::http_connection_manager::Tracing,
+    extensions::filters::network::{
+        http_connection_manager::v3::HttpConnectionManager, tcp_proxy::v3::TcpProxy,
+    },
 };
 
 use super::{access_log, collectors::Collectors, traces};
 use crate::{
     api::envoy_proxy::{AccessLogSetting, FileSink, LogScope, LogSink},
+    envoy::Rope,
     model::{ProxyId, Settings},
 };
 
@@ -22,34 +26,54 @@ const NO_ROUTE: &str = "NR";
 #[derive(Default)]
 pub struct Telemetry {
     pub request_logs: Vec<AccessLog>,
-    pub listener_logs: Vec<AccessLog>,
-    pub tracing: Option<Tracing>,
+    /// Its fields of each listener, HTTP connection manager and TCP proxy, which all share them.
+    pub of_listener: Rope,
+    pub of_manager: Rope,
+    pub of_tcp_proxy: Rope,
     /// Of the collectors that these send to.
     pub clusters: Vec<Cluster>,
 }
 
 impl Telemetry {
     pub fn new(id: &ProxyId, settings: &Settings, cluster_domain: &str) -> Self {
-        let mut telemetry = Self::default();
+        let mut logs = Logs::default();
         let mut collectors = Collectors::new(cluster_domain);
         for setting in log_settings(settings) {
             for sink in &setting.sinks {
                 if let Some(log) = access_log::build(&setting.format, sink, &mut collectors) {
-                    telemetry.add_log(setting.r#type, log);
+                    logs.add(setting.r#type, log);
                 }
             }
         }
-        telemetry.tracing = settings
-            .spec
-            .telemetry
-            .tracing
-            .as_ref()
-            .and_then(|tracing| traces::build(id, tracing, &mut collectors));
-        telemetry.clusters = collectors.clusters();
-        telemetry
+        let tracing = settings.spec.telemetry.tracing.as_ref();
+        Self {
+            of_listener: Rope::of(&Listener {
+                access_log: logs.listener_logs,
+                ..Default::default()
+            }),
+            of_manager: Rope::of(&HttpConnectionManager {
+                access_log: logs.request_logs.clone(),
+                tracing: tracing.and_then(|tracing| traces::build(id, tracing, &mut collectors)),
+                ..Default::default()
+            }),
+            of_tcp_proxy: Rope::of(&TcpProxy {
+                access_log: logs.request_logs.clone(),
+                ..Default::default()
+            }),
+            request_logs: logs.request_logs,
+            clusters: collectors.clusters(),
+        }
     }
+}
 
-    fn add_log(&mut self, scope: Option<LogScope>, log: AccessLog) {
+#[derive(Default)]
+struct Logs {
+    request_logs: Vec<AccessLog>,
+    listener_logs: Vec<AccessLog>,
+}
+
+impl Logs {
+    fn add(&mut self, scope: Option<LogScope>, log: AccessLog) {
         match scope {
             Some(LogScope::Route) => self.request_logs.push(log),
             Some(LogScope::Listener) => self.listener_logs.push(log),

@@ -378,7 +378,9 @@ fn endpoint_slice() -> impl Strategy<Value = Value> {
 }
 
 fn secret() -> impl Strategy<Value = Value> {
-    let broken = json!({ "stringData": { "tls.crt": "not PEM" } });
+    // With the same UID it would keep its last good certificate, which is history on purpose.
+    let broken =
+        json!({ "metadata": { "uid": "another" }, "stringData": { "tls.crt": "not PEM" } });
     select(vec![SECRETS[0].clone(), SECRETS[1].clone(), broken])
 }
 

@@ -51,7 +51,11 @@ spec:
         - alert: GatewrightConfigurationRejected
           expr: sum(increase(gatewright_xds_rejections_total{{ $here }}[10m])) > 0
           labels: {severity: warning}
-          annotations: {summary: "Envoy rejected part of its configuration. The Gateway's Programmed condition says why."}
+          annotations: {summary: "Envoy rejected part of its configuration. The status of the object at fault says why, or else the Gateway's."}
+        - alert: GatewrightServesLastGoodCertificate
+          expr: max(gatewright_last_good_certificates{{ $here }}) > 0
+          labels: {severity: critical}
+          annotations: {summary: "A listener's Secret is bad, and its last good certificate serves only until it expires. The Gateway's Events say which."}
         - alert: GatewrightCertificateNotRenewed
           expr: min(gatewright_xds_certificate_expiry_timestamp_seconds{{ $here }} > 0) - time() < 7 * 86400
           for: 1h

@@ -43,7 +43,7 @@
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, list, watch, update]}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
-- {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-ca], verbs: [update]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-ca, {{ $name }}-last-good], verbs: [update]}
 {{- end }}
 
 {{- define "gatewright.rules.takeover" -}}

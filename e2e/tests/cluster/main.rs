@@ -34,6 +34,7 @@ mod operations;
 mod placement;
 mod policies;
 mod preview;
+mod rejections;
 mod replacement;
 mod restore;
 mod routing;

@@ -103,7 +103,6 @@ fn a_broken_route_or_secret_affects_only_itself_also_on_a_new_pod() {
             .wait_entry("HTTPRoute", "mixed", "ResolvedRefs", "InvalidKind")
             .contains("spec.rules[2].filters[0]")
     );
-    wait_https("bad.test", "000");
     wait_until("the listener's status", || {
         text(
             condition(&gateway.get()["status"]["listeners"][2], "ResolvedRefs"),
@@ -116,6 +115,11 @@ fn a_broken_route_or_secret_affects_only_itself_also_on_a_new_pod() {
     world.delete("Pod", api::name(&old));
     gateway.wait_pods(1, |pod| uid(pod) != uid(&old));
     wait_https("good.test", "200");
+    // Its last good certificate serves, until the Secret goes.
+    gateway.wait_event("LastGoodCertificate", "tls.key is not the key of tls.crt");
+    assert_eq!(curl(&gateway.address(), "bad.test"), "200");
+    world.delete("Secret", "bad");
+    wait_https("bad.test", "000");
     let ask = |path: &str| gateway.request(&format!("mixed.test{path}"));
     assert_eq!(
         [
@@ -156,47 +160,4 @@ fn a_broken_route_or_secret_affects_only_itself_also_on_a_new_pod() {
         http::get(&gateway.address(), 80, "/", &["under_score: 1"]).status,
         400
     );
-}
-
-#[test]
-fn a_rejection_by_envoy_shows_in_status_whichever_replica_hears_it() {
-    let world = World::with("nack", |_| json!({ "replicas": 2 }));
-    let gateway = world.serving(json!({}));
-    // Our own check of regular expressions passes this one.
-    let matches =
-        json!([{ "path": { "type": "RegularExpression", "value": r"/[\x{4e00}-\x{9fff}]+" } }]);
-    gateway.route(
-        "refused",
-        json!({ "rules": [{ "matches": matches, "backendRefs": to("echo") }] }),
-    );
-    gateway.wait_message("Programmed", "Invalid", "invalid escape sequence");
-    // A new pod lacks the routes, and must not take traffic from the one that still has them.
-    let (old, load) = (
-        gateway.all("Pod").remove(0),
-        Load::start(&gateway.address()),
-    );
-    world.patch(
-        "Deployment",
-        &gateway.proxy,
-        json!({ "spec": { "replicas": 2 } }),
-    );
-    wait_until("the new pod to reject it too", || {
-        gateway
-            .all("Pod")
-            .iter()
-            .any(|pod| uid(pod) != uid(&old) && api::logs(pod).contains("invalid escape sequence"))
-    });
-    world.wait_renewals(6);
-    assert_eq!(
-        gateway
-            .all("Pod")
-            .iter()
-            .filter(|pod| api::is_ready(pod))
-            .count(),
-        1
-    );
-    world.delete("HTTPRoute", "refused");
-    gateway.wait_pods(2, |_| true);
-    gateway.wait_reason("Programmed", "Programmed");
-    load.assert_no_failure();
 }

@@ -4,20 +4,22 @@
 //! EnvoyProxy, a policy's body, a Secret or a ConfigMap also needs a unit that reads it. What is not
 //! held is asked for through [`Outcome::fetch`](super::Outcome::fetch) once it has both.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::Engine;
 use crate::{
     api::{Kind, Metadata, ObjectKey, UNREAD, backend::Material},
     limits::Size,
-    model::{Problem, reason},
+    model::{Certificate, Culprit, Problem, reason},
     resolve::{
         budget::{Claim, Tier},
         claims,
         dependencies::{Token, Unit},
         holdings::{Large, token},
         ledger::Subject,
-        store::{Fetched, Keep},
+        store::{Fetched, Keep, Store},
     },
 };
 
@@ -75,11 +77,31 @@ impl Engine {
             let mut changed = engine.store.put_problem(kind, key, None);
             let new = Some(fetched);
             if engine.store.materials.get(&subject) != Some(&new) {
+                engine.read_certificates(&subject, new.as_ref());
                 engine.store.materials.insert(subject.clone(), new);
                 changed.push(token(&subject));
             }
             changed
         });
+    }
+
+    fn read_certificates(&mut self, subject: &Subject, fetched: Option<&Fetched>) {
+        let Store {
+            certificates,
+            rejections,
+            ..
+        } = &mut self.store;
+        let is_rejected = |certificate: &Arc<Certificate>| {
+            let culprit = Culprit::Certificate(certificate.clone());
+            rejections
+                .iter()
+                .any(|entry| entry.rejection.culprit == culprit)
+        };
+        match fetched {
+            Some(Fetched::Found(material)) => certificates.put(subject, material, is_rejected),
+            Some(Fetched::Unreadable(_)) => {}
+            Some(Fetched::Missing) | None => certificates.remove(subject),
+        }
     }
 
     /// Takes in the answer to a fetch. Returns whether that settles it.
@@ -146,6 +168,7 @@ impl Engine {
             if is_material(&subject) {
                 self.admit(&subject, None);
                 self.store.materials.remove(&subject);
+                self.read_certificates(&subject, None);
                 self.store.put_problem(*kind, key, None);
             } else if let Some(large) = self.holding.large.get(&subject)
                 && large.claim.tier != Tier::Always
@@ -200,6 +223,7 @@ impl Engine {
 
     fn shed(&mut self, subject: &Subject, keep: &Keep) {
         let (kind, key) = subject;
+        self.store.certificates.remove(subject);
         self.change(subject, |engine| engine.store.shed(*kind, key, keep));
     }
 

@@ -2,6 +2,7 @@
 
 mod holding;
 mod queries;
+mod rejected;
 mod units;
 
 use std::{
@@ -19,6 +20,7 @@ use super::{
     ledger::{Ledger, Subject},
     ownership::{Accepted, Ownership},
     parameters::{Check, Interner},
+    quota::Quotas,
     store::Store,
 };
 use crate::{
@@ -64,6 +66,7 @@ pub struct Engine {
     compilations: Compilations,
     proxies: BTreeMap<ProxyId, Proxy>,
     routes: HashMap<Subject, ResolvedRoute>,
+    quotas: Quotas,
     ledger: Ledger,
 }
 
@@ -97,6 +100,7 @@ impl Engine {
             compilations: Compilations::default(),
             proxies: BTreeMap::new(),
             routes: HashMap::new(),
+            quotas: Quotas::default(),
             ledger: Ledger::default(),
         }
     }
@@ -152,14 +156,37 @@ impl Engine {
 
     /// Reruns every unit whose inputs changed.
     pub fn settle(&mut self) -> Outcome {
-        // Room that is freed goes to the next in line, which can push out one that a unit reads.
-        while !self.dirty.is_empty() {
-            while let Some(unit) = self.dirty.pop_first() {
-                self.run(&unit);
-            }
+        while self.step() {}
+        std::mem::take(&mut self.outcome)
+    }
+
+    /// Does a small part of [`Self::settle`]. Returns whether there was any left.
+    pub(crate) fn step(&mut self) -> bool {
+        if self.dirty.is_empty() {
+            // Room that this frees goes to the next in line, which can make more work.
             self.drop_unread();
         }
-        std::mem::take(&mut self.outcome)
+        let Some(unit) = self.dirty.pop_first() else {
+            return false;
+        };
+        self.run(&unit);
+        true
+    }
+
+    /// Runs the endpoints' units out of turn, so that they do not wait for a long settle. `publish`
+    /// gets each proxy with the clusters whose endpoints have changed.
+    pub(crate) fn settle_endpoints(&mut self, publish: impl Fn(&Proxy, &BTreeSet<Arc<str>>)) {
+        let is_for_endpoints = |unit: &&Unit| matches!(unit, Unit::Endpoints(..));
+        while let Some(unit) = self.dirty.last().filter(is_for_endpoints).cloned() {
+            self.dirty.remove(&unit);
+            self.run(&unit);
+        }
+        for id in &self.outcome.translate {
+            if let Some(proxy) = self.proxies.get_mut(id) {
+                let clusters = std::mem::take(&mut proxy.changes.endpoints);
+                publish(proxy, &clusters);
+            }
+        }
     }
 
     /// The proxy, and what has changed in it since the last call.
@@ -185,6 +212,7 @@ impl Engine {
                 let reads = self.dependencies.set(&unit, &BTreeSet::new());
                 self.dropped_reads.extend(reads);
             }
+            self.store.rejections.remove(token);
             self.release(token);
         }
     }

@@ -15,7 +15,7 @@ use crate::{
         ownership::{self, Ownership},
         parameters,
         reader::{Notes, Reader},
-        sources,
+        sources, takers,
     },
 };
 
@@ -110,21 +110,25 @@ impl Engine {
     }
 
     fn run_route(&mut self, unit: &Unit, subject: Subject) {
-        let mut reader = self.reader();
         let (kind, _) = subject;
-        let frames_of = |kind, key: &ObjectKey| {
-            self.proxies_of(kind, key)
-                .map(|proxy| &*proxy.frame)
-                .collect()
-        };
-        let resolved = self
-            .store
-            .routes
-            .get(&subject)
-            .and_then(|route| attach::resolve(&mut reader, kind, route, frames_of));
+        let mut quotas = std::mem::take(&mut self.quotas);
+        let route = self.store.routes.get(&subject);
+        quotas.follow(
+            &subject,
+            route.map(|route| &route.meta),
+            &self.installation.limits,
+        );
+        let mut reader = self.reader();
+        let proxies_of = |kind, key: &ObjectKey| self.proxies_of(kind, key).collect();
+        let resolved = route
+            .and_then(|route| attach::resolve(&mut reader, &mut quotas, kind, route, proxies_of));
         if self.record_notes(unit, reader.notes) {
             self.set_route(subject, resolved);
         }
+        let moved = quotas.moved.drain(..);
+        self.dirty
+            .extend(moved.map(|(kind, key)| Unit::Route(kind, key)));
+        self.quotas = quotas;
     }
 
     fn run_endpoints(&mut self, unit: &Unit, id: &ProxyId, cluster: &Arc<str>) {
@@ -137,6 +141,7 @@ impl Engine {
             if used.endpoints != endpoints {
                 used.endpoints = endpoints;
                 proxy.changes.clusters.insert(cluster.clone());
+                proxy.changes.endpoints.insert(cluster.clone());
                 self.outcome.translate.insert(id.clone());
             }
         }
@@ -208,16 +213,20 @@ impl Engine {
         if old.as_deref() == new.as_ref() {
             return;
         }
-        for parent in old
-            .as_deref()
-            .into_iter()
-            .chain(&new)
-            .flat_map(|frame| &frame.parents)
-        {
-            self.touch(Input::Parent(parent.kind, &parent.meta.key).token());
-            self.outcome
-                .report
-                .insert((parent.kind, parent.meta.key.clone()));
+        for (frame, other) in [
+            (old.as_deref(), new.as_ref()),
+            (new.as_ref(), old.as_deref()),
+        ] {
+            for parent in frame.iter().flat_map(|frame| &frame.parents) {
+                let (kind, key) = (parent.kind, &parent.meta.key);
+                let is_as_before = frame
+                    .zip(other)
+                    .is_some_and(|(frame, other)| takers::see_no_difference(frame, other, parent));
+                if !is_as_before {
+                    self.touch(Input::Parent(kind, key).token());
+                }
+                self.outcome.report.insert((kind, key.clone()));
+            }
         }
         // Settings say which addresses a Service has.
         if let Some(proxy) = self.proxies.get(id)
@@ -277,13 +286,11 @@ impl Engine {
                 .insert(Unit::Endpoints(binding.proxy.clone(), cluster));
         }
         self.outcome.translate.insert(binding.proxy.clone());
-        if let Some(listener) = proxy
-            .frame
-            .listeners
-            .iter()
-            .find(|listener| listener.id == binding.listener)
-        {
+        if let Some(listener) = proxy.frame.listener(&binding.listener) {
             self.outcome.report.insert(listener.parent.clone());
+        }
+        for wildcard in std::mem::take(&mut proxy.recounted) {
+            self.touch(Input::HostsUnder(&binding.proxy, &wildcard).token());
         }
     }
 }

@@ -1,0 +1,151 @@
+//! Encoded protobuf as a tree of shared pieces.
+//!
+//! Envoy needs a rule's action again for each match, hostname and listener. Here it exists once,
+//! and is repeated only on the wire.
+
+use std::sync::Arc;
+
+use prost::{
+    Message,
+    encoding::{WireType, encode_key, encode_varint},
+};
+
+use super::encode::{encode, version};
+
+#[derive(Clone)]
+pub struct Rope(Arc<Piece>);
+
+/// Its own bytes, followed by its parts.
+struct Piece {
+    bytes: Box<[u8]>,
+    parts: Box<[Rope]>,
+    /// With the parts.
+    length: usize,
+    version: u64,
+}
+
+impl Rope {
+    pub fn new(bytes: Vec<u8>, parts: Vec<Rope>) -> Self {
+        let version = if parts.is_empty() {
+            version(&bytes)
+        } else {
+            let versions = parts.iter().flat_map(|part| part.version().to_be_bytes());
+            version(&bytes.iter().copied().chain(versions).collect::<Vec<_>>())
+        };
+        Self(Arc::new(Piece {
+            length: bytes.len() + parts.iter().map(Rope::length).sum::<usize>(),
+            bytes: bytes.into(),
+            parts: parts.into(),
+            version,
+        }))
+    }
+
+    pub fn of<M: Message + Default>(message: &M) -> Self {
+        Self::new(encode(message), Vec::new())
+    }
+
+    /// Protobuf reads messages that are side by side as one.
+    pub fn join(mut parts: Vec<Rope>) -> Self {
+        if parts.len() == 1 {
+            return parts.remove(0);
+        }
+        Self::new(Vec::new(), parts)
+    }
+
+    /// The field `number` of an outer message, whose content is `bytes` and then `parts`.
+    pub fn field(number: u32, bytes: &[u8], parts: Vec<Rope>) -> Self {
+        let length = bytes.len() + parts.iter().map(Rope::length).sum::<usize>();
+        let mut own = Vec::new();
+        encode_key(number, WireType::LengthDelimited, &mut own);
+        encode_varint(length as u64, &mut own);
+        own.extend_from_slice(bytes);
+        Self::new(own, parts)
+    }
+
+    /// The field `number` of an outer message, as an `Any` whose value is `bytes` and then `parts`.
+    pub fn any(number: u32, type_url: &str, bytes: &[u8], parts: Vec<Rope>) -> Self {
+        const TYPE_URL: u32 = 1;
+        const VALUE: u32 = 2;
+        let url = super::wire::wrap(TYPE_URL, type_url.as_bytes());
+        Self::field(number, &url, vec![Self::field(VALUE, bytes, parts)])
+    }
+
+    pub fn length(&self) -> usize {
+        self.0.length
+    }
+
+    /// It comes from the content, so every replica agrees on it and a reconnect pushes nothing.
+    pub fn version(&self) -> u64 {
+        self.0.version
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.clone().chunks(usize::MAX).next().unwrap_or_default()
+    }
+
+    /// The bytes, about `size` at a time.
+    pub fn chunks(self, size: usize) -> impl Iterator<Item = Vec<u8>> {
+        let mut left = self.length();
+        let mut unread = vec![self];
+        std::iter::from_fn(move || {
+            let mut chunk = Vec::with_capacity(size.min(left));
+            while chunk.len() < size
+                && let Some(Rope(piece)) = unread.pop()
+            {
+                chunk.extend_from_slice(&piece.bytes);
+                unread.extend(piece.parts.iter().rev().cloned());
+            }
+            left -= chunk.len();
+            (!chunk.is_empty()).then_some(chunk)
+        })
+    }
+}
+
+impl Default for Rope {
+    fn default() -> Self {
+        Self::new(Vec::new(), Vec::new())
+    }
+}
+
+impl PartialEq for Rope {
+    fn eq(&self, other: &Self) -> bool {
+        self.version() == other.version()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use envoy_types::pb::envoy::config::route::v3::{Route, VirtualHost};
+
+    use super::*;
+
+    #[test]
+    fn shared_pieces_read_as_the_message_that_repeats_them() {
+        let route = Route {
+            name: "x".repeat(200),
+            ..Default::default()
+        };
+        let host = VirtualHost {
+            name: "host".into(),
+            ..Default::default()
+        };
+        let shared = Rope::field(3, &encode(&route), Vec::new());
+        let rope = Rope::new(encode(&host), vec![Rope::join(vec![shared; 5])]);
+        let whole = encode(&VirtualHost {
+            routes: vec![route; 5],
+            ..host
+        });
+        assert_eq!((rope.to_vec(), rope.length()), (whole.clone(), whole.len()));
+        let chunks: Vec<_> = rope.chunks(300).collect();
+        assert_eq!((chunks.len(), chunks.concat()), (3, whole));
+    }
+
+    #[test]
+    fn the_version_follows_each_part_and_their_order() {
+        let leaf = |text: &str| Rope::new(text.into(), Vec::new());
+        let version = |one, two| Rope::join(vec![leaf(one), leaf(two)]).version();
+        assert_eq!(version("a", "b"), version("a", "b"));
+        assert_ne!(version("a", "b"), version("b", "a"));
+        assert_ne!(version("a", "b"), version("a", "c"));
+    }
+}

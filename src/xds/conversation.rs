@@ -1,0 +1,87 @@
+//! All that is said with one Envoy: its configuration, and after a rejection the probes that find
+//! whose fault it is. It is a pure state machine.
+
+use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
+
+use super::{config::Config, inquiry::Inquiry, resource::Type, response::Response, stream::Stream};
+use crate::model::Rejection;
+
+#[derive(Default)]
+pub struct Conversation {
+    pub stream: Stream,
+    inquiry: Option<Box<Inquiry>>,
+    /// The serial up to which Envoy has taken the bindings, or has had them probed.
+    cleared: u64,
+    /// The configuration's revision when the last culprits were found.
+    found_at: Option<u64>,
+}
+
+pub enum Step {
+    Send(Vec<Response>),
+    /// These are to leave the configuration before the next step.
+    SetAside(Vec<Rejection>),
+}
+
+impl Conversation {
+    /// Returns true if the request rejects a part of the configuration.
+    pub fn receive(&mut self, request: DeltaDiscoveryRequest) -> bool {
+        if let Some(inquiry) = &mut self.inquiry {
+            inquiry.receive(&request);
+        }
+        self.stream.receive(request)
+    }
+
+    /// Whether a rejection is being traced. Until then it says nothing about the proxy as a whole.
+    pub fn is_inquiring(&self) -> bool {
+        self.inquiry.is_some()
+    }
+
+    pub fn step(&mut self, config: &Config) -> Step {
+        let latest = &config.snapshot;
+        // If setting them aside has changed nothing, sending it again would only start over.
+        if self
+            .found_at
+            .take()
+            .is_some_and(|then| then != latest.total_revision())
+        {
+            self.stream.start_again();
+        }
+        while let Some(inquiry) = self.current_inquiry(config) {
+            let probes = inquiry.probes();
+            let Some(culprits) = inquiry.conclusion() else {
+                return Step::Send(self.with_probes(probes, config));
+            };
+            self.inquiry = None;
+            if !culprits.is_empty() {
+                self.found_at = Some(latest.total_revision());
+                return Step::SetAside(culprits);
+            }
+        }
+        let responses = self.stream.advance(latest);
+        if !self.stream.awaits_an_answer() && self.stream.rejection().is_none() {
+            self.cleared = config.tables.last_serial();
+        }
+        Step::Send(responses)
+    }
+
+    fn current_inquiry(&mut self, config: &Config) -> Option<&mut Inquiry> {
+        if self.inquiry.is_none() {
+            let rejected = self.stream.take_unexamined(&config.snapshot)?;
+            self.inquiry = Inquiry::open(config, &rejected, self.cleared).map(Box::new);
+            if rejected.r#type == Type::Routes {
+                self.cleared = config.tables.last_serial();
+            }
+        }
+        self.inquiry.as_deref_mut()
+    }
+
+    fn with_probes(&mut self, mut probes: Vec<Response>, config: &Config) -> Vec<Response> {
+        for probe in probes.iter().filter(|probe| probe.r#type == Type::Cluster) {
+            for cluster in &probe.resources {
+                self.stream.note_stray_cluster(cluster.name.clone());
+            }
+        }
+        probes.extend(self.stream.endpoints_and_secrets(&config.snapshot));
+        probes
+    }
+}

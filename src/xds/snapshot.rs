@@ -1,0 +1,101 @@
+//! A proxy's encoded resources at one moment. A copy is cheap, so a stream can finish delivering
+//! one while the next is made.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    filter_row::SharedFilter,
+    resource::{ByType, Phase, Type},
+};
+use crate::envoy::Rope;
+
+pub type Resources = BTreeMap<Arc<str>, Rope>;
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    resources: ByType<Arc<Resources>>,
+    /// Counts changes, so that a stream can skip the types that have none.
+    revisions: ByType<u64>,
+    draining_listeners: Arc<Resources>,
+    unhealthy_listeners: Arc<Resources>,
+    /// The parts that the resources of [`Type::Filter`] are made of.
+    filters: Arc<BTreeMap<&'static str, SharedFilter>>,
+}
+
+impl Snapshot {
+    pub fn revision(&self, r#type: Type) -> u64 {
+        self.revisions[r#type]
+    }
+
+    /// It grows with any change.
+    pub fn total_revision(&self) -> u64 {
+        self.revisions.iter().sum()
+    }
+
+    pub fn of_type(&self, r#type: Type, phase: Phase) -> &Resources {
+        match (r#type, phase) {
+            (Type::Listener, Phase::Draining) => &self.draining_listeners,
+            (Type::Listener, Phase::Unhealthy) => &self.unhealthy_listeners,
+            _ => &self.resources[r#type],
+        }
+    }
+
+    pub fn versions(&self, r#type: Type, phase: Phase) -> impl Iterator<Item = (&Arc<str>, u64)> {
+        let resources = self.of_type(r#type, phase).iter();
+        resources.map(|(name, resource)| (name, resource.version()))
+    }
+
+    pub fn get(&self, r#type: Type, phase: Phase, name: &str) -> Option<&Rope> {
+        self.of_type(r#type, phase).get(name)
+    }
+
+    pub fn filter(&self, name: &str) -> Option<&SharedFilter> {
+        self.filters.get(name)
+    }
+
+    pub fn filters(&self) -> impl Iterator<Item = &SharedFilter> {
+        self.filters.values()
+    }
+
+    pub fn set(&mut self, r#type: Type, name: &Arc<str>, new: Option<Rope>) {
+        if put(&mut self.resources[r#type], name, new) {
+            self.revisions[r#type] += 1;
+        }
+    }
+
+    pub fn replace(&mut self, r#type: Type, new: Resources) {
+        if *self.resources[r#type] != new {
+            self.resources[r#type] = Arc::new(new);
+            self.revisions[r#type] += 1;
+        }
+    }
+
+    /// `new` has the listener for each phase, in their order.
+    pub fn set_listener(&mut self, name: &Arc<str>, new: Option<[Rope; 3]>) {
+        let [serving, draining, unhealthy] = match new {
+            Some(phases) => phases.map(Some),
+            None => [None, None, None],
+        };
+        self.set(Type::Listener, name, serving);
+        put(&mut self.draining_listeners, name, draining);
+        put(&mut self.unhealthy_listeners, name, unhealthy);
+    }
+
+    pub fn set_filter(&mut self, filter: SharedFilter) {
+        self.set(Type::Filter, &filter.name().into(), Some(filter.encode()));
+        Arc::make_mut(&mut self.filters).insert(filter.name(), filter);
+    }
+}
+
+/// Returns whether that changed anything.
+fn put(resources: &mut Arc<Resources>, name: &Arc<str>, new: Option<Rope>) -> bool {
+    if resources.get(name) == new.as_ref() {
+        return false;
+    }
+    let resources = Arc::make_mut(resources);
+    match new {
+        Some(resource) => resources.insert(name.clone(), resource),
+        None => resources.remove(name),
+    };
+    true
+}

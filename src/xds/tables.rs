@@ -1,0 +1,363 @@
+//! Route tables and their virtual hosts. A hostname's routes are put in order once, and shared by
+//! the virtual hosts of all narrower hostnames.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use envoy_types::pb::envoy::config::route::v3::{self as pb, route_match::PathSpecifier};
+use http::StatusCode;
+
+use super::{
+    matches,
+    routes::{self, EncodedBinding, Placement},
+    snapshot::Resources,
+};
+use crate::{
+    envoy::{Rope, encode},
+    model::{
+        ANY_HOST, Binding, Frame, HostKey, Listener, Proxy, READY_TABLE, Settings, covering_hosts,
+        covers, ports::Protocol,
+    },
+};
+
+/// The number of `RouteConfiguration.virtual_hosts`.
+const VIRTUAL_HOSTS: u32 = 2;
+
+/// Up to this many listeners on a port, which is all that one Gateway can have, each table lists
+/// the others' hostnames. Past it that would grow with the square, so one entry stands for them.
+const MAX_LISTED_NEIGHBOURS: usize = 64;
+
+#[derive(Default)]
+pub struct Tables {
+    /// By the address of the binding, which the entry keeps alive.
+    encoded: HashMap<usize, Arc<EncodedBinding>>,
+    last_serial: u64,
+    hostnames: BTreeMap<HostKey, Hostname>,
+    /// By table, and then by hostname.
+    virtual_hosts: BTreeMap<Arc<str>, Resources>,
+}
+
+/// The routes that have one hostname on one listener.
+struct Hostname {
+    bindings: Box<[Arc<EncodedBinding>]>,
+    routes: Rope,
+    under_narrower_hosts: Rope,
+}
+
+/// The binding that was last encoded of each route, by the route's address.
+type Siblings = HashMap<usize, Arc<EncodedBinding>>;
+
+/// HTTP listeners on a port share a route table. An HTTPS listener has its own, so that a request
+/// cannot use one listener's handshake to reach another's routes.
+pub fn table_name(listener: &Listener) -> String {
+    if listener.protocol == Some(Protocol::Https) {
+        format!("https/{}/{}", listener.port(), listener.host())
+    } else {
+        format!("http/{}", listener.port())
+    }
+}
+
+pub fn ready_table() -> Rope {
+    let ready = matches::by_path(PathSpecifier::Path("/ready".into()));
+    let host = pb::VirtualHost {
+        name: READY_TABLE.into(),
+        domains: vec![ANY_HOST.into()],
+        routes: vec![routes::answering(ready, StatusCode::OK)],
+        ..Default::default()
+    };
+    Rope::of(&pb::RouteConfiguration {
+        name: READY_TABLE.into(),
+        virtual_hosts: vec![host],
+        ..Default::default()
+    })
+}
+
+/// As an entry of `RouteConfiguration.virtual_hosts`.
+pub fn virtual_host(host: &str, routes: Vec<Rope>) -> Rope {
+    let start = pb::VirtualHost {
+        name: host.into(),
+        domains: vec![host.into()],
+        ..Default::default()
+    };
+    Rope::field(VIRTUAL_HOSTS, &encode(&start), routes)
+}
+
+fn has_table(listener: &Listener) -> bool {
+    listener.is_serving() && listener.speaks_http()
+}
+
+impl Tables {
+    pub fn bindings(&self) -> impl Iterator<Item = &Arc<EncodedBinding>> {
+        self.encoded.values()
+    }
+
+    /// A binding with a greater serial is newer than what there is now.
+    pub fn last_serial(&self) -> u64 {
+        self.last_serial
+    }
+
+    /// Whether the same routes give the same tables in both frames.
+    pub fn are_laid_out_alike(one: &Frame, other: &Frame) -> bool {
+        fn layout(listener: &Listener) -> impl PartialEq {
+            let claim = (listener.protocol, listener.port(), listener.host());
+            (
+                &listener.id,
+                claim,
+                listener.holds_port(),
+                listener.is_serving(),
+            )
+        }
+        let layouts = one.listeners.iter().map(layout);
+        layouts.eq(other.listeners.iter().map(layout))
+    }
+
+    /// Returns all tables.
+    pub fn rebuild(&mut self, proxy: &Proxy, settings: &Settings) -> Resources {
+        let frame = &proxy.frame;
+        let keys: BTreeSet<_> = self
+            .hostnames
+            .keys()
+            .chain(proxy.hosts.keys())
+            .cloned()
+            .collect();
+        self.set_hostnames(proxy, settings, &keys);
+
+        self.virtual_hosts.clear();
+        let mut misdirected = HashMap::new();
+        for listener in frame
+            .listeners
+            .iter()
+            .filter(|listener| has_table(listener))
+        {
+            let table = self.virtual_hosts.entry(table_name(listener).into());
+            table.or_insert_with(|| neighbours(frame, listener, &mut misdirected));
+        }
+        for listener in frame
+            .listeners
+            .iter()
+            .filter(|listener| listener.holds_port())
+        {
+            self.hide_from_wider_listeners(frame, listener, &mut misdirected);
+        }
+        for listener in frame
+            .listeners
+            .iter()
+            .filter(|listener| listener.holds_port())
+        {
+            let with_routes = proxy.hosts_of(&listener.id).map(|(host, _)| host.clone());
+            self.set_virtual_hosts(frame, listener, with_routes.chain([listener.host().into()]));
+        }
+        let table = |name: &Arc<str>| (name.clone(), self.table(name));
+        self.virtual_hosts.keys().map(table).collect()
+    }
+
+    /// Returns the tables that the changed hostnames are in.
+    pub fn update(
+        &mut self,
+        proxy: &Proxy,
+        settings: &Settings,
+        changed: &BTreeSet<HostKey>,
+    ) -> Resources {
+        self.set_hostnames(proxy, settings, changed);
+        let mut by_listener: BTreeMap<&Arc<str>, BTreeSet<Arc<str>>> = BTreeMap::new();
+        for (id, host) in changed {
+            by_listener.entry(id).or_default().insert(host.clone());
+        }
+        let mut names: BTreeSet<Arc<str>> = BTreeSet::new();
+        for (id, mut hosts) in by_listener {
+            let Some(listener) = proxy.frame.listener(id).filter(|found| has_table(found)) else {
+                continue;
+            };
+            add_narrower_hosts(proxy, listener, &mut hosts);
+            self.set_virtual_hosts(&proxy.frame, listener, hosts.into_iter());
+            names.insert(table_name(listener).into());
+        }
+        let table = |name: Arc<str>| (name.clone(), self.table(&name));
+        names.into_iter().map(table).collect()
+    }
+
+    fn set_hostnames(&mut self, proxy: &Proxy, settings: &Settings, keys: &BTreeSet<HostKey>) {
+        let mut siblings = Siblings::new();
+        let mut replaced = Vec::new();
+        for key in keys {
+            let (id, _) = key;
+            let listener = proxy.frame.listener(id).filter(|found| has_table(found));
+            let old = match listener.zip(proxy.hosts.get(key)) {
+                Some((listener, bindings)) => {
+                    let encode = |binding| self.encode(proxy, listener, binding, &mut siblings);
+                    let new = Hostname::new(bindings.iter().map(encode).collect(), settings);
+                    self.hostnames.insert(key.clone(), new)
+                }
+                None => self.hostnames.remove(key),
+            };
+            replaced.extend(old.into_iter().flat_map(|old| old.bindings));
+        }
+        drop(siblings);
+        for old in replaced {
+            let address = Arc::as_ptr(&old.binding).addr();
+            drop(old);
+            let is_unused = |encoded: &Arc<EncodedBinding>| Arc::strong_count(encoded) == 1;
+            if self.encoded.get(&address).is_some_and(is_unused) {
+                self.encoded.remove(&address);
+            }
+        }
+    }
+
+    fn encode(
+        &mut self,
+        proxy: &Proxy,
+        listener: &Listener,
+        binding: &Arc<Binding>,
+        siblings: &mut Siblings,
+    ) -> Arc<EncodedBinding> {
+        let address = Arc::as_ptr(binding).addr();
+        if let Some(known) = self.encoded.get(&address)
+            && known.suits(listener)
+        {
+            return known.clone();
+        }
+        self.last_serial += 1;
+        let route = Arc::as_ptr(&binding.route).addr();
+        let encoded = Arc::new(EncodedBinding::new(
+            binding,
+            listener,
+            proxy.frame.filter_row,
+            siblings.get(&route).map(Arc::as_ref),
+            self.last_serial,
+        ));
+        siblings.insert(route, encoded.clone());
+        self.encoded.insert(address, encoded.clone());
+        encoded
+    }
+
+    /// A listener's hostname must not fall to a wider listener's routes, even while it does not
+    /// serve.
+    fn hide_from_wider_listeners<'a>(
+        &mut self,
+        frame: &Frame,
+        listener: &'a Listener,
+        misdirected: &mut Misdirected<'a>,
+    ) {
+        for wider in frame
+            .listeners_for(listener.socket(), listener.host())
+            .skip(1)
+        {
+            if let Some(table) = self.virtual_hosts.get_mut(table_name(wider).as_str()) {
+                let (host, entry) = misdirect(listener.host(), misdirected);
+                table.insert(host, entry);
+            }
+        }
+    }
+
+    fn set_virtual_hosts(
+        &mut self,
+        frame: &Frame,
+        listener: &Listener,
+        hosts: impl Iterator<Item = Arc<str>>,
+    ) {
+        let Some(table) = self.virtual_hosts.get_mut(table_name(listener).as_str()) else {
+            return;
+        };
+        for host in hosts.filter(|host| frame.belongs_to(host, listener)) {
+            let hostname = |host: &str| self.hostnames.get(&(listener.id.clone(), host.into()));
+            let own = hostname(&host);
+            // A listener's own hostname always has one, or its requests would fall to a wider
+            // listener.
+            if own.is_none() && *host != *listener.host() {
+                table.remove(&host);
+                continue;
+            }
+            let mut routes: Vec<_> = own.iter().map(|own| own.routes.clone()).collect();
+            for wider in covering_hosts(&host).iter().skip(1) {
+                routes.extend(hostname(wider).map(|wider| wider.under_narrower_hosts.clone()));
+            }
+            table.insert(host.clone(), virtual_host(&host, routes));
+        }
+    }
+
+    fn table(&self, name: &str) -> Rope {
+        let header = pb::RouteConfiguration {
+            name: name.into(),
+            ignore_port_in_host_matching: true,
+            // So that a backend's header changes override its rule's.
+            most_specific_header_mutations_wins: true,
+            ..Default::default()
+        };
+        let hosts = self.virtual_hosts.get(name).into_iter().flatten();
+        Rope::new(
+            encode(&header),
+            hosts.map(|(_, host)| host.clone()).collect(),
+        )
+    }
+}
+
+impl Hostname {
+    fn new(bindings: Box<[Arc<EncodedBinding>]>, settings: &Settings) -> Self {
+        let in_order =
+            |placement| routes::in_order(&bindings, placement, settings.spec.preserve_route_order);
+        let routes = in_order(Placement::OwnHost);
+        let has_stand_ins =
+            |encoded: &Arc<EncodedBinding>| encoded.binding.under_narrower_hosts.is_some();
+        let under_narrower_hosts = if bindings.iter().any(has_stand_ins) {
+            in_order(Placement::NarrowerHost)
+        } else {
+            routes.clone()
+        };
+        Self {
+            bindings,
+            routes,
+            under_narrower_hosts,
+        }
+    }
+}
+
+/// The virtual hosts under a wildcard hold its routes too.
+fn add_narrower_hosts(proxy: &Proxy, listener: &Listener, hosts: &mut BTreeSet<Arc<str>>) {
+    let wildcards: Vec<_> = hosts
+        .iter()
+        .filter(|host| host.starts_with('*'))
+        .cloned()
+        .collect();
+    if wildcards.is_empty() {
+        return;
+    }
+    let is_covered = |host: &str| match &wildcards[..] {
+        [only] => covers(only, host),
+        _ => covering_hosts(host).iter().any(|wider| {
+            wildcards
+                .binary_search_by(|other| (**other).cmp(wider))
+                .is_ok()
+        }),
+    };
+    let all = proxy.hosts_of(&listener.id).map(|(host, _)| host);
+    hosts.extend(all.filter(|host| is_covered(host)).cloned());
+}
+
+/// The virtual hosts that answer 421, which tables share.
+type Misdirected<'a> = HashMap<&'a str, (Arc<str>, Rope)>;
+
+fn misdirect<'a>(host: &'a str, known: &mut Misdirected<'a>) -> (Arc<str>, Rope) {
+    let build = || {
+        let any_path = matches::by_path(PathSpecifier::Prefix("/".into()));
+        let route = routes::answering(any_path, StatusCode::MISDIRECTED_REQUEST);
+        (host.into(), virtual_host(host, vec![routes::entry(&route)]))
+    };
+    known.entry(host).or_insert_with(build).clone()
+}
+
+/// What an HTTPS listener's table starts with: a client that asks it for another listener's
+/// hostname is told to connect again.
+fn neighbours<'a>(frame: &'a Frame, listener: &Listener, known: &mut Misdirected<'a>) -> Resources {
+    if listener.protocol != Some(Protocol::Https) {
+        return Resources::new();
+    }
+    let on_port = frame.listeners_on(listener.socket());
+    if on_port.len() > MAX_LISTED_NEIGHBOURS {
+        return Resources::from([misdirect(ANY_HOST, known)]);
+    }
+    on_port
+        .map(|other| misdirect(other.host(), known))
+        .collect()
+}
