@@ -85,3 +85,6 @@ impl Conversation {
         probes
     }
 }
+
+#[cfg(test)]
+mod tests;

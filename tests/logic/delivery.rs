@@ -293,3 +293,26 @@ fn a_rejected_filter_holds_no_route_back_quotes_no_key_and_clears_with_its_polic
     );
     assert_eq!(peer.stream.rejection(), None);
 }
+
+#[test]
+fn routes_are_sent_though_clusters_change_faster_than_envoy_warms_them() {
+    let mut model = serving_old();
+    let mut peer = Peer::synced(&model);
+    model.route("a", "first");
+    assert_eq!(peer.hear(&model), ["Cluster +ns/first/80"]);
+    model.route("a", "second");
+    peer.subscribe(Type::Endpoints, &["ns/first/80"]);
+    assert_eq!(peer.hear(&model), ["Endpoints +ns/first/80"]);
+    peer.answer(None);
+    assert_steps(
+        &mut peer,
+        &model,
+        &[
+            "Routes +http/80",
+            "Cluster -ns/old/80",
+            "Cluster +ns/second/80",
+            "Routes +http/80",
+            "Cluster -ns/first/80",
+        ],
+    );
+}

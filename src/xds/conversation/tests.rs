@@ -1,0 +1,265 @@
+//! The search against a model of Envoy, which rejects whatever has a certain word in it. The
+//! cluster tests show that real Envoy answers probes as this does.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use envoy_types::pb::{envoy::config::listener::v3::Listener, google::rpc::Status};
+use prost::Message;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    api::{Kind, ObjectKey},
+    harness::Harness,
+    model::{Condition, ProxyId, READY_TABLE},
+};
+
+const POISON: &str = "poison";
+
+struct Pod {
+    harness: Harness,
+    conversation: Conversation,
+    /// What it has accepted, by name.
+    held: BTreeMap<String, String>,
+    probes: usize,
+    fails_every_probe: bool,
+}
+
+impl Pod {
+    fn new(harness: Harness) -> Self {
+        let mut conversation = Conversation::default();
+        for (r#type, names) in [
+            (Type::Cluster, &[][..]),
+            (Type::Listener, &[]),
+            (Type::Filter, &["envoy.filters.http.jwt_authn"]),
+            (Type::Routes, &["http/80", "https/443/*", READY_TABLE]),
+        ] {
+            conversation.receive(DeltaDiscoveryRequest {
+                type_url: r#type.url().into(),
+                resource_names_subscribe: names.iter().map(ToString::to_string).collect(),
+                ..Default::default()
+            });
+        }
+        Self {
+            harness,
+            conversation,
+            held: BTreeMap::new(),
+            probes: 0,
+            fails_every_probe: false,
+        }
+    }
+
+    /// Until neither side has more to say.
+    fn talk(&mut self) {
+        loop {
+            match self.conversation.step(&self.harness.config) {
+                Step::Send(responses) if responses.is_empty() => return,
+                Step::Send(responses) => {
+                    responses.iter().for_each(|response| self.answer(response))
+                }
+                Step::SetAside(culprits) => {
+                    let id = ProxyId::Gateway(ObjectKey::new("ns", "eg"));
+                    self.harness.engine.set_aside(&id, &witness(), culprits);
+                    self.harness.settle();
+                }
+            }
+        }
+    }
+
+    fn answer(&mut self, response: &Response) {
+        let mut error = None;
+        for resource in &response.resources {
+            let bytes = resource.content.to_vec();
+            let text = String::from_utf8_lossy(&bytes).into_owned();
+            let is_probe = response.nonce.starts_with("probe");
+            self.probes += usize::from(is_probe);
+            if text.contains(POISON) || (is_probe && self.fails_every_probe) {
+                error = Some("it is bad".to_owned());
+            } else if is_probe && response.r#type == Type::Listener {
+                let chains = Listener::decode(&*bytes).unwrap().filter_chains;
+                error = Some(format!(
+                    "no filter '{}'",
+                    chains.last().unwrap().filters[0].name
+                ));
+            } else {
+                self.held.insert(resource.name.to_string(), text);
+            }
+        }
+        self.conversation.receive(DeltaDiscoveryRequest {
+            type_url: response.r#type.url().into(),
+            response_nonce: response.nonce.clone(),
+            error_detail: error.map(|message| Status {
+                message,
+                ..Default::default()
+            }),
+            ..Default::default()
+        });
+    }
+
+    fn is_ready(&self) -> bool {
+        self.held.contains_key(READY_TABLE)
+    }
+
+    fn refusal(&self, route: &str) -> String {
+        self.harness.route_message(route, Condition::ACCEPTED)
+    }
+}
+
+fn witness() -> ObjectKey {
+    ObjectKey::new("ns", "pod")
+}
+
+fn bad_match() -> Value {
+    json!({ "matches": [{ "path": { "value": "/bad" }, "headers": [{ "name": "x", "value": POISON }] }] })
+}
+
+fn bad_action() -> Value {
+    let edit = json!({ "set": [{ "name": "x", "value": POISON }] });
+    json!({ "filters": [{ "type": "RequestHeaderModifier", "requestHeaderModifier": edit }] })
+}
+
+fn login(provider: Value) -> Value {
+    let mut provider = provider;
+    provider["name"] = "id".into();
+    provider["remoteJWKS"] = json!({ "uri": "https://id.example" });
+    json!({ "jwt": { "providers": [provider] } })
+}
+
+#[test]
+fn exactly_the_bad_routes_are_set_aside_and_a_new_pod_becomes_ready() {
+    for seed in 0..6 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut harness, mut bad) = (Harness::new(), BTreeSet::new());
+        let names: Vec<_> = (0..150).map(|index| format!("r{index}-")).collect();
+        for name in &names {
+            let rule = match random.u64(..3 + seed * 20) {
+                0 => bad_match(),
+                1 => bad_action(),
+                _ => json!({}),
+            };
+            bad.extend((rule != json!({})).then_some(name));
+            harness.route(name, rule);
+        }
+        let mut pod = Pod::new(harness);
+        pod.talk();
+        assert!(pod.is_ready() && !bad.is_empty());
+        for name in &names {
+            assert_eq!(pod.refusal(name).ends_with("it is bad"), bad.contains(name));
+            assert!(bad.contains(name) || pod.held["http/80"].contains(name));
+        }
+    }
+}
+
+#[test]
+fn a_rejected_rule_answers_500_or_is_dropped_and_is_tried_again_when_it_changes_or_its_pod_goes() {
+    let mut pod = Pod::new(Harness::new());
+    pod.harness.route("action", bad_action());
+    pod.harness.route("match", bad_match());
+    pod.talk();
+    assert_eq!(
+        pod.refusal("action"),
+        "spec.rules[0]: Envoy rejected it: it is bad"
+    );
+    assert!(pod.harness.envoy().is_closed("action"));
+    assert_eq!(pod.harness.envoy().routes("match"), []);
+
+    // Its requests must not fall to a route that lacks its policy.
+    pod.harness.policy(
+        Kind::SecurityPolicy,
+        "own",
+        (Kind::HTTPRoute, "match"),
+        login(json!({})),
+    );
+    assert!(pod.harness.envoy().is_closed("match"));
+
+    pod.harness.route("action", json!({}));
+    assert_eq!(
+        (pod.refusal("action"), pod.harness.engine.count_set_aside()),
+        (String::new(), 1)
+    );
+    assert!(pod.harness.engine.forget_witness(&witness()));
+    pod.harness.settle();
+    assert_eq!(pod.refusal("match"), "");
+}
+
+#[test]
+fn a_policy_answers_for_its_part_in_a_route_or_a_filter_and_its_routes_do_not() {
+    let in_route = json!({ "claimToHeaders": [{ "header": POISON, "claim": "sub" }] });
+    for provider in [in_route, json!({ "issuer": POISON })] {
+        let mut pod = Pod::new(Harness::new());
+        pod.harness.route("other", json!({}));
+        let kind = Kind::SecurityPolicy;
+        pod.harness
+            .policy(kind, "policy", (Kind::HTTPRoute, "app"), login(provider));
+        pod.harness
+            .policy(kind, "good", (Kind::HTTPRoute, "other"), login(json!({})));
+        pod.talk();
+        assert_eq!(
+            pod.harness.refusal(kind),
+            "spec: Envoy rejected it: it is bad"
+        );
+        assert!(pod.is_ready() && pod.harness.accepted(kind, "good").status);
+        assert_eq!(pod.refusal("app"), "");
+        let envoy = pod.harness.envoy();
+        assert!(envoy.is_closed("app") && !envoy.is_closed("other"));
+    }
+}
+
+#[test]
+fn a_rejected_listener_policy_that_strips_headers_closes_its_routes_before_any_is_sent() {
+    let kind = Kind::ClientTrafficPolicy;
+    let spec = json!({ "headers": { "earlyRequestHeaders": { "remove": [POISON] } } });
+    let mut pod = Pod::new(Harness::with_policy(kind, spec));
+    while !pod.conversation.is_inquiring() {
+        if let Step::Send(responses) = pod.conversation.step(&pod.harness.config) {
+            responses.iter().for_each(|response| pod.answer(response));
+        }
+    }
+    assert!(!pod.held.contains_key("http/80"));
+    pod.talk();
+    assert_eq!(
+        pod.harness.refusal(kind),
+        "spec: Envoy rejected it: it is bad"
+    );
+    assert!(pod.is_ready() && pod.harness.envoy().is_closed("app"));
+}
+
+#[test]
+fn only_what_envoy_has_not_taken_yet_is_probed() {
+    let mut pod = Pod::new(Harness::new());
+    for index in 0..300 {
+        pod.harness.route(&format!("r{index}"), json!({}));
+    }
+    pod.talk();
+    pod.harness.route("bad", bad_action());
+    pod.talk();
+    // The control, the rule, and its matches alone.
+    assert_eq!(pod.probes, 3);
+    assert!(pod.refusal("bad").ends_with("it is bad"));
+}
+
+#[test]
+fn an_envoy_that_fails_every_probe_has_nothing_set_aside() {
+    let mut pod = Pod::new(Harness::new());
+    pod.fails_every_probe = true;
+    pod.harness.route("bad", bad_action());
+    pod.talk();
+    assert_eq!(pod.harness.engine.count_set_aside(), 0);
+    assert!(!pod.is_ready() && pod.conversation.stream.rejection().is_some());
+}
+
+#[test]
+fn a_client_cannot_name_resources_without_end() {
+    let mut pod = Pod::new(Harness::new());
+    let mut subscribe = |names: std::ops::Range<usize>| {
+        pod.conversation.receive(DeltaDiscoveryRequest {
+            type_url: Type::Endpoints.url().into(),
+            resource_names_subscribe: names.map(|name| name.to_string()).collect(),
+            ..Default::default()
+        });
+        pod.conversation
+            .stream
+            .is_overgrown(&pod.harness.config.snapshot)
+    };
+    assert!(!subscribe(0..20_000) && subscribe(20_000..40_000));
+}
