@@ -160,7 +160,7 @@ mod tests {
                 });
                 put(Kind::Gateway, key(name), gateway);
             }
-            while shared.settle_a_while().is_none() {}
+            drop(shared.settle_for(std::time::Duration::MAX));
             Self(shared)
         }
 

@@ -79,3 +79,26 @@ impl Reported {
         self.status = object["status"].to_string().into();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_held_rejection_is_cleared_at_once_only_by_an_edit() {
+        let object = |generation: i64| json!({ "metadata": { "generation": generation }, "status": [ENVOY_REJECTED] });
+        let mut reported = Reported::default();
+        reported.observe(&object(1));
+        assert_eq!(reported.wait_before_clearing(&json!([])), None);
+        reported.hold_rejection();
+        assert!(reported.wait_before_clearing(&json!([])).is_some());
+        assert_eq!(
+            reported.wait_before_clearing(&json!([ENVOY_REJECTED, 1])),
+            None
+        );
+        reported.observe(&object(2));
+        assert_eq!(reported.wait_before_clearing(&json!([])), None);
+    }
+}

@@ -201,7 +201,7 @@ impl Shared {
     /// The state, with the model brought up to date. Other tasks get their turns meanwhile.
     pub async fn settled(&self) -> MutexGuard<'_, State> {
         loop {
-            if let Some(state) = self.settle_a_while() {
+            if let Some(state) = self.settle_for(TURN) {
                 return state;
             }
             tokio::task::yield_now().await;
@@ -217,7 +217,7 @@ impl Shared {
 
     /// `None` if there is more to do. Then only endpoints are published: a part of any other change
     /// could fail requests.
-    pub fn settle_a_while(&self) -> Option<MutexGuard<'_, State>> {
+    pub fn settle_for(&self, turn: Duration) -> Option<MutexGuard<'_, State>> {
         let mut state = self.state();
         if state.unsynced > 0 || state.is_settled() {
             return Some(state);
@@ -225,7 +225,7 @@ impl Shared {
         let now = Instant::now();
         let started = *state.settling_since.get_or_insert(now);
         while state.engine.step() {
-            if now.elapsed() > TURN {
+            if now.elapsed() >= turn {
                 state.engine.settle_endpoints(|proxy, clusters| {
                     self.hub.publish_endpoints(proxy, clusters)
                 });
@@ -351,6 +351,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::xds::Type;
 
     /// Its client is never used.
     fn shared() -> Shared {
@@ -380,7 +381,7 @@ mod tests {
                 .or_default()
                 .observe(object);
         }
-        while shared.settle_a_while().is_none() {}
+        drop(shared.settle_for(Duration::MAX));
         shared.reporting.depth() > 0
     }
 
@@ -405,11 +406,62 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn endpoints_are_published_while_a_long_settle_holds_routes_back() {
+        let shared = shared();
+        let put = |kind: Kind, name: &str, mut object: Value| {
+            let key = ObjectKey::new(if kind.is_namespaced() { "ns" } else { "" }, name);
+            object["metadata"]["name"] = name.into();
+            object["metadata"]["namespace"] = json!(key.namespace);
+            shared.state().engine.put(kind, &key, Some(&object));
+        };
+        let put_route = |name: &str| {
+            let rules = json!([{ "backendRefs": [{ "name": "app", "port": 80 }] }]);
+            let spec =
+                json!({ "parentRefs": [{ "name": "eg" }], "hostnames": [name], "rules": rules });
+            put(Kind::HTTPRoute, name, json!({ "spec": spec }));
+        };
+        let revisions = || {
+            let id = ProxyId::Gateway(ObjectKey::new("ns", "eg"));
+            [Type::Endpoints, Type::Routes].map(|r#type| shared.hub.revision(&id, r#type))
+        };
+        let controller_name = &shared.installation.controller_name;
+        put(
+            Kind::GatewayClass,
+            "class",
+            json!({ "spec": { "controllerName": controller_name } }),
+        );
+        let listeners = json!([{ "name": "http", "protocol": "HTTP", "port": 80 }]);
+        put(
+            Kind::Gateway,
+            "eg",
+            json!({ "spec": { "gatewayClassName": "class", "listeners": listeners } }),
+        );
+        put(
+            Kind::Service,
+            "app",
+            json!({ "spec": { "ports": [{ "port": 80 }] } }),
+        );
+        put_route("first");
+        drop(shared.settled().await);
+        let [endpoints, routes] = revisions();
+
+        put_route("second");
+        put_route("third");
+        let labels = json!({ "kubernetes.io/service-name": "app" });
+        let slice = json!({ "metadata": { "labels": labels }, "ports": [{ "port": 80 }], "endpoints": [{ "addresses": ["10.0.0.1"] }] });
+        put(Kind::EndpointSlice, "app", slice);
+        assert!(shared.settle_for(Duration::ZERO).is_none());
+        assert_eq!(revisions(), [endpoints + 1, routes]);
+        shared.caught_up().await;
+        assert_eq!(revisions(), [endpoints + 1, routes + 1]);
+    }
+
+    #[tokio::test]
     async fn the_state_is_never_used_after_a_panic_under_its_lock() {
         let shared = shared();
         assert!(!shared.is_blind());
         let job = catch_unwind(AssertUnwindSafe(|| {
-            let _state = shared.settle_a_while();
+            let _state = shared.settle_for(Duration::MAX);
             panic!("the engine");
         }));
         assert!(job.is_err());

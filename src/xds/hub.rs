@@ -143,6 +143,11 @@ impl Hub {
         });
     }
 
+    #[cfg(test)]
+    pub(crate) fn revision(&self, id: &ProxyId, r#type: super::Type) -> u64 {
+        self.proxies()[id].config.revision(r#type)
+    }
+
     pub(crate) fn answers(&self, id: &ProxyId) -> Answers {
         self.proxies()
             .get(id)

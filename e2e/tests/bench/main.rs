@@ -1,5 +1,5 @@
-//! `make bench`. Arguments pick workloads (churn, routes, heal, fleet) and sizes (tenth, full); the
-//! default is all.
+//! `make bench`. Arguments pick workloads (rejection, churn, routes, heal, fleet) and sizes (tenth,
+//! full); the default is all.
 //!
 //! Machines are noisy, so a time is compared with a bare client's in the same run. The exit code
 //! is non-zero if any target is missed.
@@ -21,6 +21,7 @@ mod churn;
 mod clients;
 mod fleet;
 mod heal;
+mod rejection;
 mod routes;
 mod table;
 
@@ -40,7 +41,8 @@ type Workload = fn(&mut Table, usize);
 
 fn main() -> ExitCode {
     // Those that leave the most behind come last.
-    let workloads: [(&str, Workload); 4] = [
+    let workloads: [(&str, Workload); 5] = [
+        ("rejection", rejection::run),
         ("churn", churn::run),
         ("routes", routes::run),
         ("heal", heal::run),

@@ -93,12 +93,6 @@ fn blamed(world: &World) -> Vec<(String, String)> {
     blamed
 }
 
-fn replace_pod(world: &World, gateway: &Gateway) {
-    let old = gateway.all("Pod").remove(0);
-    world.delete("Pod", api::name(&old));
-    gateway.wait_pods(1, |pod| uid(pod) != uid(&old));
-}
-
 #[test]
 fn each_kind_at_once_stays_with_its_author_over_two_replicas_a_new_pod_and_a_restart() {
     let world = World::with("aside", |_| json!({ "replicas": 2 }));
@@ -229,7 +223,8 @@ fn each_kind_at_once_stays_with_its_author_over_two_replicas_a_new_pod_and_a_res
         ]
     );
 
-    replace_pod(&world, &gateway);
+    gateway.set_parameters(merged(picky(), deployment(labelled(Some("new")))));
+    gateway.wait_pods(1, has_label(Some("new")));
     assert_the_rest_is_served("second");
 
     wait_until("the last good certificate to be stored", || {
