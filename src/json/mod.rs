@@ -7,7 +7,10 @@ use std::fmt::Write;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-pub use self::weight::{Builder, MAX_DEPTH, UNIT, text_weight, too_deep, weight};
+pub use self::weight::{Builder, MAX_DEPTH, UNIT, bulk, text_weight, too_deep, weight};
+
+/// Of an object from the API server, which takes 10,000 levels. serde_json gives up at 128.
+pub const MAX_STORED_DEPTH: usize = 120;
 
 /// The first `digits` hex digits of the SHA-256 of `bytes`.
 pub fn digest(bytes: impl AsRef<[u8]>, digits: usize) -> String {

@@ -31,6 +31,22 @@ pub fn weight(value: &Value) -> usize {
     }
 }
 
+/// The path of the innermost field that holds most of the weight of `value`.
+pub fn bulk(mut value: &Value) -> String {
+    // Deep enough for a container's list in a patch.
+    const MAX_STEPS: usize = 12;
+    let half = weight(value) / 2;
+    let mut path = Vec::new();
+    while path.len() < MAX_STEPS
+        && let Some(fields) = value.as_object()
+        && let Some((name, field)) = fields.iter().find(|(_, field)| weight(field) > half)
+    {
+        path.push(name.as_str());
+        value = field;
+    }
+    path.join(".")
+}
+
 pub fn text_weight(text: &str) -> usize {
     text.len().div_ceil(UNIT)
 }

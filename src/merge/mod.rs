@@ -59,11 +59,6 @@ pub fn strategic(target: &mut Value, patch: &Value) -> Result<(), String> {
     Ok(apply_within(target, patch, &mut Work::new(usize::MAX))?)
 }
 
-/// As [`apply_within`], with the default limit.
-pub(crate) fn apply(target: &mut Value, patch: &Value) -> Result<(), FieldError> {
-    apply_within(target, patch, &mut Work::new(Work::DEFAULT_LIMIT))
-}
-
 /// Applies `patch` to `target`. The error's path starts inside the patch.
 pub(crate) fn apply_within(
     target: &mut Value,

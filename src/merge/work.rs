@@ -12,9 +12,6 @@ pub struct Work {
 }
 
 impl Work {
-    /// For a caller that has no installation's limit. It is that limit's default.
-    pub const DEFAULT_LIMIT: usize = 200_000;
-
     pub fn new(limit: usize) -> Self {
         Self { limit, left: limit }
     }

@@ -133,7 +133,7 @@ fn place(
         history.own_proxy()
     };
     match parameters::of_gateway(reader, history.gateway, base, interner) {
-        Ok(layer) => history.member(wanted, Ok(Some(layer.settings)), layer.source),
+        Ok(layer) => history.member(wanted, Ok(Some(layer.settings.clone())), layer.source()),
         Err(problem) => {
             let proxy = history
                 .listed_proxy()

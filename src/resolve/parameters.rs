@@ -1,7 +1,7 @@
 //! From `parametersRef` to checked settings.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{Arc, Weak},
 };
 
@@ -16,7 +16,7 @@ use crate::{
     field_error::FieldError,
     flags::{Installation, Placement},
     json::{self, map_at},
-    merge,
+    merge::{self, Work},
     model::{Condition, Problem, Settings, reason},
 };
 
@@ -24,10 +24,24 @@ use crate::{
 /// module.
 pub type Check = Box<dyn Fn(&Installation, &Settings) -> Result<(), FieldError> + Send + Sync>;
 
+/// The most memory for what is remembered of earlier checks.
+const OUTCOME_BYTES: usize = 1 << 20;
+
+/// How many classes' settings are kept, whether or not a Gateway uses them as they are.
+const KEPT_CLASSES: usize = 8;
+
+/// Decoding copies a spec once, and rendering once more.
+const COPIES: usize = 2;
+
 /// Checks each distinct spec once, and shares the result between Gateways.
 pub struct Interner {
     check: Check,
     known: HashMap<String, Weak<Settings>>,
+    /// By the digests of the EnvoyProxies that were merged, so that a hit needs no parsing.
+    outcomes: HashMap<String, Result<Weak<Settings>, FieldError>>,
+    outcome_bytes: usize,
+    /// The most recently used comes first.
+    classes: VecDeque<(ObjectKey, Arc<Settings>)>,
 }
 
 impl Interner {
@@ -35,6 +49,9 @@ impl Interner {
         Self {
             check,
             known: HashMap::new(),
+            outcomes: HashMap::new(),
+            outcome_bytes: 0,
+            classes: VecDeque::new(),
         }
     }
 
@@ -53,41 +70,140 @@ impl Interner {
         self.known.insert(source, Arc::downgrade(&settings));
         Ok(settings)
     }
+
+    /// The settings of `own`, laid over `base`.
+    fn layered(
+        &mut self,
+        installation: &Installation,
+        base: Base,
+        own: &Source,
+    ) -> Result<Arc<Settings>, FieldError> {
+        let inputs = base.digest() + &own.digest();
+        match self.outcomes.get(&inputs) {
+            Some(Err(error)) => return Err(error.clone()),
+            Some(Ok(known)) if let Some(settings) = known.upgrade() => return Ok(settings),
+            _ => {}
+        }
+        let result = merged(base, own, installation.limits.patch_work)
+            .and_then(|spec| self.settings(installation, &spec));
+        self.remember(inputs, &result);
+        result
+    }
+
+    fn remember(&mut self, inputs: String, result: &Result<Arc<Settings>, FieldError>) {
+        // A weak reference keeps the struct's own bytes allocated.
+        let mut bytes = inputs.len() + size_of::<Settings>();
+        if let Err(error) = result {
+            bytes += error.path.len() + error.message.len();
+        }
+        if self.outcome_bytes + bytes > OUTCOME_BYTES {
+            self.outcomes.clear();
+            self.outcome_bytes = 0;
+        }
+        self.outcome_bytes += bytes;
+        let outcome = result.as_ref().map(Arc::downgrade).map_err(Clone::clone);
+        self.outcomes.insert(inputs, outcome);
+    }
+
+    /// Nothing else holds a class's settings if all of its Gateways have their own.
+    fn keep_for_class(&mut self, class: &ObjectKey, settings: &Arc<Settings>) {
+        self.classes.retain(|(other, _)| other != class);
+        self.classes.push_front((class.clone(), settings.clone()));
+        self.classes.truncate(KEPT_CLASSES);
+    }
 }
 
-/// An EnvoyProxy, with its defaults filled in.
-struct Source {
+/// An EnvoyProxy's spec, as it is stored.
+struct Source<'a> {
     key: ObjectKey,
-    spec: Value,
+    text: &'a str,
+}
+
+impl Source<'_> {
+    /// Of all that [`Self::spec`] depends on.
+    fn digest(&self) -> String {
+        format!("{}/{} ", self.key.namespace, json::digest(self.text, 64))
+    }
+
+    /// With its defaults filled in. It is light enough to copy.
+    fn spec(&self, limit: usize) -> Result<Value, FieldError> {
+        let mut spec = serde_json::from_str(self.text)
+            .map_err(|error| FieldError::new("spec", error.to_string()))?;
+        // Before and after: the defaults can weigh many times what they are added to.
+        weigh(&spec, limit)?;
+        fill_defaults(&mut spec, &self.key.namespace);
+        weigh(&spec, limit)?;
+        Ok(spec)
+    }
+}
+
+/// What an EnvoyProxy is laid over.
+#[derive(Clone, Copy)]
+enum Base<'a> {
+    /// It is a class's own.
+    Nothing,
+    /// Even a merge over a class with no EnvoyProxy has an effect: it consumes directives.
+    Class(Option<&'a Source<'a>>),
+}
+
+impl Base<'_> {
+    fn digest(self) -> String {
+        match self {
+            Self::Nothing => String::new(),
+            Self::Class(None) => "{} ".into(),
+            Self::Class(Some(source)) => source.digest(),
+        }
+    }
+}
+
+/// Refuses what the full check would refuse only after it has copied it.
+fn weigh(spec: &Value, limit: usize) -> Result<(), FieldError> {
+    Work::new(limit)
+        .spend(COPIES * json::weight(spec))
+        .map_err(|error| error.within(&json::bulk(spec)).within("spec"))
 }
 
 /// Checked parameters, which a Gateway's own can be laid over.
-pub struct Layer {
-    spec: Value,
+pub struct Layer<'a> {
     pub settings: Arc<Settings>,
-    pub source: Option<ObjectKey>,
+    source: Option<Source<'a>>,
 }
 
-pub fn of_class(
-    reader: &mut Reader,
+impl Layer<'_> {
+    /// The EnvoyProxy that has the last word.
+    pub fn source(&self) -> Option<ObjectKey> {
+        self.source.as_ref().map(|source| source.key.clone())
+    }
+}
+
+pub fn of_class<'a>(
+    reader: &mut Reader<'a>,
     class: &GatewayClass,
     interner: &mut Interner,
-) -> Result<Layer, Problem> {
+) -> Result<Layer<'a>, Problem> {
     let key = &class.meta.key;
     let layer = if let Some(reference) = &class.spec.parameters_ref {
-        read(reader, reference, "default", (Kind::GatewayClass, key))
-            .and_then(|source| check(reader, source, (Kind::GatewayClass, key), interner))
+        read(reader, reference, "default", (Kind::GatewayClass, key)).and_then(|source| {
+            check(
+                reader,
+                Base::Nothing,
+                source,
+                (Kind::GatewayClass, key),
+                interner,
+            )
+        })
     } else {
-        let spec = json!({});
-        match interner.settings(reader.installation, &spec) {
+        match interner.settings(reader.installation, &json!({})) {
             Ok(settings) => Ok(Layer {
-                spec,
                 settings,
                 source: None,
             }),
             Err(error) => Err(error.to_string()),
         }
     };
+    if let Ok(layer) = &layer {
+        interner.keep_for_class(key, &layer.settings);
+    }
     layer.map_err(|message| {
         let problem = Problem::new(reason::INVALID_PARAMETERS, message).at("spec.parametersRef");
         // Its Gateways' status gives the same message.
@@ -111,12 +227,12 @@ pub fn need_own(reader: &mut Reader, gateway: &Gateway) {
     }
 }
 
-pub fn of_gateway(
-    reader: &mut Reader,
+pub fn of_gateway<'a>(
+    reader: &mut Reader<'a>,
     gateway: &Gateway,
-    base: Layer,
+    base: Layer<'a>,
     interner: &mut Interner,
-) -> Result<Layer, Problem> {
+) -> Result<Layer<'a>, Problem> {
     let Some(reference) = &gateway.spec.infrastructure.parameters_ref else {
         return Ok(base);
     };
@@ -138,21 +254,34 @@ pub fn of_gateway(
         namespace: None,
         ..reference.clone()
     };
-    let mut source = read(reader, &local, &key.namespace, (Kind::Gateway, key)).map_err(invalid)?;
-    source.spec = merged(base.spec, &source).map_err(invalid)?;
-    check(reader, source, (Kind::Gateway, key), interner).map_err(invalid)
+    let user = (Kind::Gateway, key);
+    let own = read(reader, &local, &key.namespace, user).map_err(invalid)?;
+    check(
+        reader,
+        Base::Class(base.source.as_ref()),
+        own,
+        user,
+        interner,
+    )
+    .map_err(invalid)
 }
 
 /// A Gateway's EnvoyProxy over its class's.
-fn merged(mut spec: Value, own: &Source) -> Result<Value, String> {
-    match own.spec["mergeType"].as_str() {
-        Some("StrategicMerge") => merge::apply(&mut spec, &own.spec)
-            .map_err(|error| format!("EnvoyProxy {}: {}", own.key, error.within("spec")))?,
-        Some("JSONMerge") => json_patch::merge(&mut spec, &own.spec),
-        _ => spec.clone_from(&own.spec),
+fn merged(base: Base, own: &Source, limit: usize) -> Result<Value, FieldError> {
+    let own = own.spec(limit)?;
+    let mut spec = match base {
+        Base::Nothing => return Ok(own),
+        Base::Class(None) => json!({}),
+        Base::Class(Some(source)) => source.spec(limit)?,
+    };
+    match own["mergeType"].as_str() {
+        Some("StrategicMerge") => merge::apply_within(&mut spec, &own, &mut Work::new(limit))
+            .map_err(|error| error.within("spec"))?,
+        Some("JSONMerge") => json_patch::merge(&mut spec, &own),
+        _ => return Ok(own),
     }
     // A merge would consume the nulls and directives that the Gateway's patches hold for later.
-    for (field, section) in own.spec["provider"]["kubernetes"]
+    for (field, section) in own["provider"]["kubernetes"]
         .as_object()
         .into_iter()
         .flatten()
@@ -163,6 +292,7 @@ fn merged(mut spec: Value, own: &Source) -> Result<Value, String> {
             json::set(&mut spec, &path, overlay(inherited, patch));
         }
     }
+    weigh(&spec, limit)?;
     Ok(spec)
 }
 
@@ -180,13 +310,15 @@ fn overlay(mut base: Value, top: &Value) -> Value {
 }
 
 /// Checks a spec, and sets the EnvoyProxy's status for `user`.
-fn check(
+fn check<'a>(
     reader: &mut Reader,
-    Source { key, spec }: Source,
+    base: Base,
+    own: Source<'a>,
     user: (Kind, &ObjectKey),
     interner: &mut Interner,
-) -> Result<Layer, String> {
-    let result = interner.settings(reader.installation, &spec);
+) -> Result<Layer<'a>, String> {
+    let key = &own.key;
+    let result = interner.layered(reader.installation, base, &own);
     let (refusal, mut ignored) = match &result {
         Ok(settings) => (None, settings.ignored.clone()),
         Err(error) => (
@@ -194,7 +326,11 @@ fn check(
             Vec::new(),
         ),
     };
-    if matches!(user, (Kind::Gateway, _)) && spec["mergeGateways"] == true {
+    if matches!(user, (Kind::Gateway, _))
+        && result
+            .as_ref()
+            .is_ok_and(|settings| settings.spec.merge_gateways)
+    {
         ignored.push("spec.mergeGateways (only a class's EnvoyProxy can set it)".into());
     }
     let mut conditions = vec![Condition::unless(Condition::ACCEPTED, refusal)];
@@ -204,21 +340,20 @@ fn check(
             ..warning
         });
     }
-    reader.set_status((Kind::EnvoyProxy, &key), user, conditions);
+    reader.set_status((Kind::EnvoyProxy, key), user, conditions);
     let settings = result.map_err(|error| format!("EnvoyProxy {key}: {error}"))?;
     Ok(Layer {
-        spec,
         settings,
-        source: Some(key),
+        source: Some(own),
     })
 }
 
-fn read(
-    reader: &mut Reader,
+fn read<'a>(
+    reader: &mut Reader<'a>,
     reference: &Reference,
     default_namespace: &str,
     user: (Kind, &ObjectKey),
-) -> Result<Source, String> {
+) -> Result<Source<'a>, String> {
     if reference.kind_or(Kind::EnvoyProxy) != Some(Kind::EnvoyProxy) {
         return Err(format!(
             "must be an EnvoyProxy of group {}",
@@ -230,19 +365,15 @@ fn read(
     let Some(body) = reader.store.parameters.get(&key) else {
         return Err(reader.absent(Kind::EnvoyProxy, &key));
     };
-    let mut spec = match reader.text((Kind::EnvoyProxy, &key), body) {
-        Ok(text) => {
-            serde_json::from_str(text).map_err(|error| format!("EnvoyProxy {key}: {error}"))?
-        }
+    match reader.text((Kind::EnvoyProxy, &key), body) {
+        Ok(text) => Ok(Source { key, text }),
         Err(problem) => {
             let message = format!("EnvoyProxy {key}: {}", problem.message);
             let refused = Condition::unless(Condition::ACCEPTED, Some(problem));
             reader.set_status((Kind::EnvoyProxy, &key), user, vec![refused]);
-            return Err(message);
+            Err(message)
         }
-    };
-    fill_defaults(&mut spec, &key.namespace);
-    Ok(Source { key, spec })
+    }
 }
 
 /// The defaults that Envoy Gateway's CRD stores. They count as the user's values in a merge, so

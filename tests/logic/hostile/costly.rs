@@ -1,5 +1,7 @@
 //! EnvoyProxies that cost far more than their size, and the limit on that.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use gatewright::model::{Settings, merge};
 
 use crate::*;
@@ -149,4 +151,69 @@ fn directives_find_their_items_among_many() {
     let patch = json!({ "env": deletions, "$setElementOrder/env": order });
     merge::strategic(&mut target, &patch).unwrap();
     assert_eq!(target, json!({ "env": order }));
+}
+
+/// A class with the EnvoyProxy `base`, and Gateways that all name the EnvoyProxy `eg`.
+fn put_layers(model: &mut Model, base: Value, own: Value, gateways: &[&str]) {
+    let reference = |name| json!({ "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "namespace": "ns", "name": name });
+    model.put(Kind::EnvoyProxy, "base", json!({ "spec": base }));
+    model.put(Kind::EnvoyProxy, "eg", json!({ "spec": own }));
+    let class = json!({ "controllerName": "gatewright.dev/controller", "parametersRef": reference("base") });
+    model.put(Kind::GatewayClass, "class", json!({ "spec": class }));
+    let spec = json!({
+        "gatewayClassName": "class",
+        "infrastructure": { "parametersRef": reference("eg") },
+        "listeners": [{ "name": "http", "protocol": "HTTP", "port": 80 }],
+    });
+    for name in gateways {
+        model.put(Kind::Gateway, name, json!({ "spec": spec }));
+    }
+}
+
+#[test]
+fn a_merge_over_the_class_has_the_installers_limit() {
+    let mut repeats = vec![json!({ "name": "a", "env": env(300) })];
+    repeats.extend(vec![json!({ "name": "a", "env": [] }); 300]);
+    let init = |containers| deployment(json!({ "initContainers": containers }));
+    let refusal = |flags| {
+        let mut model = Model::with_flags(flags);
+        let base = init(json!([{ "name": "a", "image": "a" }]));
+        let own = merged(
+            init(json!(repeats)),
+            json!({ "mergeType": "StrategicMerge" }),
+        );
+        put_layers(&mut model, base, own, &["eg"]);
+        model.refusal()
+    };
+    assert!(refusal(&[]).contains("limits.patchWork"));
+    assert_eq!(refusal(&["--limit-patch-work=20000000"]), "");
+}
+
+#[test]
+fn a_heavy_spec_is_refused_before_it_is_merged_or_decoded() {
+    // Either step would stop at its own mistake.
+    let spec = json!({ "mergeType": "StrategicMerge", "$patch": "?", "concurrency": "?", "junk": vec![json!({ "a": 1 }); 19_000] });
+    let refusal = Model::new(spec).refusal();
+    assert!(refusal.contains("spec.junk: takes more work"), "{refusal}");
+}
+
+#[test]
+fn a_spec_is_checked_once_however_many_gateways_name_it() {
+    static CHECKS: AtomicUsize = AtomicUsize::new(0);
+    let mut model = Model::empty();
+    model.engine = Engine::new(Arc::new(model.installation.clone()), |_, settings| {
+        CHECKS.fetch_add(1, Ordering::Relaxed);
+        if settings.source.contains("\"concurrency\":7") {
+            return Err("not seven".into());
+        }
+        Ok(())
+    });
+    let threads = |count: u32| json!({ "concurrency": count });
+    put_layers(&mut model, threads(1), threads(7), &["eg", "b", "c"]);
+    assert!(model.refusal().ends_with("not seven"));
+    assert_eq!(CHECKS.load(Ordering::Relaxed), 2);
+
+    model.put(Kind::EnvoyProxy, "eg", json!({ "spec": threads(2) }));
+    assert_eq!(model.refusal(), "");
+    assert_eq!(CHECKS.load(Ordering::Relaxed), 3);
 }
