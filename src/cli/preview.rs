@@ -17,14 +17,14 @@ use super::{
     manifests::{Manifest, Manifests},
 };
 use crate::{
-    api::{Kind, ObjectKey, backend::Material},
+    api::{Kind, ObjectKey},
     field_error::FieldError,
     flags::Installation,
     json::text,
     model::{Condition, Frame, ProxyId, Settings, reason},
     provision::{self, Context, Record, takeover},
     render::{self, Desired, Inputs},
-    resolve::{Engine, Fetched, Ownership},
+    resolve::{Engine, Ownership},
 };
 
 pub type Objects = BTreeMap<(Kind, ObjectKey), Value>;
@@ -100,12 +100,8 @@ pub fn resolve(installation: &Installation, objects: &View, routes: Routes) -> E
     }
     while engine.is_dirty() {
         // No generated object depends on a certificate, so Secrets are never read from a cluster.
-        for (kind, key) in engine.settle().fetch {
-            let fetched = match objects.get(&(kind, key.clone())) {
-                Some(object) => Fetched::Found(Material::of(object, kind == Kind::Secret)),
-                None => Fetched::Missing,
-            };
-            engine.put_material(kind, &key, fetched);
+        for subject in engine.settle().fetch {
+            engine.put_fetched(&subject, objects.get(&subject).copied());
         }
     }
     engine

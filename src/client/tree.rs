@@ -7,10 +7,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::api::Kind;
-
-/// serde_json gives up at 128 levels, and the API server only at 10,000.
-const MAX_DEPTH: usize = 120;
+use crate::{api::Kind, json::MAX_STORED_DEPTH};
 
 /// What to leave out of a value. For a list, it applies to each item.
 #[derive(Clone, Copy)]
@@ -90,8 +87,6 @@ pub fn measure(text: &str, omit: Omit, enough: usize) -> serde_json::Result<Exte
     }
 }
 
-/// `Value`'s own decoder takes a string under a certain key for more JSON, which would get past the
-/// count.
 pub fn build(text: &str, omit: Omit) -> serde_json::Result<Value> {
     Builder(omit).deserialize(&mut serde_json::Deserializer::from_str(text))
 }
@@ -152,7 +147,7 @@ impl<'de> DeserializeSeed<'de> for Counter<'_> {
         if self.extent.values > self.enough {
             return Err(serde::de::Error::custom("enough"));
         }
-        if self.depth < MAX_DEPTH {
+        if self.depth < MAX_STORED_DEPTH {
             return deserializer.deserialize_any(self);
         }
         self.extent.is_too_deep = true;

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::Engine;
 use crate::{
     api::{Kind, Metadata, ObjectKey, UNREAD, backend::Material},
+    json::MAX_STORED_DEPTH,
     limits::Size,
     model::{Certificate, Culprit, Problem, reason},
     resolve::{
@@ -38,7 +39,7 @@ impl Engine {
     /// Takes in an object's new version, or its deletion.
     pub fn put(&mut self, kind: Kind, key: &ObjectKey, object: Option<&Value>) {
         let subject = (kind, key.clone());
-        let unread = object.and_then(|object| self.too_many_values(kind, object));
+        let unread = object.and_then(|object| self.why_cut_down(kind, object));
         let large = object
             .filter(|_| self.holding.is_sparing && unread.is_none())
             .and_then(|object| {
@@ -119,7 +120,7 @@ impl Engine {
             }
             return is_expected;
         }
-        if let Some(problem) = object.and_then(|object| self.too_many_values(*kind, object)) {
+        if let Some(problem) = object.and_then(|object| self.why_cut_down(*kind, object)) {
             self.admit(subject, None);
             self.shed(subject, &Keep::Stub(problem));
             return true;
@@ -295,17 +296,48 @@ impl Engine {
         Problem::new(reason::LIMIT_EXCEEDED, message)
     }
 
-    fn too_many_values(&self, kind: Kind, object: &Value) -> Option<Problem> {
+    fn why_cut_down(&self, kind: Kind, object: &Value) -> Option<Problem> {
         // These are used as far as they were read. Without them, a policy could miss its targets.
         if !kind.is_namespaced() || kind == Kind::ReferenceGrant {
             return None;
         }
-        let message = format!(
-            "it consists of {} values, and the limit is {}; the installer can raise \
-             limits.objectValues",
-            object.get(UNREAD)?,
-            self.installation.limits.object_values,
-        );
+        let values = object.get(UNREAD)?.as_u64()?;
+        let limit = self.installation.limits.object_values;
+        let message = if values > limit as u64 {
+            format!(
+                "it consists of {values} values, and the limit is {limit}; the installer can raise \
+                 limits.objectValues"
+            )
+        } else {
+            format!("it is nested more than {MAX_STORED_DEPTH} levels deep")
+        };
         Some(Problem::new(reason::LIMIT_EXCEEDED, message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::flags::Installation;
+
+    #[test]
+    fn material_that_is_cut_down_is_refused_for_its_count_or_its_depth() {
+        for kind in [Kind::Secret, Kind::ConfigMap] {
+            let installation = Installation::from_flags(&[]).unwrap();
+            let mut engine = Engine::new(Arc::new(installation), |_, _| Ok(()));
+            let subject = (kind, ObjectKey::new("ns", "a"));
+            engine.ask_for(subject.clone());
+            for (values, expected) in [(40_001, "40001 values"), (40_000, "120 levels deep")] {
+                engine.put_fetched(&subject, Some(&json!({ "data": { "a": "YQ==" } })));
+                let held = &engine.store.materials[&subject];
+                assert!(matches!(held, Some(Fetched::Found(_))));
+
+                engine.put_fetched(&subject, Some(&json!({ UNREAD: values })));
+                let held = &engine.store.materials[&subject];
+                assert!(matches!(held, Some(Fetched::Unreadable(why)) if why.contains(expected)));
+            }
+        }
     }
 }
