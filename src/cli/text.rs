@@ -4,34 +4,40 @@ pub struct BadText {
     pub line: usize,
 }
 
-/// UTF-16 is what PowerShell's `>` writes.
+/// A byte order mark can say UTF-16, which is what PowerShell's `>` writes.
 pub fn decode(bytes: &[u8]) -> Result<String, BadText> {
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
-        _ => decode_utf8(bytes)?,
-    };
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if is_malformed {
+        let is_sound = |line: &&str| !line.contains(char::REPLACEMENT_CHARACTER);
+        let line = 1 + text.lines().take_while(is_sound).count();
+        return Err(BadText { line });
+    }
     // Joined files each bring their own byte order mark.
     Ok(text.replace("\n\u{feff}", "\n"))
 }
 
-fn decode_utf8(bytes: &[u8]) -> Result<String, BadText> {
-    match std::str::from_utf8(bytes) {
-        Ok(text) => Ok(text.to_owned()),
-        Err(error) => {
-            let valid = &bytes[..error.valid_up_to()];
-            let line = valid.split(|byte| *byte == b'\n').count();
-            Err(BadText { line })
-        }
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn decode_utf16(bytes: &[u8], to_unit: fn([u8; 2]) -> u16) -> Result<String, BadText> {
-    let (pairs, odd_byte) = bytes.as_chunks::<2>();
-    let units: Vec<_> = pairs.iter().copied().map(to_unit).collect();
-    match String::from_utf16(&units) {
-        Ok(text) if odd_byte.is_empty() => Ok(text),
-        _ => Err(BadText { line: 1 }),
+    fn decoded(bytes: &[u8]) -> Result<String, usize> {
+        decode(bytes).map_err(|BadText { line }| line)
+    }
+
+    #[test]
+    fn each_encoding_gives_the_same_text_and_the_line_of_a_bad_byte() {
+        let text = "\u{feff}é\r\n\u{feff}😀\rc";
+        let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
+        let encodings: [Vec<u8>; 3] = [
+            text.into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ];
+        for mut bytes in encodings {
+            assert_eq!(decoded(&bytes), Ok("é\n😀\nc".into()));
+            bytes.push(0xff);
+            assert_eq!(decoded(&bytes), Err(3));
+        }
     }
 }

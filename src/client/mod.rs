@@ -5,6 +5,7 @@ mod connection;
 mod discovery;
 mod error;
 mod gate;
+mod members;
 mod object;
 mod pages;
 mod reading;

@@ -1,13 +1,11 @@
 //! One object's text to a tree of bounded size. An object that is too large is cut down to what says
 //! whose it is and what it is attached to, so that its author can be told.
 
-use std::fmt;
-
-use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value, value::RawValue};
+use serde_json::{Map, Value};
 
 use super::{
     error::{self, Error},
+    members::for_each_member,
     tree::{self, Omit},
     turns,
 };
@@ -161,42 +159,6 @@ impl Allowance {
         }
         self.0 -= extent.values;
         tree::build(text, omit).map(Some)
-    }
-}
-
-/// Calls `visit` with the name and text of each field of a map. A list's items have no name.
-fn for_each_member(
-    text: &str,
-    visit: impl FnMut(&str, &str) -> serde_json::Result<()>,
-) -> serde_json::Result<()> {
-    serde_json::Deserializer::from_str(text).deserialize_any(Members(visit))
-}
-
-struct Members<F>(F);
-
-impl<'de, F: FnMut(&str, &str) -> serde_json::Result<()>> Visitor<'de> for Members<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a map or a list")
-    }
-
-    fn visit_unit<E>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
-        while let Some(item) = items.next_element::<&RawValue>()? {
-            self.0("", item.get()).map_err(serde::de::Error::custom)?;
-        }
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<(), A::Error> {
-        while let Some((name, field)) = fields.next_entry::<String, &RawValue>()? {
-            self.0(&name, field.get()).map_err(serde::de::Error::custom)?;
-        }
-        Ok(())
     }
 }
 

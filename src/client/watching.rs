@@ -7,12 +7,12 @@ use futures::{
     stream::{self, BoxStream},
 };
 use kube::api::{ListParams, WatchParams};
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::{
     error::{Error, Result},
     gate::{Body, Client},
+    members::for_each_member,
     object::Decoder,
     pages::Pages,
     tree::Omit,
@@ -115,11 +115,28 @@ pub enum Change {
 }
 
 /// kube's `WatchEvent` may copy an object into a tree before it knows the event's type.
-#[derive(Deserialize)]
 struct Event<'a> {
     r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
+    object: &'a str,
+}
+
+impl<'a> Event<'a> {
+    fn of(line: &'a [u8]) -> Option<Self> {
+        let (mut r#type, mut object) = (None, None);
+        for_each_member(str::from_utf8(line).ok()?, |name, text| {
+            match name {
+                "type" => r#type = Some(serde_json::from_str(text)?),
+                "object" => object = Some(text),
+                _ => {}
+            }
+            Ok(())
+        })
+        .ok()?;
+        Some(Self {
+            r#type: r#type?,
+            object: object?,
+        })
+    }
 }
 
 /// The answer to a watch: one event on each line.
@@ -142,10 +159,10 @@ impl Events {
             // A load balancer may end a watch anywhere.
             _ => return Ok(None),
         }
-        let Ok(event) = serde_json::from_slice::<Event>(&line) else {
+        let Some(event) = Event::of(&line) else {
             return Err(failure(&line));
         };
-        let text = event.object.get().as_bytes();
+        let text = event.object.as_bytes();
         let change = match event.r#type {
             "ADDED" | "MODIFIED" => Change::Put,
             "DELETED" => Change::Deleted,
@@ -158,4 +175,16 @@ impl Events {
 
 fn failure(status: &[u8]) -> Error {
     serde_json::from_slice(status).map_or_else(Error::garbled, Error::Api)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_has_a_type_and_an_object_in_either_order() {
+        let event = Event::of(b"{\"object\":{\"type\":1},\"type\":\"ADDED\"}\n").unwrap();
+        assert_eq!((event.r#type, event.object), ("ADDED", r#"{"type":1}"#));
+        assert!(Event::of(br#"{"kind":"Status","code":410}"#).is_none());
+    }
 }
