@@ -1,5 +1,7 @@
 //! Where a live object differs from what we want. Fields that we do not set are not drift.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::Value;
 
 use crate::{api::units::quantity, json::items, merge::merge_key};
@@ -78,11 +80,15 @@ fn compare_by_key(
     place: Place,
     found: &mut Vec<Difference>,
 ) {
+    // An item that names no protocol stands for the first with its key.
+    let mut index = HashMap::new();
+    for other in live {
+        for protocol in [&other["protocol"], &Value::Null] {
+            index.entry((&other[key], protocol)).or_insert(other);
+        }
+    }
     for item in wanted {
-        let counterpart = live.iter().find(|other| {
-            other[key] == item[key]
-                && (item["protocol"].is_null() || other["protocol"] == item["protocol"])
-        });
+        let counterpart = index.get(&(&item[key], &item["protocol"]));
         let path = match &item[key] {
             Value::String(name) => format!("{}[{name}]", place.path),
             other => format!("{}[{other}]", place.path),
@@ -110,7 +116,8 @@ fn is_satisfied(desired: &Value, live: &Value, place: Place) -> bool {
     match desired {
         Value::Object(_) => desired == live,
         Value::Array(wanted) if place.field == "finalizers" => {
-            wanted.iter().all(|item| items(live).contains(item))
+            let present: HashSet<_> = items(live).iter().collect();
+            wanted.iter().all(|item| present.contains(item))
         }
         Value::Array(wanted) => {
             let mut pairs = wanted.iter().zip(items(live));
@@ -126,5 +133,29 @@ fn is_satisfied(desired: &Value, live: &Value, place: Place) -> bool {
                 && quantity(desired).is_some()
                 && quantity(desired) == quantity(live)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_port_is_compared_with_the_first_of_its_number_and_protocol() {
+        let ports = |ports: Value| json!({ "spec": { "ports": ports } });
+        let port = |protocol, name| json!({ "port": 53, "protocol": protocol, "name": name });
+        let live = ports(json!([
+            port("TCP", "a"),
+            port("UDP", "b"),
+            port("UDP", "c")
+        ]));
+        let differences = |wanted: Value| between(&ports(json!([wanted])), &live).len();
+        assert_eq!(differences(port("UDP", "b")), 0);
+        assert_eq!(differences(port("UDP", "c")), 1);
+        assert_eq!(differences(port("SCTP", "a")), 1);
+        assert_eq!(differences(json!({ "port": 53, "name": "a" })), 0);
+        assert_eq!(differences(json!({ "port": 53, "name": "b" })), 1);
     }
 }
