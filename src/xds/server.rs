@@ -4,9 +4,9 @@
 use std::{sync::Arc, time::Duration};
 
 use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
-use futures::{SinkExt, channel::mpsc};
+use futures::{SinkExt, Stream, TryStreamExt, channel::mpsc};
 use tokio::time::{Instant, sleep_until};
-use tonic::{Status, Streaming};
+use tonic::Status;
 
 use super::{
     conversation::{Conversation, Step},
@@ -36,18 +36,13 @@ pub(super) struct Service {
 pub(super) type Item = Result<Response, Status>;
 
 impl Service {
-    /// Starts a session, if the token proves a proxy. The last item says how it ended.
-    pub async fn open(
+    /// Starts a session for a pod that has proved who it is. The last item says how it ended.
+    pub fn open(
         self,
-        token: &str,
-        mut requests: Streaming<DeltaDiscoveryRequest>,
-    ) -> Result<mpsc::Receiver<Item>, Status> {
+        peer: Peer,
+        mut requests: impl Stream<Item = Result<DeltaDiscoveryRequest, Status>> + Send + Unpin + 'static,
+    ) -> mpsc::Receiver<Item> {
         let Self { hub, gatekeeper } = self;
-        let peer = gatekeeper.authenticate(token).await.map_err(|reason| {
-            hub.meters.refused.inc();
-            tracing::debug!(reason, "refused an xDS client");
-            Status::unauthenticated(reason)
-        })?;
         // Tokio's channel would allocate 32 slots at once.
         let (mut outbox, responses) = mpsc::channel(1);
         let mut session = Session {
@@ -67,7 +62,7 @@ impl Service {
                 .send(Err(result.err().unwrap_or_else(|| Status::ok(""))))
                 .await;
         });
-        Ok(responses)
+        responses
     }
 }
 
@@ -85,7 +80,7 @@ struct Session {
 impl Session {
     async fn run(
         &mut self,
-        requests: &mut Streaming<DeltaDiscoveryRequest>,
+        requests: &mut (impl Stream<Item = Result<DeltaDiscoveryRequest, Status>> + Unpin),
         outbox: &mut mpsc::Sender<Item>,
     ) -> Result<(), Status> {
         let mut changed = self
@@ -111,7 +106,7 @@ impl Session {
                 self.plan_hand_over();
             }
             tokio::select! {
-                request = requests.message() => match request? {
+                request = requests.try_next() => match request? {
                     Some(request) => self.receive(request),
                     None => return Ok(()),
                 },

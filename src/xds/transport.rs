@@ -193,8 +193,9 @@ impl Connection {
             ));
         };
         let proof = Proof::new(self.clone());
-        let requests = requests::read(body, peer, self.server.budget.clone(), self.hangup.clone());
-        let items = service.clone().open(token, requests).await?;
+        let budget = self.server.budget.clone();
+        let requests = requests::read(body, peer.clone(), budget, self.hangup.clone());
+        let items = service.clone().open(peer, requests);
         let body = framing::body(items).map_frame(move |frame| {
             let _end_with_the_stream = (&seats, &proof);
             frame

@@ -9,18 +9,15 @@ use std::{
 };
 
 use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
-use futures::{SinkExt, StreamExt, channel::mpsc};
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::{Bytes, Frame, Incoming};
+use futures::{SinkExt, Stream, StreamExt, channel::mpsc};
+use http_body_util::BodyExt;
+use hyper::body::{Bytes, Incoming};
 use tokio::{
     sync::{Mutex as AsyncMutex, Semaphore},
     task::JoinSet,
     time::timeout,
 };
-use tonic::{
-    Status, Streaming,
-    codec::{BufferSettings, DecodeBuf, Decoder},
-};
+use tonic::Status;
 
 use super::decoding::decode;
 use crate::{
@@ -77,7 +74,7 @@ pub fn read(
     peer: Peer,
     budget: Arc<Budget>,
     hangup: Hangup,
-) -> Streaming<DeltaDiscoveryRequest> {
+) -> impl Stream<Item = Result<DeltaDiscoveryRequest, Status>> {
     let (outbox, items) = mpsc::channel(0);
     let reader = Reader {
         body,
@@ -91,38 +88,10 @@ pub fn read(
     let mut task = JoinSet::new();
     task.spawn(reader.run());
 
-    let handover = Handover::default();
-    let decoder = handover.clone();
-    let frames = items.map(move |item: Item| {
+    items.map(move |item: Item| {
         let _ends_with_the_stream = &task;
-        handover.swap(Some(item?));
-        Ok::<_, Status>(Frame::data(Bytes::from_static(&[0; PREFIX_LENGTH])))
-    });
-    Streaming::new_request(decoder, StreamBody::new(frames), None, None)
-}
-
-/// Passes decoded requests through a `Streaming`, which sees an empty message for each.
-#[derive(Clone, Default)]
-struct Handover(Arc<Mutex<Option<Box<DeltaDiscoveryRequest>>>>);
-
-impl Handover {
-    fn swap(&self, new: Option<Box<DeltaDiscoveryRequest>>) -> Option<Box<DeltaDiscoveryRequest>> {
-        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        std::mem::replace(&mut slot, new)
-    }
-}
-
-impl Decoder for Handover {
-    type Item = DeltaDiscoveryRequest;
-    type Error = Status;
-
-    fn decode(&mut self, _: &mut DecodeBuf<'_>) -> Result<Option<Self::Item>, Status> {
-        Ok(self.swap(None).map(|request| *request))
-    }
-
-    fn buffer_settings(&self) -> BufferSettings {
-        BufferSettings::new(PREFIX_LENGTH, PREFIX_LENGTH)
-    }
+        item.map(|request| *request)
+    })
 }
 
 struct Reader {
