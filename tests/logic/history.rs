@@ -1,17 +1,28 @@
 //! Working incrementally changes nothing about the result: any history of edits ends where a
 //! controller that starts afresh on the same objects does.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+mod edits;
+
+use std::{cell::RefCell, collections::BTreeSet};
 
 use gatewright::{api::backend::Material, xds::Type};
-use proptest::{collection::vec, option, prelude::*, sample::select};
+use proptest::{collection::vec, prelude::*, test_runner::TestRunner};
 
+use self::edits::{
+    Edit, GRANTED, GRANTEES, NAMES, NAMESPACES, SECRETS, edit, from_tier_a, grant, plain_service,
+};
 use crate::*;
 
-/// The Gateway is in the first.
-const NAMESPACES: &[&str] = &["ns", "other"];
-const NAMES: &[&str] = &["a", "b"];
-const HOSTS: &[&str] = &["x.test", "y.test", "*.test", "deep.x.test", "*.x.test"];
+/// Room for about two of the generated routes in a namespace, and for few ListenerSets.
+const SMALL_LIMITS: &[&str] = &[
+    "--limit-route-size=6Ki",
+    "--limit-namespace-size=7Ki",
+    "--limit-listeners=3",
+];
+
+/// Far more than any chain of fetches takes.
+const MAX_ROUNDS: usize = 100;
+
 const ROUTES: [Kind; 2] = [Kind::HTTPRoute, Kind::TCPRoute];
 const POLICIES: [Kind; 4] = [
     Kind::BackendTLSPolicy,
@@ -19,34 +30,6 @@ const POLICIES: [Kind; 4] = [
     Kind::ClientTrafficPolicy,
     Kind::SecurityPolicy,
 ];
-
-/// Two Secrets that differ. Each also serves as a CA bundle.
-static SECRETS: LazyLock<[Value; 2]> = LazyLock::new(|| {
-    ["x.test", "y.test"].map(|host| {
-        let pair = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
-        let (certificate, key) = (pair.cert.pem(), pair.signing_key.serialize_pem());
-        json!({ "stringData": { "tls.crt": certificate, "tls.key": key, "ca.crt": certificate } })
-    })
-});
-
-#[derive(Clone, Debug)]
-struct Edit {
-    kind: Kind,
-    key: ObjectKey,
-    /// Null deletes the object.
-    body: Value,
-}
-
-impl Edit {
-    fn new(kind: Kind, namespace: &str, name: &str, body: Value) -> Self {
-        let key = if kind.is_namespaced() {
-            ObjectKey::new(namespace, name)
-        } else {
-            ObjectKey::global(name)
-        };
-        Self { kind, key, body }
-    }
-}
 
 /// A cluster's objects, and a controller's view of them.
 struct Controller {
@@ -56,16 +39,18 @@ struct Controller {
 
 impl Controller {
     /// Takes in every object, resolves, and then translates once.
-    fn start(objects: BTreeMap<(Kind, ObjectKey), Value>) -> Self {
+    fn start(objects: BTreeMap<(Kind, ObjectKey), Value>, limits: &[&str]) -> Self {
         let mut controller = Self {
             objects,
-            model: Model::with_flags(&["--limit-large-objects=6Ki"]),
+            model: Model::with_flags(&[&["--limit-large-objects=6Ki"], limits].concat()),
         };
         controller.model.engine.hold_sparingly();
         for (kind, key) in controller.objects.keys().cloned().collect::<Vec<_>>() {
             controller.notify(kind, &key);
         }
+        let mut rounds = 0..MAX_ROUNDS;
         while controller.model.engine.is_dirty() {
+            assert!(rounds.next().is_some(), "a cold start does not end");
             let outcome = controller.model.engine.settle();
             controller.fetch(outcome.fetch);
         }
@@ -111,7 +96,9 @@ impl Controller {
 
     /// Translates only when the engine asks for it, and also while Secrets are still being read.
     fn catch_up(&mut self) {
+        let mut rounds = 0..MAX_ROUNDS;
         while self.model.engine.is_dirty() {
+            assert!(rounds.next().is_some(), "catching up does not end");
             let outcome = self.model.engine.settle();
             if outcome.translate.contains(&proxy_id()) {
                 self.translate();
@@ -179,11 +166,21 @@ impl Controller {
         results.insert("losses".into(), format!("{:?}", engine.losses(&key("eg"))));
         results
     }
+
+    /// Whether a route that a limit refuses has left rules that close its paths.
+    fn has_stand_in(&self) -> bool {
+        let keys = self.objects.keys();
+        keys.filter_map(|(kind, key)| self.model.engine.route(*kind, key))
+            .filter(|route| format!("{:?}", route.parents).contains(" expand"))
+            .flat_map(|route| &route.bindings)
+            .filter(|binding| binding.kind == Kind::HTTPRoute && !binding.accepted)
+            .any(|binding| binding.rules.iter().any(|rule| rule.widened.is_some()))
+    }
 }
 
 /// A Gateway that serves routes of both namespaces, so that a single edit has something to change.
-fn starting_point() -> Controller {
-    let mut controller = Controller::start(BTreeMap::new());
+fn starting_point(limits: &[&str]) -> Controller {
+    let mut controller = Controller::start(BTreeMap::new(), limits);
     let mut put = |kind, namespace, name, body| {
         controller.apply(Edit::new(kind, namespace, name, body));
     };
@@ -232,338 +229,77 @@ fn starting_point() -> Controller {
     controller
 }
 
-const GRANTEES: [Kind; 7] = [
-    Kind::Gateway,
-    Kind::ListenerSet,
-    Kind::HTTPRoute,
-    Kind::TCPRoute,
-    Kind::BackendTrafficPolicy,
-    Kind::ClientTrafficPolicy,
-    Kind::SecurityPolicy,
-];
-const GRANTED: [Kind; 4] = [Kind::Secret, Kind::Service, Kind::Gateway, Kind::HTTPRoute];
-
-fn group(kind: Kind) -> String {
-    let api_version = kind.api_version();
-    let group = api_version.rsplit_once('/').map(|(group, _)| group);
-    group.unwrap_or_default().to_owned()
-}
-
-/// Lets those kinds, in any namespace, refer to these.
-fn grant(from: &[Kind], to: &[Kind]) -> Value {
-    let mut sources = Vec::new();
-    for kind in from {
-        for namespace in NAMESPACES {
-            sources.push(json!({ "group": group(*kind), "kind": kind, "namespace": namespace }));
-        }
-    }
-    let targets: Vec<_> = to
-        .iter()
-        .map(|kind| json!({ "group": group(*kind), "kind": kind }))
-        .collect();
-    json!({ "spec": { "from": sources, "to": targets } })
-}
-
-fn from_tier_a() -> Value {
-    json!({ "from": "Selector", "selector": { "matchLabels": { "tier": "a" } } })
-}
-
-fn plain_service() -> Value {
-    json!({ "spec": { "ports": [{ "port": 80 }] } })
-}
-
-/// An object in either namespace, or in the referrer's own.
-fn reference() -> impl Strategy<Value = Value> {
-    (option::of(select(NAMESPACES)), select(NAMES)).prop_map(|(namespace, name)| match namespace {
-        Some(namespace) => json!({ "namespace": namespace, "name": name }),
-        None => json!({ "name": name }),
-    })
-}
-
-fn namespaces() -> impl Strategy<Value = Value> {
-    select(vec![
-        json!({ "from": "All" }),
-        json!({ "from": "All" }),
-        json!({ "from": "Same" }),
-        from_tier_a(),
-    ])
-}
-
-fn listeners() -> impl Strategy<Value = Vec<Value>> {
-    let protocol = select(&["HTTP", "HTTP", "HTTPS", "HTTPS", "TCP"][..]);
-    let host = option::of(select(HOSTS));
-    let listener = (protocol, host, 80..83, reference(), namespaces()).prop_map(
-        |(protocol, host, port, secret, namespaces)| {
-            let mut listener = json!({
-                "protocol": protocol,
-                "hostname": host,
-                "port": port,
-                "allowedRoutes": { "namespaces": namespaces },
-            });
-            if protocol == "HTTPS" {
-                listener["tls"] = json!({ "certificateRefs": [secret] });
-            }
-            listener
-        },
-    );
-    vec(listener, 1..4).prop_map(|listeners| numbered("l", listeners))
-}
-
-/// Names listeners or rules, so that a `sectionName` can find them.
-fn numbered(prefix: &str, mut sections: Vec<Value>) -> Vec<Value> {
-    for (index, section) in sections.iter_mut().enumerate() {
-        section["name"] = format!("{prefix}{index}").into();
-    }
-    sections
-}
-
-fn gateway() -> impl Strategy<Value = Value> {
-    (listeners(), namespaces()).prop_map(|(listeners, namespaces)| {
-        json!({ "spec": {
-            "gatewayClassName": "class",
-            "allowedListeners": { "namespaces": namespaces },
-            "listeners": listeners,
-        }})
-    })
-}
-
-fn listener_set() -> impl Strategy<Value = Value> {
-    listeners().prop_map(|listeners| {
-        let parent = json!({ "namespace": "ns", "name": "eg" });
-        json!({ "spec": { "parentRef": parent, "listeners": listeners } })
-    })
-}
-
-fn parents() -> impl Strategy<Value = Vec<Value>> {
-    let gateway = json!({ "namespace": "ns", "name": "eg" });
-    let parent = prop_oneof![
-        4 => Just(gateway.clone()),
-        1 => Just(merged(gateway, json!({ "sectionName": "l1" }))),
-        1 => Just(json!({ "name": "absent" })),
-        2 => reference().prop_map(|set| merged(set, json!({ "kind": "ListenerSet" }))),
-    ];
-    vec(parent, 1..3)
-}
-
-fn backend() -> impl Strategy<Value = Value> {
-    (reference(), 0..3)
-        .prop_map(|(service, weight)| merged(service, json!({ "port": 80, "weight": weight })))
-}
-
-fn http_route() -> impl Strategy<Value = Value> {
-    let path = select(&["/", "/a", "/a/b"][..]);
-    let rule = (path, vec(backend(), 0..3)).prop_map(|(path, backends)| {
-        json!({ "matches": [{ "path": { "value": path } }], "backendRefs": backends })
-    });
-    (parents(), vec(select(HOSTS), 0..3), vec(rule, 0..3)).prop_map(|(parents, hosts, rules)| {
-        let rules = numbered("r", rules);
-        json!({ "spec": { "parentRefs": parents, "hostnames": hosts, "rules": rules } })
-    })
-}
-
-fn tcp_route() -> impl Strategy<Value = Value> {
-    (parents(), backend()).prop_map(|(parents, backend)| {
-        json!({ "spec": { "parentRefs": parents, "rules": [{ "backendRefs": [backend] }] } })
-    })
-}
-
-fn endpoint_slice() -> impl Strategy<Value = Value> {
-    (select(NAMES), 1..4).prop_map(|(service, last)| {
-        json!({
-            "metadata": { "labels": { "kubernetes.io/service-name": service } },
-            "ports": [{ "name": "", "port": 8080 }],
-            "endpoints": [{ "addresses": [format!("10.0.0.{last}")] }],
-        })
-    })
-}
-
-fn secret() -> impl Strategy<Value = Value> {
-    // With the same UID it would keep its last good certificate, which is history on purpose.
-    let broken =
-        json!({ "metadata": { "uid": "another" }, "stringData": { "tls.crt": "not PEM" } });
-    select(vec![SECRETS[0].clone(), SECRETS[1].clone(), broken])
-}
-
-fn reference_grant() -> impl Strategy<Value = Value> {
-    (
-        vec(select(&GRANTEES[..]), 1..5),
-        vec(select(&GRANTED[..]), 1..4),
-    )
-        .prop_map(|(from, to)| grant(&from, &to))
-}
-
-/// The fields of a policy that aim it at one of these kinds, by name or by label.
-fn targets(kinds: &'static [Kind]) -> impl Strategy<Value = Value> {
-    let by_name = (select(kinds), select(NAMES), option::weighted(0.3, 0..2)).prop_map(
-        |(kind, name, section)| {
-            let name = if kind == Kind::Gateway { "eg" } else { name };
-            let mut target = json!({ "group": group(kind), "kind": kind, "name": name });
-            if let Some(index) = section {
-                let prefix = if kind == Kind::HTTPRoute { "r" } else { "l" };
-                target["sectionName"] = format!("{prefix}{index}").into();
-            }
-            json!({ "targetRefs": [target] })
-        },
-    );
-    let by_label = (select(kinds), select(NAMES), namespaces()).prop_map(|(kind, tier, from)| {
-        let labels = json!({ "tier": tier });
-        json!({ "targetSelectors": [{ "kind": kind, "matchLabels": labels, "namespaces": from }] })
-    });
-    let unreadable = (select(kinds), namespaces()).prop_map(|(kind, from)| {
-        let labels = json!({ "tier": true });
-        json!({ "targetSelectors": [{ "kind": kind, "matchLabels": labels, "namespaces": from }] })
-    });
-    prop_oneof![4 => by_name, 4 => by_label, 1 => unreadable]
-}
-
-fn policy(kinds: &'static [Kind], specs: Vec<Value>) -> impl Strategy<Value = Value> {
-    (targets(kinds), select(specs))
-        .prop_map(|(targets, spec)| json!({ "spec": merged(spec, targets) }))
-}
-
-/// A policy that may be on a route, and may then ask to be merged into the Gateway's.
-fn route_policy(specs: Vec<Value>) -> impl Strategy<Value = Value> {
-    const KINDS: &[Kind] = &[
-        Kind::HTTPRoute,
-        Kind::HTTPRoute,
-        Kind::Gateway,
-        Kind::ListenerSet,
-    ];
-    let merge_type = option::of(select(&["StrategicMerge", "JSONMerge"][..]));
-    (policy(KINDS, specs), merge_type).prop_map(|(policy, merge_type)| {
-        merged(policy, json!({ "spec": { "mergeType": merge_type } }))
-    })
-}
-
-fn backend_traffic_policy() -> impl Strategy<Value = Value> {
-    route_policy(vec![
-        json!({ "timeout": { "tcp": { "connectTimeout": "1s" } } }),
-        json!({ "timeout": { "http": { "requestTimeout": "2s" } } }),
-        json!({ "retry": { "numRetries": 3 } }),
-        json!({ "timeout": { "http": { "requestTimeout": "soon" } } }),
-    ])
-}
-
-fn security_policy() -> impl Strategy<Value = Value> {
-    let jwt = |name: &str, uri: &str| json!({ "jwt": { "providers": [{ "name": name, "remoteJWKS": { "uri": uri } }] } });
-    route_policy(vec![
-        jwt("one", "https://one.test/keys"),
-        jwt("one", "https://two.test/keys"),
-        jwt("two", "http://two.test:8080/keys"),
-        jwt("bad", "not a URI"),
-        json!({ "basicAuth": { "users": { "name": "a" } } }),
-    ])
-}
-
-fn client_traffic_policy() -> impl Strategy<Value = Value> {
-    let specs = vec![
-        json!({ "enableProxyProtocol": true }),
-        json!({ "headers": { "earlyRequestHeaders": { "remove": ["x-user"] } } }),
-        json!({ "healthCheck": { "path": "/health" } }),
-        json!({ "clientIPDetection": { "xForwardedFor": { "numTrustedHops": 1 } } }),
-        json!({ "timeout": { "http": { "idleTimeout": "soon" } } }),
-        json!({ "tls": { "clientValidation": { "caCertificateRefs": [{ "name": "a" }] } } }),
-    ];
-    policy(&[Kind::Gateway, Kind::Gateway, Kind::ListenerSet], specs)
-}
-
-fn backend_tls_policy() -> impl Strategy<Value = Value> {
-    (select(NAMES), select(NAMES)).prop_map(|(service, ca)| {
-        json!({ "spec": {
-            "targetRefs": [{ "group": "", "kind": "Service", "name": service }],
-            "validation": {
-                "hostname": "x.test",
-                "caCertificateRefs": [{ "group": "", "kind": "Secret", "name": ca }],
-            },
-        }})
-    })
-}
-
-/// Makes an object large. A refused Gateway or ListenerSet keeps its last good version, which is
-/// history on purpose, so those stay small.
-fn padded(kind: Kind, body: Value, kibibytes: usize) -> Value {
-    let padding = "x".repeat(kibibytes << 10);
-    let patch = match kind {
-        _ if kibibytes == 0 => return body,
-        Kind::Gateway | Kind::ListenerSet => return body,
-        Kind::Secret => json!({ "stringData": { "padding": padding } }),
-        _ => json!({ "spec": { "padding": padding } }),
-    };
-    merged(body, patch)
-}
-
-fn edit() -> impl Strategy<Value = Edit> {
-    let object = prop_oneof![
-        5 => (Just(Kind::HTTPRoute), http_route()),
-        1 => (Just(Kind::TCPRoute), tcp_route()),
-        1 => (Just(Kind::Gateway), gateway()),
-        2 => (Just(Kind::ListenerSet), listener_set()),
-        1 => (Just(Kind::Namespace), Just(json!({}))),
-        2 => (Just(Kind::Service), Just(plain_service())),
-        2 => (Just(Kind::EndpointSlice), endpoint_slice()),
-        2 => (Just(Kind::Secret), secret()),
-        2 => (Just(Kind::ReferenceGrant), reference_grant()),
-        1 => (Just(Kind::BackendTLSPolicy), backend_tls_policy()),
-        3 => (Just(Kind::BackendTrafficPolicy), backend_traffic_policy()),
-        2 => (Just(Kind::ClientTrafficPolicy), client_traffic_policy()),
-        3 => (Just(Kind::SecurityPolicy), security_policy()),
-    ];
-    // Selectors go by the label, and conflicts by age.
-    let metadata = (select(NAMES), 1..4).prop_map(|(tier, day)| {
-        let created = format!("2026-01-0{day}T00:00:00Z");
-        json!({ "metadata": { "labels": { "tier": tier }, "creationTimestamp": created } })
-    });
-    let deletes = prop::bool::weighted(0.2);
-    let kibibytes = select(&[0, 0, 0, 17, 19, 21, 23][..]);
-    (
-        object,
-        select(NAMESPACES),
-        select(NAMES),
-        metadata,
-        deletes,
-        kibibytes,
-    )
-        .prop_map(
-            |((kind, body), namespace, name, metadata, deletes, kibibytes)| {
-                let body = if deletes {
-                    Value::Null
-                } else {
-                    padded(kind, merged(body, metadata), kibibytes)
-                };
-                match kind {
-                    Kind::Gateway => Edit::new(kind, "ns", "eg", body),
-                    Kind::Namespace => Edit::new(kind, "", namespace, body),
-                    _ => Edit::new(kind, namespace, name, body),
-                }
-            },
-        )
-}
-
 /// Guards the property below against passing on a proxy that serves nothing.
 #[test]
 fn histories_start_from_a_certificate_and_routes_that_cross_namespaces() {
-    let controller = starting_point();
+    let controller = starting_point(&[]);
     let proxy = controller.model.engine.proxy(&proxy_id()).unwrap();
     assert_eq!(proxy.frame.listeners[1].certificates.len(), 1);
     assert_eq!(proxy.attached.values().collect::<Vec<_>>(), [&2, &2]);
+}
+
+fn histories() -> impl Strategy<Value = Vec<Vec<Edit>>> {
+    vec(vec(edit(), 1..4), 1..20)
+}
+
+fn compare_with_cold_start(
+    warm: &mut Controller,
+    batches: Vec<Vec<Edit>>,
+    limits: &[&str],
+) -> Result<(), TestCaseError> {
+    for batch in batches {
+        for edit in batch {
+            warm.apply(edit);
+        }
+        warm.catch_up();
+    }
+    let expected = Controller::start(warm.objects.clone(), limits).results();
+    let actual = warm.results();
+    for name in expected.keys().chain(actual.keys()) {
+        prop_assert_eq!(actual.get(name), expected.get(name), "{}", name);
+    }
+    Ok(())
 }
 
 proptest! {
     #![proptest_config(seeded(300))]
 
     #[test]
-    fn any_history_ends_in_the_results_of_a_cold_start(batches in vec(vec(edit(), 1..4), 1..20)) {
-        let mut warm = starting_point();
-        for batch in batches {
-            for edit in batch {
-                warm.apply(edit);
-            }
-            warm.catch_up();
-        }
-        let expected = Controller::start(warm.objects.clone()).results();
-        let actual = warm.results();
-        for name in expected.keys().chain(actual.keys()) {
-            prop_assert_eq!(actual.get(name), expected.get(name), "{}", name);
-        }
+    fn any_history_ends_in_the_results_of_a_cold_start(batches in histories()) {
+        compare_with_cold_start(&mut starting_point(&[]), batches, &[])?;
     }
+}
+
+#[test]
+fn any_history_under_small_limits_ends_in_the_results_of_a_cold_start() {
+    const STAND_IN: &str = "a stand-in";
+    let unseen = RefCell::new(BTreeSet::from([
+        "limits.routeSize",
+        "with the older routes of its namespace",
+        "does not serve the narrower hostnames",
+        "limits.listeners",
+        STAND_IN,
+    ]));
+    // Wildcards are copied under each of these.
+    let hostnames = ["1.test", "2.test", "3.test", "4.test", "5.test"];
+    let parent = json!({ "namespace": "ns", "name": "eg", "sectionName": "l0" });
+    let narrow =
+        json!({ "spec": { "parentRefs": [parent], "hostnames": hostnames, "rules": [{}] } });
+
+    let result = TestRunner::new(seeded(300)).run(&histories(), |batches| {
+        let mut warm = starting_point(SMALL_LIMITS);
+        warm.apply(Edit::new(Kind::HTTPRoute, "third", "a", narrow.clone()));
+        compare_with_cold_start(&mut warm, batches, SMALL_LIMITS)?;
+
+        let mut unseen = unseen.borrow_mut();
+        for text in warm.results().values() {
+            unseen.retain(|words| !text.contains(words));
+        }
+        if warm.has_stand_in() {
+            unseen.remove(STAND_IN);
+        }
+        Ok(())
+    });
+    result.unwrap_or_else(|error| panic!("{error}"));
+    assert_eq!(unseen.into_inner(), BTreeSet::new(), "never occurred");
 }
