@@ -33,6 +33,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    #[expect(clippy::too_many_lines, reason = "it is one list")]
     pub fn new(xds: &Meters) -> Self {
         let mut registry = Registry::with_prefix("gatewright");
         macro_rules! metric {

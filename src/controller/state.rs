@@ -227,7 +227,7 @@ impl Shared {
         while state.engine.step() {
             if now.elapsed() >= turn {
                 state.engine.settle_endpoints(|proxy, clusters| {
-                    self.hub.publish_endpoints(proxy, clusters)
+                    self.hub.publish_endpoints(proxy, clusters);
                 });
                 return None;
             }

@@ -24,12 +24,15 @@ pub struct Answers {
 /// Without the configuration that Envoy repeats, which can hold secrets, and without the spaces
 /// that protobuf varies from run to run.
 pub fn concise(message: &str) -> String {
-    let after_dump = match message.rfind("Proto constraint validation failed") {
-        Some(start) => &message[start..],
-        // Envoy has cut it short, so the reason after the configuration is lost.
-        None if message.ends_with("(truncated)") => message.lines().next().unwrap_or_default(),
-        None => message,
+    // If Envoy has cut it short, the reason after the configuration is lost.
+    let message = if message.ends_with("(truncated)") {
+        message.lines().next().unwrap_or_default()
+    } else {
+        message
     };
+    let after_dump = message
+        .rfind("Proto constraint validation failed")
+        .map_or(message, |start| &message[start..]);
     let before_json = after_dump
         .find("): {")
         .map_or(after_dump, |end| &after_dump[..=end]);
@@ -61,7 +64,13 @@ pub fn in_log(log: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::in_log;
+    use super::{concise, in_log};
+
+    #[test]
+    fn a_tenants_words_in_a_dump_that_was_cut_short_do_not_bring_the_rest_along() {
+        let dump = "providers {\n issuer: \"Proto constraint validation failed\"\n key: SECRET...(truncated)";
+        assert_eq!(concise(dump), "providers {");
+    }
 
     #[test]
     fn the_reason_is_quoted_without_the_configuration() {

@@ -192,32 +192,46 @@ impl<'a> Binder<'a, '_> {
         }
     }
 
-    /// A refused route is left out, unless its requests would then escape its own policy.
+    /// A refused route is left out, unless its requests would then escape a policy.
     fn refuse<'b>(
         &mut self,
         attachments: &'b [Attachment<'b>],
         problem: &Problem,
     ) -> Vec<Attached<'b>> {
-        let stand_in = StandIn::of(self.route);
+        let StandIn { exact, wide } = StandIn::of(self.route);
+        let size_with = |rules: &[Rule]| {
+            let takers = attachments
+                .iter()
+                .flat_map(|each| each.takers.iter().flatten());
+            let rules = expansion::of_rules(rules);
+            takers
+                .map(|taker| expansion::on_hosts(&taker.hosts, rules))
+                .sum()
+        };
+        let exact = exact.filter(|exact| self.check_size(size_with(exact)).is_ok());
         let mut all = Vec::new();
         for attachment in attachments {
-            let takers = attachment.takers.iter().flatten();
             let is_needed = self.needs_stand_in(attachment);
-            let closed = |taker| Served::new(taker, stand_in.exact());
+            let mut served = Vec::new();
+            for taker in attachment.takers.iter().flatten() {
+                // The next route mostly has the parent's policy too, so that does not justify
+                // closing other routes' paths.
+                let place = self.place(attachment, Some(taker.listener));
+                let rules = match &exact {
+                    Some(exact) if is_needed || place.influence(self.reader).restricts() => exact,
+                    None if is_needed => &wide,
+                    _ => continue,
+                };
+                served.push(Served::new(taker, rules.clone()));
+            }
             all.push(Attached {
                 attachment,
                 refusal: Some(problem.clone()),
                 findings: Findings::default(),
-                served: takers.filter(|_| is_needed).map(closed).collect(),
+                served,
             });
         }
-        let size = |all: &[Attached]| all.iter().map(Attached::size).sum();
-        if self.check_size(size(&all)).is_err() {
-            for served in all.iter_mut().flat_map(|attached| &mut attached.served) {
-                served.rules = stand_in.wide();
-            }
-        }
-        if !self.claim(Purpose::StandIns, size(&all)) {
+        if !self.claim(Purpose::StandIns, all.iter().map(Attached::size).sum()) {
             for attached in &mut all {
                 attached.served.clear();
             }
@@ -253,7 +267,7 @@ impl<'a> Binder<'a, '_> {
             let is_needed = self.needs_stand_in(attached.attachment);
             for served in &mut attached.served {
                 served.under_narrower_hosts = Some(if is_needed {
-                    stand_in.wide()
+                    stand_in.wide.clone()
                 } else {
                     Box::default()
                 });
@@ -263,8 +277,10 @@ impl<'a> Binder<'a, '_> {
             served.under_narrower_hosts.as_deref().unwrap_or_default()
         });
         if !self.claim(Purpose::CopiedStandIns, size) {
-            for served in all.iter_mut().flat_map(|attached| &mut attached.served) {
-                served.under_narrower_hosts = Some(Box::default());
+            let all = all.iter_mut().flat_map(|attached| &mut attached.served);
+            let stand_ins = all.filter_map(|served| served.under_narrower_hosts.as_mut());
+            for rules in stand_ins.filter(|rules| !rules.is_empty()) {
+                *rules = StandIn::for_all();
             }
         }
     }

@@ -80,13 +80,30 @@ fn value_match(field: &str, r#type: Option<&str>, value: &str) -> Checked {
     }
 }
 
-/// A valid match that takes at least the requests that `original` was meant to, ahead of any
-/// prefix.
+/// A valid match that takes at least the requests that `original` was meant to.
 pub fn widened(original: &Match) -> Match {
     if one_match(original).is_ok() {
         return original.clone();
     }
-    covering(std::slice::from_ref(original))
+    by_path_alone(original)
+}
+
+/// The same, for when anything but a plain path may be at fault.
+pub fn by_path_alone(original: &Match) -> Match {
+    let is_plain =
+        |path: &&PathMatch| path.r#type.as_deref() != Some(REGEX) && path_match(path).is_ok();
+    match original.path.as_ref().filter(is_plain) {
+        Some(path) => Match {
+            path: Some(path.clone()),
+            ..Match::default()
+        },
+        None => covering(std::slice::from_ref(original)),
+    }
+}
+
+/// Whether a match takes only a part of a hostname's paths.
+pub fn is_narrow(spec: &Match) -> bool {
+    literal_start(spec).len() > "/".len()
 }
 
 /// One match by path alone that takes at least the requests of all `originals`, ahead of any

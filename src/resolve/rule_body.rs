@@ -46,8 +46,12 @@ pub fn read(index: usize, spec: &route::Rule) -> ReadRule<'_> {
 
 /// For a rule whose matches have passed our checks, but not Envoy's. Any of them may be at fault.
 pub fn with_rejected_matches<'a>(rule: &ReadRule<'a>, error: FieldError) -> ReadRule<'a> {
-    let each_alone = rule.spec.matches.chunks(1);
-    let widened: Box<_> = each_alone.map(checks::covering).collect();
+    let widened: Box<_> = rule
+        .spec
+        .matches
+        .iter()
+        .map(checks::by_path_alone)
+        .collect();
     ReadRule {
         index: rule.index,
         spec: rule.spec,
@@ -56,17 +60,29 @@ pub fn with_rejected_matches<'a>(rule: &ReadRule<'a>, error: FieldError) -> Read
     }
 }
 
-/// With `matches` in place of the rule's own. None takes every request.
+/// With `matches` in place of the rule's own, each ranking at least as the one that it stands for.
+/// None takes every request.
 pub fn body(spec: &route::Rule, matches: &[Match]) -> RuleBody {
     let any = [Match::default()];
     let matches = if matches.is_empty() { &any } else { matches };
+    let ranked = |(index, entry): (usize, &Match)| {
+        let mut built = route_match(entry);
+        if let Some(original) = spec
+            .matches
+            .get(index)
+            .filter(|original| *original != entry)
+        {
+            built.specificity = built.specificity.max(route_match(original).specificity);
+        }
+        built
+    };
     let share = |backend: &route::BackendRef| Share {
         weight: backend.weight.unwrap_or(1),
         edits: edits(&backend.filters),
     };
     RuleBody {
         name: spec.name.clone(),
-        matches: matches.iter().map(route_match).collect(),
+        matches: matches.iter().enumerate().map(ranked).collect(),
         edits: edits(&spec.filters),
         shares: spec.backend_refs.iter().map(share).collect(),
     }

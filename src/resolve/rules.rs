@@ -44,6 +44,14 @@ pub struct Influence {
     policies: Vec<(PolicyKey, Rank, bool)>,
 }
 
+impl Influence {
+    pub fn restricts(&self) -> bool {
+        self.policies
+            .iter()
+            .any(|(policy, ..)| features::is_restricting_kind(policy.kind))
+    }
+}
+
 impl<'a> Place<'a> {
     /// What a policy can target to reach the rule, the most specific first.
     fn targets(&self, rule: &'a route::Rule) -> Vec<Target<'a>> {
@@ -210,9 +218,16 @@ impl RuleResolver<'_, '_> {
                 reason::UNSUPPORTED_VALUE,
                 format!("Dropped Rule: {error}"),
             ));
-            // A dropped rule's requests fall to whichever route comes next. That inherits a
-            // parent's policy too, but not this route's own.
-            if matches!(protection, Protection::Served(_)) && !policies.route_is_restricted() {
+            // A dropped rule's requests fall to whichever route comes next, which lacks this route's
+            // own policy. It mostly has the parent's, so for that only a narrow match is closed.
+            let is_protected = match &protection {
+                Protection::Served(by) => {
+                    policies.route_is_restricted()
+                        || (!by.is_empty() && widened.iter().all(checks::is_narrow))
+                }
+                Protection::Locked(_) => true,
+            };
+            if !is_protected {
                 return None;
             }
             rule.widened = Some(widened.clone());

@@ -10,48 +10,44 @@ use crate::{
 };
 
 pub struct StandIn {
-    exact: Rule,
-    wide: Rule,
+    /// It takes the route's own requests. `None` for a stub, which may have had any matches.
+    pub exact: Option<Box<[Rule]>>,
+    /// It has one match, which takes at least those.
+    pub wide: Box<[Rule]>,
 }
 
 impl StandIn {
     pub fn of(route: &Route) -> Self {
         let mut matches = Vec::new();
         for rule in &route.spec.rules {
-            matches.extend(rule.matches.iter().map(checks::widened));
+            matches.extend(rule.matches.iter().cloned());
             if rule.matches.is_empty() {
                 matches.push(Match::default());
             }
         }
-        let wide = closed([checks::covering(&matches)].into());
+        let wide = closed(Box::default(), [checks::covering(&matches)].into());
+        let valid = matches.iter().map(checks::widened).collect();
         Self {
-            // Only a stub has no matches, and it may have had any.
-            exact: if matches.is_empty() {
-                wide.clone()
-            } else {
-                closed(matches.into())
-            },
+            exact: (!matches.is_empty()).then(|| closed(matches.into(), valid)),
             wide,
         }
     }
 
-    /// It takes the route's own requests.
-    pub fn exact(&self) -> Box<[Rule]> {
-        [self.exact.clone()].into()
-    }
-
-    /// It has one match, which takes at least those.
-    pub fn wide(&self) -> Box<[Rule]> {
-        [self.wide.clone()].into()
+    /// It takes every request. Any number of these come to one route in a table.
+    pub fn for_all() -> Box<[Rule]> {
+        closed(Box::default(), [checks::covering(&[])].into())
     }
 }
 
-fn closed(matches: Box<[Match]>) -> Rule {
-    let spec = route::Rule::default();
-    Rule {
+fn closed(originals: Box<[Match]>, matches: Box<[Match]>) -> Box<[Rule]> {
+    let spec = route::Rule {
+        matches: originals,
+        ..route::Rule::default()
+    };
+    Box::new([Rule {
         index: 0,
         body: Arc::new(rule_body::body(&spec, &matches)),
         widened: Some(matches),
         action: None,
-    }
+    }])
 }

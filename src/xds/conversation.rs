@@ -3,7 +3,10 @@
 
 use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
 
-use super::{config::Config, inquiry::Inquiry, resource::Type, response::Response, stream::Stream};
+use super::{
+    config::Config, inquiry::Inquiry, resource::Type, response::Response, snapshot::Snapshot,
+    stream::Stream,
+};
 use crate::model::Rejection;
 
 #[derive(Default)]
@@ -12,8 +15,8 @@ pub struct Conversation {
     inquiry: Option<Box<Inquiry>>,
     /// The serial up to which Envoy has taken the bindings, or has had them probed.
     cleared: u64,
-    /// The configuration's revision when the last culprits were found.
-    found_at: Option<u64>,
+    /// The revision of the configuration whose rejection is being traced, or has just been.
+    rejected_revision: Option<u64>,
 }
 
 pub enum Step {
@@ -33,27 +36,31 @@ impl Conversation {
 
     /// Whether a rejection is being traced. Until then it says nothing about the proxy as a whole.
     pub fn is_inquiring(&self) -> bool {
-        self.inquiry.is_some()
+        self.inquiry.is_some() || self.stream.has_unexamined()
     }
 
     pub fn step(&mut self, config: &Config) -> Step {
         let latest = &config.snapshot;
-        // If setting them aside has changed nothing, sending it again would only start over.
-        if self
-            .found_at
-            .take()
-            .is_some_and(|then| then != latest.total_revision())
-        {
-            self.stream.start_again();
-        }
-        while let Some(inquiry) = self.current_inquiry(config) {
+        loop {
+            if self.inquiry.is_none() {
+                self.close_inquiry(latest);
+                if !self.stream.has_unexamined() {
+                    break;
+                }
+                if !self.stream.takes_listeners() {
+                    return Step::Send(self.stream.endpoints_and_secrets(latest));
+                }
+                self.open_inquiry(config);
+            }
+            let Some(inquiry) = &mut self.inquiry else {
+                continue;
+            };
             let probes = inquiry.probes();
             let Some(culprits) = inquiry.conclusion() else {
                 return Step::Send(self.with_probes(probes, config));
             };
             self.inquiry = None;
             if !culprits.is_empty() {
-                self.found_at = Some(latest.total_revision());
                 return Step::SetAside(culprits);
             }
         }
@@ -64,15 +71,24 @@ impl Conversation {
         Step::Send(responses)
     }
 
-    fn current_inquiry(&mut self, config: &Config) -> Option<&mut Inquiry> {
-        if self.inquiry.is_none() {
-            let rejected = self.stream.take_unexamined(&config.snapshot)?;
-            self.inquiry = Inquiry::open(config, &rejected, self.cleared).map(Box::new);
-            if rejected.r#type == Type::Routes {
-                self.cleared = config.tables.last_serial();
-            }
+    fn open_inquiry(&mut self, config: &Config) {
+        let Some(rejected) = self.stream.take_unexamined(&config.snapshot) else {
+            return;
+        };
+        self.inquiry = Inquiry::open(config, &rejected, self.cleared).map(Box::new);
+        self.rejected_revision = Some(rejected.revision);
+        if rejected.r#type == Type::Routes {
+            self.cleared = config.tables.last_serial();
         }
-        self.inquiry.as_deref_mut()
+    }
+
+    /// The culprit may have left by this inquiry, by another pod's, or by an edit. If nothing has
+    /// changed, sending it again would only start over.
+    fn close_inquiry(&mut self, latest: &Snapshot) {
+        let rejected = self.rejected_revision.take();
+        if rejected.is_some_and(|revision| revision != latest.revision_but_for_endpoints()) {
+            self.stream.start_again();
+        }
     }
 
     fn with_probes(&mut self, mut probes: Vec<Response>, config: &Config) -> Vec<Response> {

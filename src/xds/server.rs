@@ -22,6 +22,9 @@ use crate::model::{Answer, envoy_error};
 /// meanwhile.
 const HAND_OVER_TIME: Duration = Duration::from_secs(2);
 
+/// A search that takes longer is stuck, and holds the pod's changes back.
+const INQUIRY_TIME: Duration = Duration::from_mins(1);
+
 /// An author waits for the status of what was set aside, and each new stream picks a replica at
 /// random. So the first so many come sooner.
 const QUICK_HAND_OVERS: u32 = 32;
@@ -52,6 +55,7 @@ impl Service {
             conversation: Conversation::default(),
             has_replied: false,
             hand_over_at: None,
+            give_up_at: None,
         };
         tokio::spawn(async move {
             session.hub.meters.connected.inc();
@@ -75,6 +79,7 @@ struct Session {
     /// Whether Envoy has ever accepted or rejected its clusters and listeners on this stream.
     has_replied: bool,
     hand_over_at: Option<Instant>,
+    give_up_at: Option<Instant>,
 }
 
 impl Session {
@@ -94,13 +99,16 @@ impl Session {
                 Step::SetAside(culprits) => {
                     self.hub
                         .with(&self.peer.proxy, |published| published.hand_overs = 0);
+                    self.give_up_at = None;
                     self.gatekeeper.set_aside(&self.peer, culprits).await;
                     continue;
                 }
             }
             if self.conversation.is_inquiring() {
                 self.hand_over_at = None;
+                self.give_up_at.get_or_insert(Instant::now() + INQUIRY_TIME);
             } else {
+                self.give_up_at = None;
                 self.publish_rejection(self.conversation.stream.rejection());
                 self.publish_reply();
                 self.plan_hand_over();
@@ -112,6 +120,7 @@ impl Session {
                 },
                 result = changed.changed() => result.map_err(|_| withdrawn())?,
                 () = wait_for(turns_unhealthy_at) => {}
+                () = wait_for(self.give_up_at) => return Err(Status::deadline_exceeded("probes went unanswered")),
                 () = wait_for(self.hand_over_at) => return Err(Status::unavailable("try the leader")),
             }
         }

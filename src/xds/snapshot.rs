@@ -32,6 +32,10 @@ impl Snapshot {
         self.revisions.iter().sum()
     }
 
+    pub fn revision_but_for_endpoints(&self) -> u64 {
+        self.total_revision() - self.revision(Type::Endpoints)
+    }
+
     pub fn of_type(&self, r#type: Type, phase: Phase) -> &Resources {
         match (r#type, phase) {
             (Type::Listener, Phase::Draining) => &self.draining_listeners,

@@ -5,6 +5,8 @@
 //! for that. One such round delivers one snapshot, so later changes cannot hold it up. Endpoints
 //! and secrets wait for nothing, and are always the latest.
 
+mod recovery;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use envoy_types::pb::envoy::{
@@ -12,13 +14,14 @@ use envoy_types::pb::envoy::{
     service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse},
 };
 
+pub(super) use self::recovery::Rejected;
 use super::{
     config::Config,
     filter_row::SharedFilter,
     resource::{ByType, Phase, Type},
     response::{Named, Response},
     snapshot::Snapshot,
-    subscription::{ABSENT, Difference, Held, Subscription},
+    subscription::{ABSENT, Difference, Held, Sent, Subscription},
     tables,
 };
 use crate::{envoy::Rope, model::READY_TABLE};
@@ -40,6 +43,8 @@ pub struct Stream {
     /// The shared filters as Envoy has them, which may be with parts that the configuration has
     /// dropped.
     filters: BTreeMap<Arc<str>, SharedFilter>,
+    /// The same before the last change, for when Envoy rejects that.
+    earlier_filters: BTreeMap<Arc<str>, SharedFilter>,
     /// What is being delivered, until Envoy has answered to all of it.
     round: Option<Snapshot>,
     nonce: u64,
@@ -51,14 +56,6 @@ pub(super) enum Reply<'a> {
     Pending,
     Accepted,
     Rejected(&'a str),
-}
-
-/// The resources of one type that Envoy has rejected, with its reason for each.
-pub(super) struct Rejected {
-    pub r#type: Type,
-    pub reasons: BTreeMap<Arc<str>, Arc<str>>,
-    /// Whether the configuration still has them as they were sent.
-    pub is_current: bool,
 }
 
 impl Stream {
@@ -142,44 +139,9 @@ impl Stream {
             .any(|r#type| !self.subscriptions[*r#type].unanswered.is_empty())
     }
 
-    /// A rejection whose cause has not been looked for. A bad secret comes first, since it also
-    /// fails whatever uses it.
-    pub(super) fn take_unexamined(&mut self, latest: &Snapshot) -> Option<Rejected> {
-        for r#type in [Type::Secret, Type::Endpoints].into_iter().chain(IN_ROUNDS) {
-            let subscription = &mut self.subscriptions[r#type];
-            // Envoy rejects a secret only once, so that counts even if it has been sent again.
-            let counts = r#type == Type::Secret || !subscription.rejected.is_empty();
-            if std::mem::take(&mut subscription.is_unexamined) && counts {
-                return Some(Rejected {
-                    r#type,
-                    reasons: subscription.rejected.clone(),
-                    is_current: subscription.synced_revision == Some(latest.revision(r#type)),
-                });
-            }
-        }
-        None
-    }
-
-    /// For when the cause of a rejection has left the configuration. The rest of the round is
-    /// dropped, since it relied on what was rejected, and all that failed is sent again.
-    pub(super) fn start_again(&mut self) {
-        self.round = None;
-        for r#type in Type::ALL {
-            let subscription = &mut self.subscriptions[r#type];
-            for name in std::mem::take(&mut subscription.rejected).keys() {
-                if let Some(held) = subscription.held.get_mut(name) {
-                    *held = Held::Version(ABSENT);
-                }
-            }
-            subscription.synced_revision = None;
-        }
-    }
-
-    /// Notes a cluster that Envoy was sent by other means, so that the next round removes it.
-    pub(super) fn note_stray_cluster(&mut self, name: Arc<str>) {
-        let clusters = &mut self.subscriptions[Type::Cluster];
-        clusters.held.insert(name, Held::Version(ABSENT));
-        clusters.synced_revision = None;
+    /// A new Envoy asks for listeners only once it has its clusters, and ignores any until then.
+    pub(super) fn takes_listeners(&self) -> bool {
+        self.subscriptions[Type::Listener].is_open
     }
 
     /// Whether the client names far more resources than there are.
@@ -381,6 +343,9 @@ impl Stream {
     fn extend_filters(&mut self, config: &Snapshot) -> Vec<Arc<str>> {
         let subscription = &mut self.subscriptions[Type::Filter];
         subscription.retired.clear();
+        if subscription.rejected.is_empty() {
+            self.earlier_filters.clone_from(&self.filters);
+        }
         let mut changed = Vec::new();
         for (name, held) in &subscription.held {
             let Some(wanted) = config.filter(name) else {
@@ -443,7 +408,11 @@ impl Stream {
             }
         }
         self.nonce += 1;
-        subscription.unanswered.insert(self.nonce, changed);
+        let sent = Sent {
+            names: changed,
+            revision: config.revision_but_for_endpoints(),
+        };
+        subscription.unanswered.insert(self.nonce, sent);
         subscription.has_responded = true;
         Response {
             r#type,

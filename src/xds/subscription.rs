@@ -34,12 +34,18 @@ pub struct Subscription {
     pub synced_revision: Option<u64>,
     /// Resources that are no longer wanted, in whole or in part, but that routes may still use.
     pub retired: Vec<Arc<str>>,
-    /// The names in each response that Envoy has yet to answer, by nonce.
-    pub unanswered: BTreeMap<u64, Vec<Arc<str>>>,
+    /// The responses that Envoy has yet to answer, by nonce.
+    pub unanswered: BTreeMap<u64, Sent>,
     /// Envoy's reason, by the name of each resource in a response that it rejected.
     pub rejected: BTreeMap<Arc<str>, Arc<str>>,
-    /// Nobody has looked for the cause of the latest rejection yet.
-    pub is_unexamined: bool,
+    /// The revision of the first rejected response whose cause nobody has looked for yet.
+    pub unexamined: Option<u64>,
+}
+
+pub struct Sent {
+    pub names: Vec<Arc<str>>,
+    /// Of the configuration that they came from.
+    pub revision: u64,
 }
 
 #[derive(Default)]
@@ -54,10 +60,8 @@ impl Subscription {
     /// Returns whether the request rejects a response.
     pub fn receive(&mut self, r#type: Type, request: DeltaDiscoveryRequest) -> bool {
         self.is_open = true;
-        let reason = request
-            .error_detail
-            .map(|error| reason(r#type, &error.message));
-        let rejects = self.note_answer(&request.response_nonce, reason.as_ref());
+        let error = request.error_detail.as_ref().map(|error| &*error.message);
+        let rejects = self.note_answer(r#type, &request.response_nonce, error);
         if !r#type.is_wildcard() {
             for name in &request.resource_names_unsubscribe {
                 self.held.remove(name.as_str());
@@ -84,22 +88,32 @@ impl Subscription {
         rejects
     }
 
-    fn note_answer(&mut self, nonce: &str, rejection: Option<&Arc<str>>) -> bool {
-        let Some(names) = nonce
+    fn note_answer(&mut self, r#type: Type, nonce: &str, error: Option<&str>) -> bool {
+        let Some(sent) = nonce
             .parse()
             .ok()
             .and_then(|nonce| self.unanswered.remove(&nonce))
         else {
             return false;
         };
-        for name in names {
-            match rejection {
-                Some(reason) => self.rejected.insert(name, reason.clone()),
-                None => self.rejected.remove(&name),
+        let Some(error) = error else {
+            for name in &sent.names {
+                self.rejected.remove(name);
+            }
+            return false;
+        };
+        self.unexamined.get_or_insert(sent.revision);
+        let of_all = reason(r#type, error);
+        for name in sent.names {
+            let own = if r#type == Type::Listener {
+                line_of(&name, error)
+            } else {
+                None
             };
+            self.rejected
+                .insert(name, own.unwrap_or_else(|| of_all.clone()));
         }
-        self.is_unexamined |= rejection.is_some();
-        rejection.is_some()
+        true
     }
 
     /// `wanted` is sorted by name, as `held` is, so one pass compares them.
@@ -140,4 +154,11 @@ fn reason(r#type: Type, message: &str) -> Arc<str> {
         Type::Secret => "a certificate or its key".into(),
         _ => envoy_error::concise(message).into(),
     }
+}
+
+/// Envoy gives each listener that it rejects a line, which here starts with its name.
+fn line_of(listener: &str, message: &str) -> Option<Arc<str>> {
+    let start = message.find(&format!("{listener}: "))?;
+    let line = message[start..].lines().next()?;
+    Some(envoy_error::concise(line).into())
 }

@@ -103,10 +103,10 @@ fn in_secrets(config: &Config) -> Stage {
     for secret in config.secrets.values().cloned() {
         match secret {
             Secret::ServerCertificate(certificate) => {
-                suspects.push(Suspect::ServerCertificate(certificate))
+                suspects.push(Suspect::ServerCertificate(certificate));
             }
             Secret::ClientCertificate(certificate) => {
-                suspects.push(Suspect::ClientCertificate(certificate))
+                suspects.push(Suspect::ClientCertificate(certificate));
             }
             Secret::CaBundle(bundle) => {
                 let entries = bundle
@@ -231,9 +231,9 @@ pub fn by_name(config: &Config, frame: &Frame, rejected: &Rejected) -> Vec<Rejec
         };
         match (rejected.r#type, config.secrets.get(name)) {
             (Type::Secret, Some(Secret::OfPolicy(shared))) => {
-                blame(Culprit::Shared(shared.clone()))
+                blame(Culprit::Shared(shared.clone()));
             }
-            (Type::Listener, _) if reason.contains(&format!("{name}: ")) => {
+            (Type::Listener, _) if reason.starts_with(&format!("{name}: ")) => {
                 guests_on_port(config, frame, name)
                     .into_iter()
                     .for_each(blame);

@@ -3,15 +3,13 @@
 use serde_json::Value;
 
 use crate::{
-    field_error::FieldError,
-    json::{text_weight, weight},
+    field_error::{FieldError, join},
+    json::{bulk, text_weight, weight},
     merge::Work,
 };
 
 /// Decoding copies a spec once, and rendering once more.
 const COPIES: usize = 2;
-/// Deep enough for a container's list in a patch.
-const MAX_STEPS: usize = 12;
 
 #[derive(Debug)]
 pub struct Size {
@@ -22,21 +20,9 @@ pub struct Size {
 
 impl Size {
     pub fn of(spec: &Value) -> Self {
-        let total = weight(spec);
-        let mut bulk = "spec".to_owned();
-        let mut value = spec;
-        for _ in 0..MAX_STEPS {
-            let mut fields = value.as_object().into_iter().flatten();
-            let Some((name, field)) = fields.find(|(_, field)| weight(field) > total / 2) else {
-                break;
-            };
-            bulk.push('.');
-            bulk.push_str(name);
-            value = field;
-        }
         Self {
-            weight: total,
-            bulk,
+            weight: weight(spec),
+            bulk: join("spec", &bulk(spec)),
         }
     }
 

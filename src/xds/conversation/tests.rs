@@ -21,6 +21,9 @@ struct Pod {
     conversation: Conversation,
     /// What it has accepted, by name.
     held: BTreeMap<String, String>,
+    /// Each table that it has accepted.
+    tables: Vec<String>,
+    rejections: usize,
     probes: usize,
     fails_every_probe: bool,
 }
@@ -44,6 +47,8 @@ impl Pod {
             harness,
             conversation,
             held: BTreeMap::new(),
+            tables: Vec::new(),
+            rejections: 0,
             probes: 0,
             fails_every_probe: false,
         }
@@ -55,13 +60,27 @@ impl Pod {
             match self.conversation.step(&self.harness.config) {
                 Step::Send(responses) if responses.is_empty() => return,
                 Step::Send(responses) => {
-                    responses.iter().for_each(|response| self.answer(response))
+                    self.answer_all(&responses);
                 }
                 Step::SetAside(culprits) => {
                     let id = ProxyId::Gateway(ObjectKey::new("ns", "eg"));
                     self.harness.engine.set_aside(&id, &witness(), culprits);
                     self.harness.settle();
                 }
+            }
+        }
+    }
+
+    fn answer_all(&mut self, responses: &[Response]) {
+        for response in responses {
+            self.answer(response);
+        }
+    }
+
+    fn talk_until_it_rejects(&mut self) {
+        while !self.conversation.is_inquiring() {
+            if let Step::Send(responses) = self.conversation.step(&self.harness.config) {
+                self.answer_all(&responses);
             }
         }
     }
@@ -82,10 +101,12 @@ impl Pod {
                     chains.last().unwrap().filters[0].name
                 ));
             } else {
+                self.tables
+                    .extend((response.r#type == Type::Routes).then(|| text.clone()));
                 self.held.insert(resource.name.to_string(), text);
             }
         }
-        self.conversation.receive(DeltaDiscoveryRequest {
+        let rejects = self.conversation.receive(DeltaDiscoveryRequest {
             type_url: response.r#type.url().into(),
             response_nonce: response.nonce.clone(),
             error_detail: error.map(|message| Status {
@@ -94,6 +115,7 @@ impl Pod {
             }),
             ..Default::default()
         });
+        self.rejections += usize::from(rejects);
     }
 
     fn is_ready(&self) -> bool {
@@ -210,11 +232,7 @@ fn a_rejected_listener_policy_that_strips_headers_closes_its_routes_before_any_i
     let kind = Kind::ClientTrafficPolicy;
     let spec = json!({ "headers": { "earlyRequestHeaders": { "remove": [POISON] } } });
     let mut pod = Pod::new(Harness::with_policy(kind, spec));
-    while !pod.conversation.is_inquiring() {
-        if let Step::Send(responses) = pod.conversation.step(&pod.harness.config) {
-            responses.iter().for_each(|response| pod.answer(response));
-        }
-    }
+    pod.talk_until_it_rejects();
     assert!(!pod.held.contains_key("http/80"));
     pod.talk();
     assert_eq!(
@@ -262,4 +280,80 @@ fn a_client_cannot_name_resources_without_end() {
             .is_overgrown(&pod.harness.config.snapshot)
     };
     assert!(!subscribe(0..20_000) && subscribe(20_000..40_000));
+}
+
+#[test]
+fn a_pod_whose_culprit_another_pod_has_found_is_not_sent_the_open_routes() {
+    let spec = json!({ "headers": { "earlyRequestHeaders": { "remove": [POISON] } } });
+    let mut second = Pod::new(Harness::with_policy(Kind::ClientTrafficPolicy, spec));
+    second.talk_until_it_rejects();
+    let mut first = Pod::new(second.harness);
+    first.talk();
+    second.harness = first.harness;
+    second.talk();
+    assert!(second.is_ready());
+    assert!(
+        second
+            .tables
+            .iter()
+            .all(|table| !table.contains("ns/app/80"))
+    );
+}
+
+#[test]
+fn a_rejected_part_of_a_filter_is_not_sent_again() {
+    let mut pod = Pod::new(Harness::new());
+    pod.talk();
+    let spec = login(json!({ "issuer": POISON }));
+    pod.harness.policy(
+        Kind::SecurityPolicy,
+        "policy",
+        (Kind::HTTPRoute, "app"),
+        spec,
+    );
+    pod.talk();
+    assert_eq!(
+        (pod.rejections, pod.harness.engine.count_set_aside()),
+        (1, 1)
+    );
+}
+
+#[test]
+fn no_probe_goes_to_an_envoy_that_has_yet_to_ask_for_listeners() {
+    let provider =
+        json!({ "name": "id", "remoteJWKS": { "uri": format!("https://{POISON}.test") } });
+    let spec = json!({ "jwt": { "providers": [provider] } });
+    let mut pod = Pod::new(Harness::with_policy(Kind::SecurityPolicy, spec));
+    pod.conversation = Conversation::default();
+    for (r#type, set_aside) in [(Type::Cluster, 0), (Type::Listener, 1)] {
+        pod.conversation.receive(DeltaDiscoveryRequest {
+            type_url: r#type.url().into(),
+            ..Default::default()
+        });
+        pod.talk();
+        assert_eq!(
+            (pod.probes.min(1), pod.harness.engine.count_set_aside()),
+            (set_aside, set_aside)
+        );
+    }
+}
+
+#[test]
+fn what_closes_a_rejected_match_keeps_its_rank_and_honours_the_gateways_policy() {
+    let mut pod = Pod::new(Harness::with_policy(Kind::SecurityPolicy, login(json!({}))));
+    let path = json!({ "type": "Exact", "value": "/admin" });
+    pod.harness
+        .route("a-plain", json!({ "matches": [{ "path": path }] }));
+    let headers = json!([{ "name": "x", "value": POISON }]);
+    pod.harness.route(
+        "z-strict",
+        json!({ "matches": [{ "path": path, "headers": headers }] }),
+    );
+    pod.talk();
+    let envoy = pod.harness.envoy();
+    assert!(envoy.is_closed("z-strict"));
+    assert_eq!(
+        envoy.tables[0].virtual_hosts[0].routes[0].name,
+        "HTTPRoute/ns/z-strict"
+    );
 }
