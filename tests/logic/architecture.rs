@@ -121,7 +121,7 @@ fn sources() -> BTreeMap<Route, Source> {
             .map(|part| part.to_str().unwrap().to_owned())
             .filter(|part| part != "mod")
             .collect();
-        if module == ["lib"] || module == ["main"] {
+        if module == ["lib"] || module == ["main"] || path.ends_with("tests.rs") {
             continue;
         }
         let mut source = Source {
