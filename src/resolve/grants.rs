@@ -19,7 +19,7 @@ pub struct Grants {
 }
 
 impl Grants {
-    pub fn of<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a GrantSpec> {
+    pub fn of<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a GrantSpec> {
         let from_first = self.all.range(ObjectKey::new(namespace, "")..);
         from_first
             .take_while(move |(key, _)| *key.namespace == *namespace)

@@ -18,7 +18,7 @@ use crate::{
     api::{
         Kind, ObjectKey, are_unknown,
         backend::Material,
-        gateway::{GrantEntry, Namespaces},
+        gateway::{GrantEntry, GrantSpec, Namespaces},
         policy::TargetSelector,
     },
     flags::Installation,
@@ -38,6 +38,16 @@ pub struct Reader<'a> {
     clusters: HashMap<(ObjectKey, u16), Vec<Arc<Cluster>>>,
     /// Where in the notes the verdicts on each subject and ancestor are.
     verdict_positions: HashMap<(Subject, Subject), Vec<usize>>,
+    /// Found once, since a route can have thousands of references and a namespace many grants.
+    grants: HashMap<Crossing, Vec<&'a GrantSpec>>,
+}
+
+/// References from one kind in one namespace to another namespace.
+#[derive(PartialEq, Eq, Hash)]
+struct Crossing {
+    kind: Kind,
+    from: Box<str>,
+    to: Arc<str>,
 }
 
 #[derive(Default)]
@@ -79,6 +89,7 @@ impl<'a> Reader<'a> {
             rejections: None,
             clusters: HashMap::new(),
             verdict_positions: HashMap::new(),
+            grants: HashMap::new(),
         }
     }
 
@@ -238,12 +249,18 @@ impl<'a> Reader<'a> {
         let is_referent = |entry: &GrantEntry| {
             is(entry, kind) && entry.name.as_deref().is_none_or(|name| *name == *to.name)
         };
-        if self
-            .store
-            .grants
-            .of(&to.namespace)
-            .any(|grant| grant.from.iter().any(is_referrer) && grant.to.iter().any(is_referent))
-        {
+        let crossing = Crossing {
+            kind: from,
+            from: namespace.into(),
+            to: to.namespace.clone(),
+        };
+        let store = self.store;
+        let grants = self.grants.entry(crossing).or_insert_with(|| {
+            let all = store.grants.of(&to.namespace);
+            all.filter(|grant| grant.from.iter().any(is_referrer))
+                .collect()
+        });
+        if grants.iter().any(|grant| grant.to.iter().any(is_referent)) {
             return Ok(());
         }
         let message = if self.installation.watches(&to.namespace) {
