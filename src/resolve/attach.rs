@@ -126,7 +126,8 @@ impl<'a> Binder<'a, '_> {
                 .sum(),
         )?;
 
-        let (mut all, mut size) = (Vec::new(), 0);
+        let mut size = expansion::held(rules.iter().map(|rule| &*rule.body));
+        let mut all = Vec::new();
         for attachment in attachments {
             let attached = self.attach(attachment, &rules);
             size += attached.size();

@@ -16,6 +16,16 @@ const MATCH: usize = 128;
 const HEADER: usize = 16;
 const BACKEND: usize = 64;
 const CLUSTER: usize = 1024;
+/// What the controller holds of each, once for all hostnames: as written, resolved and encoded.
+const HELD_RULE: usize = 256;
+const HELD_MATCH: usize = 384;
+
+/// The part of a route that does not grow with its hostnames and listeners.
+pub fn held<'a>(bodies: impl Iterator<Item = &'a RuleBody>) -> usize {
+    bodies
+        .map(|body| HELD_RULE + HELD_MATCH * body.matches.len())
+        .sum()
+}
 
 /// Of a route on one listener, whose rules come to `rules` for each hostname.
 pub fn on_hosts(hosts: &[Arc<str>], rules: usize) -> usize {
