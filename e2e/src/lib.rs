@@ -12,6 +12,7 @@ pub mod ads;
 pub mod api;
 pub mod backup;
 mod controller;
+pub mod costly;
 mod gateway;
 pub mod http;
 pub mod load;

@@ -21,6 +21,7 @@
 
 mod address;
 mod chaos;
+mod costly;
 mod doubt;
 mod envoy_proxy;
 mod healing;
