@@ -1,6 +1,6 @@
 SCRIPTS = .ci/run e2e/run e2e/unit e2e/demo e2e/commands e2e/cluster/cluster e2e/cluster/*.sh
 
-.PHONY: demo test lint conformance upgrade bench crds
+.PHONY: demo test lint conformance upgrade bench cost crds
 
 demo:
 	e2e/run demo
@@ -29,6 +29,9 @@ upgrade:
 
 bench:
 	e2e/run bench
+
+cost:
+	cargo test --locked --workspace --release --test cost
 
 crds:
 	cargo run --quiet -- crds --output-dir crds
