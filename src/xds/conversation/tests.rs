@@ -231,9 +231,13 @@ fn a_policy_answers_for_its_part_in_a_route_or_a_filter_and_its_routes_do_not() 
 fn a_rejected_listener_policy_that_strips_headers_closes_its_routes_before_any_is_sent() {
     let kind = Kind::ClientTrafficPolicy;
     let spec = json!({ "headers": { "earlyRequestHeaders": { "remove": [POISON] } } });
-    let mut pod = Pod::new(Harness::with_policy(kind, spec));
+    let mut pod = Pod::new(Harness::new());
+    pod.talk();
+    pod.harness
+        .policy(kind, "policy", (Kind::Gateway, "eg"), spec);
+    pod.harness.route("relying", json!({}));
     pod.talk_until_it_rejects();
-    assert!(!pod.held.contains_key("http/80"));
+    assert!(!pod.held["http/80"].contains("relying"));
     pod.talk();
     assert_eq!(
         pod.harness.refusal(kind),
