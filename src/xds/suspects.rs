@@ -78,7 +78,7 @@ pub fn stages(config: &Config, frame: &Frame, rejected: &Rejected, cleared: u64)
     // set aside.
     let control = vec![Suspect::EmptyListener];
     let with_clusters = vec![Suspect::EmptyListener, Suspect::EmptyCluster];
-    // Envoy keeps a secret that it has rejected, which then fails whatever comes to use it.
+    // Envoy keeps a secret or filter that it has rejected, which then fails whatever comes to use it.
     match rejected.r#type {
         Type::Secret => vec![with_clusters, in_secrets(config)],
         Type::Cluster => vec![
@@ -89,7 +89,12 @@ pub fn stages(config: &Config, frame: &Frame, rejected: &Rejected, cleared: u64)
         Type::Filter => vec![control, in_filters(config)],
         Type::Listener => {
             let own = in_listeners(config, frame, rejected);
-            [vec![with_clusters], own, vec![in_secrets(config)]].concat()
+            [
+                vec![with_clusters],
+                own,
+                vec![in_secrets(config), in_filters(config)],
+            ]
+            .concat()
         }
         Type::Routes => [vec![control], in_tables(config, cleared)].concat(),
         Type::Endpoints => Vec::new(),

@@ -361,3 +361,17 @@ fn what_closes_a_rejected_match_keeps_its_rank_and_honours_the_gateways_policy()
         "HTTPRoute/ns/z-strict"
     );
 }
+
+#[test]
+fn a_filter_that_envoy_rejects_only_once_is_traced_though_it_has_been_sent_again() {
+    let spec = login(json!({ "issuer": POISON }));
+    let mut pod = Pod::new(Harness::with_policy(Kind::SecurityPolicy, spec));
+    pod.talk_until_it_rejects();
+    // As after the inquiry into another rejection.
+    pod.conversation.stream.start_again();
+    pod.talk();
+    assert_eq!(
+        (pod.rejections, pod.harness.engine.count_set_aside()),
+        (1, 1)
+    );
+}

@@ -31,9 +31,10 @@ impl Stream {
     pub(in crate::xds) fn take_unexamined(&mut self, latest: &Snapshot) -> Option<Rejected> {
         for r#type in [Type::Secret, Type::Endpoints].into_iter().chain(IN_ROUNDS) {
             let subscription = &mut self.subscriptions[r#type];
-            // Envoy rejects a secret only once, so that counts even if it has been sent again.
+            // Envoy rejects these only once, so that counts even if they have been sent again.
+            let is_told_once = matches!(r#type, Type::Secret | Type::Filter);
             if let Some(revision) = subscription.unexamined.take()
-                && (r#type == Type::Secret || !subscription.rejected.is_empty())
+                && (is_told_once || !subscription.rejected.is_empty())
             {
                 return Some(Rejected {
                     r#type,
