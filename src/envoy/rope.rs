@@ -29,8 +29,11 @@ impl Rope {
         let version = if parts.is_empty() {
             version(&bytes)
         } else {
-            let versions = parts.iter().flat_map(|part| part.version().to_be_bytes());
-            version(&bytes.iter().copied().chain(versions).collect::<Vec<_>>())
+            let versions: Vec<_> = parts
+                .iter()
+                .map(|part| part.version().to_be_bytes())
+                .collect();
+            version(&[&bytes, versions.as_flattened()].concat())
         };
         Self(Arc::new(Piece {
             length: bytes.len() + parts.iter().map(Rope::length).sum::<usize>(),

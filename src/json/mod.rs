@@ -14,8 +14,13 @@ pub const MAX_STORED_DEPTH: usize = 120;
 
 /// The first `digits` hex digits of the SHA-256 of `bytes`.
 pub fn digest(bytes: impl AsRef<[u8]>, digits: usize) -> String {
+    hex(Sha256::new_with_prefix(bytes), digits)
+}
+
+/// As [`digest`], for content that came in pieces.
+pub(crate) fn hex(content: Sha256, digits: usize) -> String {
     let mut hex = String::with_capacity(64);
-    for byte in Sha256::digest(bytes) {
+    for byte in content.finalize() {
         let _ = write!(hex, "{byte:02x}");
     }
     hex.truncate(digits);

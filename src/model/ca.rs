@@ -73,23 +73,23 @@ impl CaBundle {
 
     /// For the released fields that hold a copy: the PEM text, or nothing if it is over 8 KiB.
     pub fn short_text(&self) -> String {
-        self.joined(|entry| &entry.written, MAX_SHORT_TEXT)
-            .unwrap_or_default()
+        let texts = self.texts(|entry| &entry.written, MAX_SHORT_TEXT);
+        texts.unwrap_or_default().concat()
     }
 
-    /// What stands for it in a cluster's name: its text as a JSON string, unless that is very long.
-    pub fn naming_text(&self) -> String {
+    /// The pieces that stand for it in a cluster's name: its text as a JSON string, unless that is very long.
+    pub fn naming_text(&self) -> Vec<&str> {
         // Escapes make the text a little longer.
-        match self.joined(|entry| &entry.escaped, 2 * MAX_NAMING_TEXT) {
-            Some(text) => format!("\"{text}\""),
-            None => self.name.to_string(),
+        match self.texts(|entry| &entry.escaped, 2 * MAX_NAMING_TEXT) {
+            Some(texts) => [&["\""], &texts[..], &["\""]].concat(),
+            None => vec![&self.name],
         }
     }
 
-    fn joined(&self, text: fn(&CaEntry) -> &Option<String>, limit: usize) -> Option<String> {
+    fn texts(&self, text: fn(&CaEntry) -> &Option<String>, limit: usize) -> Option<Vec<&str>> {
         let texts = self.entries.iter().map(|entry| text(entry).as_deref());
         let texts: Vec<_> = texts.collect::<Option<_>>()?;
         let length: usize = texts.iter().map(|text| text.len()).sum();
-        (length <= limit).then(|| texts.concat())
+        (length <= limit).then_some(texts)
     }
 }

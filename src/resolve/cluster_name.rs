@@ -7,13 +7,17 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::{
-    json::digest,
+    json::hex,
     model::{CaBundle, Cluster, Upstream, UpstreamTls, WeightedService},
 };
 
 const DIGITS: usize = 16;
+
+/// Where a CA bundle's text goes, which is too long to copy for each cluster. Quoted text has none.
+const BUNDLE: char = '\0';
 
 pub fn named(members: Box<[WeightedService]>, upstream: Upstream) -> Arc<Cluster> {
     let first = members.iter().find_map(|(service, _)| service.as_ref());
@@ -27,12 +31,19 @@ pub fn named(members: Box<[WeightedService]>, upstream: Upstream) -> Arc<Cluster
             upstream: None,
         });
     }
-    let mut content = format!("{}Some({})", list(&members, member), fields(&upstream)).into_bytes();
-    if let Some(settings) = &upstream.settings {
-        content.extend(optional(settings.owner.as_deref(), quoted).bytes());
-        content.extend(settings.fields.bytes());
+    let text = format!("{}Some({})", list(&members, member), fields(&upstream));
+    let (before, after) = text.split_once(BUNDLE).unwrap_or((&text, ""));
+    let bundle = upstream.tls.as_ref().and_then(|tls| tls.bundle.as_deref());
+    let mut content = Sha256::new_with_prefix(before);
+    for piece in bundle.into_iter().flat_map(CaBundle::naming_text) {
+        content.update(piece);
     }
-    let name = format!("{name}/{}", digest(content, DIGITS));
+    content.update(after);
+    if let Some(settings) = &upstream.settings {
+        content.update(optional(settings.owner.as_deref(), quoted));
+        content.update(settings.fields.bytes());
+    }
+    let name = format!("{name}/{}", hex(content, DIGITS));
     Arc::new(Cluster {
         name: name.into(),
         members,
@@ -83,7 +94,7 @@ fn tls_fields(tls: &UpstreamTls) -> String {
     format!(
         "UpstreamTls {{ hostname: {}, ca: {}, dns_names: {}, uris: {}, client_certificate: {} }}",
         quoted(hostname),
-        optional(bundle.as_deref(), CaBundle::naming_text),
+        optional(bundle.as_deref(), |_| BUNDLE.into()),
         list(dns_names, |name| quoted(name)),
         list(uris, |uri| quoted(uri)),
         optional(client_certificate.as_deref(), quoted),

@@ -6,7 +6,12 @@ use super::{Case, Shape, Tenant, reference};
 use crate::merged;
 
 pub const SHAPES: &[Shape] = &[
-    ("EnvoyProxy with 23,000 pod labels", pod_labels),
+    ("EnvoyProxy with 4,800 pod labels", |tenant| {
+        pod_labels(tenant, 4800)
+    }),
+    ("EnvoyProxy with 23,000 pod labels", |tenant| {
+        pod_labels(tenant, 23_000)
+    }),
     ("EnvoyProxy with 32,000 extraArgs", extra_arguments),
     ("patch with 2,800 env entries", |tenant| env(tenant, 2800)),
     ("patch with 10,000 env entries", |tenant| {
@@ -51,8 +56,8 @@ fn with_pod_patch(tenant: &mut Tenant, pod: Value) -> Case {
     )
 }
 
-fn pod_labels(tenant: &mut Tenant) -> Case {
-    let labels = tenant.many(23_000, |tenant| (tenant.word(7), json!("a")));
+fn pod_labels(tenant: &mut Tenant, count: usize) -> Case {
+    let labels = tenant.many(count, |tenant| (tenant.word(7), json!("a")));
     with_deployment(
         tenant,
         json!({ "pod": { "labels": Map::from_iter(labels) } }),

@@ -6,6 +6,7 @@ use std::{
     io::{BufRead, BufReader, Seek, SeekFrom},
     path::Path,
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use gatewright::{
@@ -27,7 +28,32 @@ struct Controller {
     script: BufReader<File>,
     /// Where in the script the latest version of each object is that may be asked for.
     offsets: HashMap<Subject, u64>,
+    holds: Holds,
 }
+
+/// The stretches in which the controller would let no other task run, in milliseconds of CPU.
+struct Holds {
+    last_end: f64,
+    longest: f64,
+}
+
+impl Holds {
+    fn start() -> Self {
+        Self {
+            last_end: process::cpu_milliseconds(),
+            longest: 0.0,
+        }
+    }
+
+    fn end_one(&mut self) {
+        let now = process::cpu_milliseconds();
+        self.longest = self.longest.max(now - self.last_end);
+        self.last_end = now;
+    }
+}
+
+/// As the controller's.
+const TURN: Duration = Duration::from_millis(10);
 
 /// No shorter line can hold an object that the engine counts as large.
 const SHORT_LINE: usize = 600;
@@ -41,6 +67,7 @@ pub fn play(path: &Path) {
         configs: HashMap::new(),
         script: open(),
         offsets: HashMap::new(),
+        holds: Holds::start(),
     };
     controller.engine.hold_sparingly();
     let (mut lines, mut offset) = (open().lines().map(Result::unwrap), 0);
@@ -48,6 +75,7 @@ pub fn play(path: &Path) {
         let revision = controller.revision();
         process::reset_peak();
         let (resident, started) = (process::peak_mebibytes(), process::cpu_milliseconds());
+        controller.holds = Holds::start();
         let mut last = None;
         for line in lines.by_ref().take_while(|line| !line.is_empty()) {
             last = Some(controller.notify(&line, offset));
@@ -55,10 +83,12 @@ pub fn play(path: &Path) {
         }
         offset += 1;
         let Some(last) = last else { return };
+        controller.holds.end_one();
         controller.catch_up();
         let (peak, ended) = (process::peak_mebibytes(), process::cpu_milliseconds());
         let fate = controller.fate(&last, revision);
-        println!("{}", json!([ended - started, peak - resident, peak, fate]));
+        let (total, hold) = (ended - started, controller.holds.longest);
+        println!("{}", json!([total, hold, peak - resident, peak, fate]));
     }
 }
 
@@ -115,10 +145,21 @@ impl Controller {
     fn catch_up(&mut self) {
         let mut changed = BTreeSet::new();
         while self.engine.is_dirty() {
+            let mut turn = Instant::now();
+            while self.engine.step() {
+                if turn.elapsed() >= TURN {
+                    self.holds.end_one();
+                    turn = Instant::now();
+                }
+            }
             let outcome = self.engine.settle();
             changed.extend(outcome.translate);
             for subject in &outcome.fetch {
+                self.holds.end_one();
                 self.fetch(subject);
+            }
+            if !outcome.fetch.is_empty() {
+                self.holds.end_one();
             }
         }
         for id in changed {
@@ -129,6 +170,7 @@ impl Controller {
                 config.update(proxy, settings, &changes, "cluster.local");
             }
         }
+        self.holds.end_one();
     }
 
     fn revision(&self) -> u64 {

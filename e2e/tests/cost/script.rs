@@ -31,6 +31,8 @@ pub fn tenant(seed: u8) -> Tenant {
 /// Of one batch, from its text to translated configuration.
 pub struct Cost {
     pub milliseconds: f64,
+    /// The longest that other tasks would have waited.
+    pub hold: f64,
     /// In MiB, as is the peak.
     pub rise: f64,
     pub peak: f64,
@@ -48,9 +50,10 @@ impl Cost {
     }
 
     fn parse(line: &str) -> Self {
-        let (milliseconds, rise, peak, fate) = serde_json::from_str(line).unwrap();
+        let (milliseconds, hold, rise, peak, fate) = serde_json::from_str(line).unwrap();
         Self {
             milliseconds,
+            hold,
             rise,
             peak,
             fate,

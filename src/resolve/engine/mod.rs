@@ -161,7 +161,7 @@ impl Engine {
     }
 
     /// Does a small part of [`Self::settle`]. Returns whether there was any left.
-    pub(crate) fn step(&mut self) -> bool {
+    pub fn step(&mut self) -> bool {
         if self.dirty.is_empty() {
             // Room that this frees goes to the next in line, which can make more work.
             self.drop_unread();
