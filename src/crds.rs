@@ -1,12 +1,15 @@
-//! The CustomResourceDefinitions, generated from the EnvoyProxy's types and from the features'.
+//! The CustomResourceDefinitions, generated from the kinds' types and from the features'.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::SchemaGenerator;
 use serde_json::{Map, Value, json};
 
 use crate::{
     api::{
         Kind,
+        backend::spec::BackendSpec,
         crd::envoy_proxy_schema,
+        route::extension::FilterSpec,
         schema::{OPEN, schema_of, standard, walk},
     },
     features, json,
@@ -50,10 +53,30 @@ pub fn all() -> Vec<(Kind, Value)> {
             definition(policy.kind, policy.short_name, &policy_schema(policy)),
         ));
     }
+    let backend = schema_of(SchemaGenerator::subschema_for::<BackendSpec>);
+    let filter = schema_of(SchemaGenerator::subschema_for::<FilterSpec>);
+    for (kind, short_name, schema) in [
+        (Kind::Backend, "be", backend),
+        (Kind::HTTPRouteFilter, "hrf", filter),
+    ] {
+        all.push((
+            kind,
+            definition(kind, short_name, &keeping_unknown_fields(schema)),
+        ));
+    }
     all
 }
 
-/// A policy keeps every field of Envoy Gateway's, so that status can name the ones that we lack.
+/// So that status can name a field that we lack, which the API server would otherwise drop.
+fn keeping_unknown_fields(mut schema: Value) -> Value {
+    walk(&mut schema, &|node| {
+        if node.contains_key("properties") {
+            node.insert(OPEN.into(), true.into());
+        }
+    });
+    schema
+}
+
 fn policy_schema(policy: &PolicyKind) -> Value {
     let mut fields = Map::new();
     for part in features::parts(policy.kind) {
@@ -85,14 +108,9 @@ fn policy_schema(policy: &PolicyKind) -> Value {
             json!({ "description": description, "type": "string" }),
         );
     }
-    let mut schema =
-        json!({ "description": policy.description, "type": "object", "properties": fields });
-    walk(&mut schema, &|node| {
-        if node.contains_key("properties") {
-            node.insert(OPEN.into(), true.into());
-        }
-    });
-    schema
+    keeping_unknown_fields(
+        json!({ "description": policy.description, "type": "object", "properties": fields }),
+    )
 }
 
 /// Of a reference and of a selector. A slip in a restricting policy's would leave its target open,
@@ -117,11 +135,19 @@ fn target_schemas(kind: Kind) -> (Value, Value) {
         json!({ "key": text, "operator": operator, "values": values }),
     );
     let reference = json!({ "group": text, "kind": kind, "name": text, "sectionName": text });
+    let labels = json!({ "type": "object", "additionalProperties": text });
+    let requirements = json!({ "type": "array", "items": requirement });
+    let of_namespaces = json!({ "matchLabels": labels, "matchExpressions": requirements });
+    let namespaces = json!({
+        "from": { "type": "string", "enum": ["All", "Selector", "Same"] },
+        "selector": object(&[], of_namespaces),
+    });
     let selector = json!({
         "group": text,
         "kind": kind,
-        "matchLabels": { "type": "object", "additionalProperties": text },
-        "matchExpressions": { "type": "array", "items": requirement },
+        "matchLabels": labels,
+        "matchExpressions": requirements,
+        "namespaces": object(&[], namespaces),
     });
     (
         object(&["kind", "name"], reference),
@@ -129,13 +155,68 @@ fn target_schemas(kind: Kind) -> (Value, Value) {
     )
 }
 
+/// What a kind says of itself.
+enum Status {
+    None,
+    Conditions,
+    Ancestors,
+}
+
+impl Status {
+    fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::HTTPRouteFilter => Self::None,
+            Kind::Backend => Self::Conditions,
+            _ => Self::Ancestors,
+        }
+    }
+
+    /// Its fields, and the path of its conditions.
+    fn layout(&self) -> Option<(Value, &'static str)> {
+        let conditions = schema_of(standard::<Vec<Condition>>);
+        match self {
+            Self::None => None,
+            Self::Conditions => Some((json!({ "conditions": conditions }), ".status.conditions")),
+            Self::Ancestors => {
+                let ancestor = json!({ "type": "object", "properties": {
+                    "ancestorRef": { "description": "The GatewayClass, Gateway or ListenerSet, or a target that does not exist.", "type": "object", OPEN: true },
+                    "controllerName": { "description": "The controller that wrote this entry.", "type": "string" },
+                    "conditions": conditions,
+                }});
+                let ancestors = json!({ "description": "One entry for each user of this object.", "type": "array", "items": ancestor });
+                Some((
+                    json!({ "ancestors": ancestors }),
+                    ".status.ancestors[0].conditions",
+                ))
+            }
+        }
+    }
+}
+
 fn definition(kind: Kind, short_name: &str, spec: &Value) -> Value {
-    let ancestor = json!({ "type": "object", "properties": {
-        "ancestorRef": { "description": "The GatewayClass or Gateway.", "type": "object", OPEN: true },
-        "controllerName": { "description": "The controller that wrote this entry.", "type": "string" },
-        "conditions": schema_of(standard::<Vec<Condition>>),
-    }});
-    let ancestors = json!({ "description": "One entry for each user of this object.", "type": "array", "items": ancestor });
+    let mut columns =
+        vec![json!({ "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" })];
+    let mut version = json!({
+        "name": kind.versions()[0],
+        "served": true,
+        "storage": true,
+        "schema": { "openAPIV3Schema": {
+            "description": spec["description"],
+            "type": "object",
+            "required": ["spec"],
+            "properties": { "spec": spec },
+        }},
+    });
+    if let Some((fields, conditions)) = Status::of(kind).layout() {
+        version["subresources"] = json!({ "status": {} });
+        version["schema"]["openAPIV3Schema"]["properties"]["status"] = json!({ "description": "Whether it is in force.", "type": "object", "properties": fields });
+        let path = format!(r#"{conditions}[?(@.type=="Accepted")].reason"#);
+        columns.insert(
+            0,
+            json!({ "name": "Status", "type": "string", "jsonPath": path }),
+        );
+    }
+    version["additionalPrinterColumns"] = columns.into();
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -150,21 +231,7 @@ fn definition(kind: Kind, short_name: &str, spec: &Value) -> Value {
                 "shortNames": [short_name],
                 "categories": ["envoy-gateway"],
             },
-            "versions": [{
-                "name": kind.versions()[0],
-                "served": true,
-                "storage": true,
-                "subresources": { "status": {} },
-                "schema": { "openAPIV3Schema": {
-                    "description": spec["description"],
-                    "type": "object",
-                    "required": ["spec"],
-                    "properties": {
-                        "spec": spec,
-                        "status": { "description": "Whether it is in force.", "type": "object", "properties": { "ancestors": ancestors } },
-                    },
-                }},
-            }],
+            "versions": [version],
         },
     })
 }

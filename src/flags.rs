@@ -7,6 +7,7 @@ use ipnet::IpNet;
 
 use crate::{
     api::{Kind, ObjectKey, envoy_proxy::IpFamily},
+    compatibility::Compatibility,
     limits::Limits,
 };
 
@@ -86,9 +87,22 @@ pub struct Installation {
     #[arg(long, value_name = "NAMESPACE")]
     pub take_over_from: Option<String>,
 
-    /// Value of the pods' app.kubernetes.io/managed-by label
+    /// Value of the app.kubernetes.io/managed-by label of pods and, with --compatibility, of all
+    /// generated objects
     #[arg(long, default_value = "gatewright", value_name = "VALUE")]
     pub pods_managed_by: String,
+
+    /// Whose names and behaviour to follow where Gatewright and Envoy Gateway differ
+    #[arg(long, value_enum, default_value = "none")]
+    pub(crate) compatibility: Compatibility,
+
+    /// Let routes and policies refer to a Backend, which can name any address that a proxy reaches
+    #[arg(long)]
+    pub(crate) enable_backend: bool,
+
+    /// Let a Secret refer to an SDS server in the proxy's pod, whose secrets its author can then use
+    #[arg(long)]
+    pub(crate) enable_sds_secret_ref: bool,
 
     #[command(flatten)]
     pub(crate) limits: Limits,

@@ -6,6 +6,7 @@ mod accept;
 pub mod api;
 pub mod cli;
 pub mod client;
+mod compatibility;
 pub mod controller;
 mod crds;
 mod envoy;

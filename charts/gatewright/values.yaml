@@ -24,7 +24,8 @@ gatewayClass:
 proxy:
   # For proxies whose EnvoyProxy names no image. A change rolls those proxies.
   image: docker.io/envoyproxy/envoy:distroless-v1.39.3
-  # The pods' app.kubernetes.io/managed-by label. A change rolls every proxy.
+  # The app.kubernetes.io/managed-by label of pods and, with compatibility, of all generated objects.
+  # A change rolls every proxy.
   managedBy: gatewright
 
 # Where proxies run: gateway (the Gateway's namespace) or controller (this release's).
@@ -47,6 +48,15 @@ externalIPRanges: []
 watchNamespaces: []
 # Gateways to serve, as NAMESPACE/NAME. Empty is all.
 gateways: []
+
+# Whose names and behaviour to follow where the two differ: none, envoy-gateway or envoy-gateway-v2.
+compatibility: none
+
+features:
+  # Lets routes and policies refer to a Backend, whose author can then reach any address that the proxy can.
+  backend: false
+  # Lets a Secret refer to an SDS server in the proxy's pod, whose secrets its author can then use.
+  sdsSecretRef: false
 
 # The namespace of a stopped Envoy Gateway whose proxies are to be adopted.
 takeOverFrom: ""

@@ -93,7 +93,8 @@ YAML
   start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$node_ip" \
     --service-cluster-ip-range "$(for_each_family service_ranges)" --service-node-port-range 20000-32767 --authorization-mode RBAC --allow-privileged \
     --enable-admission-plugins OwnerReferencesPermissionEnforcement \
-    --feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true \
+    --feature-gates MutatingAdmissionPolicy=true,ClusterTrustBundle=true \
+    --runtime-config admissionregistration.k8s.io/v1beta1=true,certificates.k8s.io/v1beta1=true \
     --client-ca-file "$pki/ca.crt" --tls-cert-file "$pki/apiserver.crt" --tls-private-key-file "$pki/apiserver.key" \
     --kubelet-client-certificate "$pki/apiserver-kubelet-client.crt" --kubelet-client-key "$pki/apiserver-kubelet-client.key" \
     --kubelet-preferred-address-types InternalIP \
@@ -152,7 +153,8 @@ CONF
   wait_for ctr version
   image_archive localhost/pause:e2e "$(command -v busybox)" sleep infinity | ctr -n k8s.io images import - >/dev/null
   start kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
-  start_restartable kubelet --config "$state/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$(for_each_family node_ips)"
+  start_restartable kubelet --config "$state/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$(for_each_family node_ips)" \
+    --node-labels topology.kubernetes.io/zone=here
   start kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode iptables --cluster-cidr "$(for_each_family pod_ranges)" \
     --conntrack-max-per-core 0 --oom-score-adj 0 --iptables-min-sync-period 0s
   start coredns -conf "$state/Corefile"

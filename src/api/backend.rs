@@ -1,6 +1,13 @@
 //! Services, EndpointSlices and certificate material, as routing needs them.
 
-use std::{collections::BTreeMap, net::IpAddr};
+pub(crate) mod local;
+pub(crate) mod spec;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Arc,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
@@ -38,6 +45,10 @@ pub struct EndpointSlice {
     pub ports: Box<[Port]>,
     /// Each address that can take traffic, and whether it is ready or only finishing its work.
     pub endpoints: Box<[(IpAddr, bool)]>,
+    /// One for each of those, or none at all.
+    pub(crate) zones: Box<[Arc<str>]>,
+    /// In a slice of DNS names: each that is ready, and its zone.
+    pub(crate) names: Box<[(String, Arc<str>)]>,
 }
 
 #[derive(Default, Deserialize)]
@@ -45,6 +56,7 @@ pub struct EndpointSlice {
 struct Endpoint {
     addresses: Vec<String>,
     conditions: Option<EndpointConditions>,
+    zone: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -60,27 +72,52 @@ impl Endpoint {
         let is_ready = conditions.ready.unwrap_or(true);
         let is_serving = is_ready || conditions.serving == Some(true);
         let address: IpAddr = self.addresses.first()?.parse().ok()?;
-        // These would reach Envoy's own admin port.
-        let is_local = address.to_canonical().is_loopback() || address.is_unspecified();
-        (is_serving && !is_local).then_some((address, is_ready))
+        (is_serving && !local::is_local(address)).then_some((address, is_ready))
+    }
+
+    fn ready_name(self) -> Option<String> {
+        let is_ready = self.conditions.unwrap_or_default().ready.unwrap_or(true);
+        self.addresses.into_iter().next().filter(|_| is_ready)
     }
 }
 
 impl EndpointSlice {
     pub fn of(object: &Value) -> Self {
         // The API server does not check the addresses in a slice of names.
-        let entries = if object["addressType"] == "FQDN" {
-            &[]
-        } else {
-            json::items(&object["endpoints"])
-        };
+        let has_names = object["addressType"] == "FQDN";
+        let (mut endpoints, mut zones, mut names) = (Vec::new(), Vec::new(), Vec::new());
+        let mut distinct_zones: BTreeSet<Arc<str>> = BTreeSet::new();
+        let entries = json::items(&object["endpoints"]).iter();
+        for entry in entries.filter_map(|entry| Endpoint::deserialize(entry).ok()) {
+            let zone = entry.zone.as_deref().unwrap_or_default();
+            let zone = distinct_zones
+                .get(zone)
+                .cloned()
+                .unwrap_or_else(|| zone.into());
+            distinct_zones.insert(zone.clone());
+            if has_names {
+                names.extend(entry.ready_name().map(|name| (name, zone)));
+            } else if let Some(usable) = entry.usable() {
+                endpoints.push(usable);
+                zones.push(zone);
+            }
+        }
+        if distinct_zones.iter().all(|zone| zone.is_empty()) {
+            zones.clear();
+        }
         Self {
             ports: Deserialize::deserialize(&object["ports"]).unwrap_or_default(),
-            endpoints: entries
-                .iter()
-                .filter_map(|entry| Endpoint::deserialize(entry).ok()?.usable())
-                .collect(),
+            endpoints: endpoints.into(),
+            zones: zones.into(),
+            names: names.into(),
         }
+    }
+
+    /// The number that its endpoints serve a Service's port on.
+    pub(crate) fn target_of(&self, port: &Port) -> Option<u16> {
+        let mut targets = self.ports.iter();
+        let target = targets.find(|target| target.name == port.name && target.port != 0)?;
+        Some(target.port)
     }
 }
 
@@ -93,6 +130,12 @@ pub struct Material {
     /// Those that are not `tls.crt`, `tls.key` or `ca.crt`.
     pub others: BTreeMap<String, String>,
     pub uid: Box<str>,
+    /// A Secret's `tls.ocsp-staple`, which is not text.
+    pub(crate) staple: Option<Vec<u8>>,
+    /// The Secret's type says that it only tells where Envoy finds the real one.
+    pub(crate) refers_to_sds: bool,
+    /// A ConfigMap's `binaryData`.
+    pub(crate) binary: BTreeMap<String, Vec<u8>>,
 }
 
 impl Material {
@@ -105,12 +148,18 @@ impl Material {
                 }
             }
         }
+        let binary = object["binaryData"].as_object().into_iter().flatten();
         Self {
             certificate: values.remove("tls.crt"),
             key: values.remove("tls.key"),
             ca: values.remove("ca.crt"),
             others: values,
+            refers_to_sds: object["type"] == "gateway.envoyproxy.io/sds",
             uid: json::uid(object).into(),
+            staple: bytes(&object["data"]["tls.ocsp-staple"]).filter(|_| base64),
+            binary: binary
+                .filter_map(|(key, value)| Some((key.clone(), bytes(value)?)))
+                .collect(),
         }
     }
 
@@ -127,10 +176,13 @@ impl Material {
 }
 
 fn text_value(value: &Value, is_encoded: bool) -> Option<String> {
-    let text = value.as_str()?;
     if is_encoded {
-        String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()
+        String::from_utf8(bytes(value)?).ok()
     } else {
-        Some(text.to_owned())
+        value.as_str().map(str::to_owned)
     }
+}
+
+fn bytes(base64: &Value) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(base64.as_str()?).ok()
 }

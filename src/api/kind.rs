@@ -67,6 +67,10 @@ kinds! {
     Pod "", "pods", ["v1"];
     Event "", "events", ["v1"];
     Lease "coordination.k8s.io", "leases", ["v1"];
+    Backend ENVOY_GROUP, "backends", ["v1alpha1"];
+    HTTPRouteFilter ENVOY_GROUP, "httproutefilters", ["v1alpha1"];
+    ClusterTrustBundle "certificates.k8s.io", "clustertrustbundles", ["v1", "v1beta1"];
+    Node "", "nodes", ["v1"];
 }
 
 impl Kind {
@@ -85,6 +89,13 @@ impl Kind {
         Kind::SecurityPolicy,
         Kind::EnvoyExtensionPolicy,
         Kind::EnvoyPatchPolicy,
+    ];
+
+    /// Those that do nothing until another object refers to their spec.
+    pub(crate) const REFERENTS: [Kind; 3] = [
+        Kind::Backend,
+        Kind::HTTPRouteFilter,
+        Kind::ClusterTrustBundle,
     ];
 
     /// What a proxy is made of, in the order of writing.
@@ -120,8 +131,16 @@ impl Kind {
         matches!(self.group(), GATEWAY_GROUP | ENVOY_GROUP)
     }
 
+    /// Whether a cluster may not serve it.
+    pub(crate) fn is_optional(self) -> bool {
+        self.is_custom() || self == Kind::ClusterTrustBundle
+    }
+
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Kind::GatewayClass | Kind::Namespace)
+        !matches!(
+            self,
+            Kind::GatewayClass | Kind::Namespace | Kind::ClusterTrustBundle | Kind::Node
+        )
     }
 
     pub fn is_workload(self) -> bool {

@@ -6,6 +6,7 @@ macro_rules! section {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, schemars::JsonSchema)]
         #[serde(default, rename_all = "camelCase")]
+        #[allow(clippy::struct_field_names, reason = "the API names them")]
         pub struct $name { $($(#[$attribute])* pub $field: $type,)* }
     };
 }

@@ -1,5 +1,7 @@
 //! One shape for all five route kinds: each is a subset of it.
 
+pub(crate) mod extension;
+
 use serde::Deserialize;
 
 use super::meta::{Object, Reference};

@@ -194,7 +194,7 @@ pub async fn list(
     kind: Kind,
     labels: Option<&str>,
 ) -> anyhow::Result<Vec<Value>> {
-    if kind.is_custom() && !client.discover(kind).await? {
+    if kind.is_optional() && !client.discover(kind).await? {
         return Ok(Vec::new());
     }
     let listed = client

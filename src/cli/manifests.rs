@@ -283,7 +283,7 @@ fn kind_of(object: &Value) -> Result<Option<Kind>, FieldError> {
     }
     let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
     Ok(Kind::find(group, name).filter(|kind| {
-        kind.is_custom()
+        kind.is_optional()
             || matches!(
                 kind,
                 Kind::Namespace | Kind::Service | Kind::Secret | Kind::ConfigMap

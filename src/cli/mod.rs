@@ -127,7 +127,12 @@ pub fn main() -> ExitCode {
         .enable_all()
         .build()
         .context("cannot start")
-        .and_then(|runtime| runtime.block_on(execute(cli.command, &given_flags)));
+        .and_then(|runtime| {
+            let result = runtime.block_on(execute(cli.command, &given_flags));
+            // A DNS lookup may still be waiting for its answer.
+            runtime.shutdown_background();
+            result
+        });
     result.unwrap_or_else(|error| {
         eprintln!("error: {}", format!("{error:#}").replace('\n', " "));
         failure

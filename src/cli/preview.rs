@@ -87,7 +87,8 @@ pub enum Routes {
     Attached,
 }
 
-pub fn resolve(installation: &Installation, objects: &View, routes: Routes) -> Engine {
+/// An engine that has been given the objects, and has not settled.
+pub fn load(installation: &Installation, objects: &View, routes: Routes) -> Engine {
     let mut engine = engine(installation);
     for ((kind, key), object) in objects {
         engine.put(*kind, key, Some(object));
@@ -98,8 +99,12 @@ pub fn resolve(installation: &Installation, objects: &View, routes: Routes) -> E
             engine.put(*kind, key, None);
         }
     }
+    engine
+}
+
+fn resolve(installation: &Installation, objects: &View, routes: Routes) -> Engine {
+    let mut engine = load(installation, objects, routes);
     while engine.is_dirty() {
-        // No generated object depends on a certificate, so Secrets are never read from a cluster.
         for subject in engine.settle().fetch {
             engine.put_fetched(&subject, objects.get(&subject).copied());
         }

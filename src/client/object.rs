@@ -263,6 +263,7 @@ mod tests {
         let read = watched(Kind::EndpointSlice, &slice);
         assert_eq!(unread_values(&read), None);
         assert_eq!(read["endpoints"][999]["conditions"], endpoint["conditions"]);
+        assert_eq!(read["endpoints"][999]["targetRef"], json!({ "name": "a" }));
     }
 
     #[test]

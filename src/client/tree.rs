@@ -25,7 +25,16 @@ impl Omit {
     const ENDPOINT: Self = Self::Within(&[
         ("deprecatedTopology", Self::All),
         ("hints", Self::All),
-        ("targetRef", Self::All),
+        ("targetRef", Self::ALL_BUT_NAME),
+    ]);
+
+    const ALL_BUT_NAME: Self = Self::Within(&[
+        ("apiVersion", Self::All),
+        ("fieldPath", Self::All),
+        ("kind", Self::All),
+        ("namespace", Self::All),
+        ("resourceVersion", Self::All),
+        ("uid", Self::All),
     ]);
 
     /// For an object that only feeds the caches.

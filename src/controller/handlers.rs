@@ -20,6 +20,14 @@ use crate::{
 /// An object that the model is resolved from.
 pub fn on_input(shared: &Shared, kind: Kind, key: &ObjectKey, object: Option<&Value>) {
     let mut state = shared.state();
+    if kind == Kind::Node {
+        if state.nodes.put(key, object) {
+            for proxy in state.engine.proxies() {
+                shared.report_proxy(&state, &proxy.frame.blueprint.id);
+            }
+        }
+        return;
+    }
     state.engine.put(kind, key, object);
     if kind == Kind::GatewayClass {
         if object.is_some_and(finalizers::is_on) {

@@ -22,6 +22,8 @@ mod materials;
 mod metrics;
 mod monitoring;
 mod moving;
+mod names;
+mod nodes;
 mod options;
 mod preparation;
 mod progress;
@@ -107,9 +109,10 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     shared.until(|state| state.unsynced == 0).await;
     last_good::restore(&shared).await;
     tasks.spawn(materials::run(shared.clone()));
+    tasks.spawn(names::run(shared.clone()));
     tasks.spawn(shared.clone().keep_settled());
     shared
-        .until(|state| state.is_settled() && state.engine.materials().all(|(_, is_read)| is_read))
+        .until(|state| state.is_settled() && state.engine.has_all_inputs())
         .await;
     shared.state().is_complete = true;
     tracing::info!("caches are synced");

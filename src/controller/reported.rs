@@ -36,7 +36,8 @@ pub struct Reported {
 impl Reported {
     pub fn is_kept_for(kind: Kind) -> bool {
         let is_unimplemented = matches!(kind, Kind::EnvoyExtensionPolicy | Kind::EnvoyPatchPolicy);
-        kind.is_custom() && kind != Kind::ReferenceGrant && !is_unimplemented
+        let has_no_status = matches!(kind, Kind::ReferenceGrant | Kind::HTTPRouteFilter);
+        kind.is_custom() && !has_no_status && !is_unimplemented
     }
 
     pub fn status(&self) -> Value {

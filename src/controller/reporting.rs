@@ -1,15 +1,13 @@
 //! The status queue: works out an object's status from the model, and writes it if it differs.
 
 use std::{
-    borrow::Cow,
-    collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use k8s_openapi::jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     acceptance,
@@ -172,10 +170,10 @@ fn desired(
         Kind::Gateway | Kind::ListenerSet if state.engine.proxy_of(*kind, key).is_none() => {
             let problem = state.engine.refusal_of_parent(subject)?;
             let refused = Condition::unless(Condition::ACCEPTED, Some(problem.clone()));
-            // Of a class's status, the conditions are all that a Gateway's has too.
-            Some(json!({ "conditions": status::class(&refused, old, stamp)["conditions"] }))
+            Some(status::only_conditions(&[refused], old, stamp))
         }
         Kind::Gateway | Kind::ListenerSet => parent_status(shared, state, subject, old, &now),
+        Kind::Backend => backend_status(state, key, old, stamp),
         _ if Kind::ROUTES.contains(kind) => Some(route_status(shared, state, subject, old, stamp)),
         _ => policy_status(shared, state, subject, old, stamp),
     }
@@ -225,7 +223,13 @@ fn route_status(
     merge_entries(shared, state, subject, wanted, old, stamp)
 }
 
-/// Of a policy or an EnvoyProxy.
+/// A Backend's status does not say who wrote it, so only one that we use gets ours.
+fn backend_status(state: &State, key: &ObjectKey, old: &Value, stamp: Stamp) -> Option<Value> {
+    let verdict = state.engine.verdicts(Kind::Backend, key).next()?;
+    Some(status::only_conditions(&verdict.conditions, old, stamp))
+}
+
+/// Of a policy or an EnvoyProxy. `None` while it cannot be told.
 fn policy_status(
     shared: &Shared,
     state: &State,
@@ -234,10 +238,18 @@ fn policy_status(
     stamp: Stamp,
 ) -> Option<Value> {
     let (kind, key) = subject;
-    let ancestors = ancestors(state, *kind, key)?;
+    let mut ancestors = state.engine.ancestors(*kind, key);
+    if *kind == Kind::EnvoyProxy {
+        let is_valid = |each: &&mut Condition| each.r#type == Condition::ACCEPTED && each.status;
+        for ancestor in &mut ancestors {
+            if let Some(valid) = ancestor.conditions.iter_mut().find(is_valid) {
+                *valid = acceptance::condition(state, key, &ancestor.subject)?;
+            }
+        }
+    }
     let wanted = ancestors
         .iter()
-        .map(|ancestor| (ancestor.reference.clone(), &*ancestor.conditions))
+        .map(|ancestor| (ancestor.reference(), &*ancestor.conditions))
         .collect();
     Some(merge_entries(shared, state, subject, wanted, old, stamp))
 }
@@ -259,46 +271,6 @@ fn merge_entries(
         speaks_for: &|parent, key| state.engine.speaks_for(parent, key),
     };
     entries.merge(old, stamp)
-}
-
-struct Ancestor<'a> {
-    reference: Reference,
-    conditions: Cow<'a, [Condition]>,
-}
-
-/// One entry for each ancestor. A policy that is in force anywhere under it counts as accepted.
-/// `None` while that cannot be told.
-fn ancestors<'a>(state: &'a State, kind: Kind, key: &ObjectKey) -> Option<Vec<Ancestor<'a>>> {
-    let mut best: BTreeMap<&Subject, &[Condition]> = BTreeMap::new();
-    let failures = |conditions: &[Condition]| {
-        conditions
-            .iter()
-            .filter(|condition| !condition.status)
-            .count()
-    };
-    for verdict in state.engine.verdicts(kind, key) {
-        let known = best.entry(&verdict.ancestor).or_insert(&verdict.conditions);
-        if failures(&verdict.conditions) < failures(known) {
-            *known = &verdict.conditions;
-        }
-    }
-    let mut entries = Vec::new();
-    for (ancestor, conditions) in best {
-        let mut conditions = Cow::Borrowed(conditions);
-        if kind == Kind::EnvoyProxy
-            && let Some(valid) = conditions
-                .iter()
-                .position(|condition| condition.r#type == Condition::ACCEPTED && condition.status)
-        {
-            conditions.to_mut()[valid] = acceptance::condition(state, key, ancestor)?;
-        }
-        let (ancestor_kind, ancestor_key) = ancestor;
-        entries.push(Ancestor {
-            reference: Reference::to(*ancestor_kind, ancestor_key),
-            conditions,
-        });
-    }
-    Some(entries)
 }
 
 fn situation(shared: &Shared, state: &State, proxy: &Proxy) -> Option<Situation> {

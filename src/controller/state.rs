@@ -12,6 +12,7 @@ use super::{
     authority::Authorities,
     freshness::Freshness,
     metrics::Metrics,
+    nodes::Nodes,
     options::Options,
     progress::Progress,
     queue::{Lane, Queue},
@@ -25,7 +26,7 @@ use crate::{
     model::ProxyId,
     provision::{Health, Inventory, Record},
     render,
-    resolve::{Accepted, Engine},
+    resolve::{Accepted, Engine, names::Name},
     xds::Hub,
 };
 
@@ -50,6 +51,7 @@ pub struct Shared {
     pub dirty: Notify,
     /// The CA Secret or the leadership has changed.
     pub trust_changed: Notify,
+    pub has_new_names: Notify,
     state: Mutex<State>,
 }
 
@@ -64,6 +66,9 @@ pub struct State {
     pub progress: HashMap<ProxyId, Progress>,
     pub reported: HashMap<Subject, Reported>,
     pub refusals: Refusals,
+    pub nodes: Nodes,
+    /// DNS names that nothing looks up yet.
+    pub new_names: Vec<Arc<Name>>,
     /// The classes that have Envoy Gateway's finalizer.
     pub finalized_classes: HashSet<ObjectKey>,
     pub authorities: Authorities,
@@ -93,10 +98,14 @@ impl State {
         };
         let blueprint = &proxy.frame.blueprint;
         let record = self.records.get(id);
-        Health::of(self.inventory.of(id), &blueprint.namespace, |object| {
+        let mut health = Health::of(self.inventory.of(id), &blueprint.namespace, |object| {
             object.marked_for.as_deref() == Some(&blueprint.owner)
                 || record.is_some_and(|record| record.holds(&object.uid))
-        })
+        });
+        if health.is_on_nodes {
+            health.addresses = self.nodes.published(&health.addresses);
+        }
+        health
     }
 
     pub fn is_settled(&self) -> bool {
@@ -126,7 +135,11 @@ impl State {
             _ if Kind::ROUTES.contains(kind) => {
                 engine.route(*kind, key).is_some() || reported.mentions(controller_name)
             }
-            _ => engine.verdicts(*kind, key).next().is_some() || reported.mentions(controller_name),
+            _ => {
+                engine.verdicts(*kind, key).next().is_some()
+                    || reported.mentions(controller_name)
+                    || !engine.missing_targets(*kind, key).is_empty()
+            }
         }
     }
 }
@@ -146,6 +159,8 @@ impl Shared {
             progress: HashMap::new(),
             reported: HashMap::new(),
             refusals: Refusals::default(),
+            nodes: Nodes::default(),
+            new_names: Vec::new(),
             finalized_classes: HashSet::new(),
             authorities: Authorities::default(),
             ca_secret: None,
@@ -166,6 +181,7 @@ impl Shared {
             fetching: Arc::default(),
             dirty: Notify::new(),
             trust_changed: Notify::new(),
+            has_new_names: Notify::new(),
             state: Mutex::new(state),
         }
     }
@@ -262,6 +278,10 @@ impl Shared {
         }
         for subject in outcome.fetch {
             self.fetching.push(subject, Lane::Normal);
+        }
+        if !outcome.look_up.is_empty() {
+            state.new_names.extend(outcome.look_up);
+            self.has_new_names.notify_one();
         }
         for id in outcome.provision {
             self.provisioning.push(id, Lane::Normal);

@@ -62,12 +62,19 @@ fn sources(installation: &Installation) -> Vec<Source> {
     ];
     for &kind in Kind::ALL {
         let roles: &[Role] = match kind {
-            Kind::Event | Kind::Lease => &[],
+            Kind::Node
+                if installation
+                    .compatibility
+                    .publishes_external_node_addresses() =>
+            {
+                &[Role::Input]
+            }
+            Kind::Event | Kind::Lease | Kind::Node => &[],
             Kind::Service => &[Role::InputAndGenerated],
             Kind::Secret => &[Role::Material],
             Kind::ConfigMap => &[Role::Material, Role::Generated],
             Kind::Namespace | Kind::EndpointSlice => &[Role::Input],
-            _ if kind.is_custom() => &[Role::Input],
+            _ if kind.is_optional() => &[Role::Input],
             _ => &[Role::Generated],
         };
         for namespace in installation.scopes(kind) {
@@ -169,7 +176,7 @@ impl Watch {
     /// Lists, and then watches until something fails.
     async fn follow(&mut self) -> client::Result<Infallible> {
         let kind = self.selection.kind;
-        while kind.is_custom() && !self.client.discover(kind).await? {
+        while kind.is_optional() && !self.client.discover(kind).await? {
             self.confirm_absence().await?;
             sleep(DISCOVERY_INTERVAL).await;
         }

@@ -21,7 +21,8 @@ use envoy_types::pb::{
 
 use super::{
     encode::any,
-    values::{address, ads, duration, exactly, flag, socket_address, source},
+    sds::by_sds,
+    values::{address, duration, exactly, flag, socket_address, source},
 };
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -70,10 +71,23 @@ pub struct Trust<'a> {
     pub names: Vec<(SanType, &'a str)>,
 }
 
-fn by_sds(name: &str) -> tls::SdsSecretConfig {
-    tls::SdsSecretConfig {
-        name: name.into(),
-        sds_config: Some(ads()),
+impl Trust<'_> {
+    pub fn validation(&self) -> ValidationContextType {
+        let name_matcher = |(san_type, name): &(SanType, &str)| tls::SubjectAltNameMatcher {
+            san_type: (*san_type).into(),
+            matcher: Some(exactly(name)),
+            ..Default::default()
+        };
+        let mut rules = tls::CertificateValidationContext {
+            match_typed_subject_alt_names: self.names.iter().map(name_matcher).collect(),
+            ..Default::default()
+        };
+        if let Some(ca) = self.ca {
+            trusting(ca, rules)
+        } else {
+            rules.trusted_ca = Some(source(Specifier::Filename(SYSTEM_BUNDLE.into())));
+            ValidationContextType::ValidationContext(rules)
+        }
     }
 }
 
@@ -118,25 +132,10 @@ pub fn upstream_tls(
     client_certificate: Option<&str>,
     alpn: &[&str],
 ) -> TransportSocket {
-    let name_matcher = |(san_type, name): &(SanType, &str)| tls::SubjectAltNameMatcher {
-        san_type: (*san_type).into(),
-        matcher: Some(exactly(name)),
-        ..Default::default()
-    };
-    let mut rules = tls::CertificateValidationContext {
-        match_typed_subject_alt_names: trust.names.iter().map(name_matcher).collect(),
-        ..Default::default()
-    };
-    let validation = if let Some(ca) = trust.ca {
-        trusting(ca, rules)
-    } else {
-        rules.trusted_ca = Some(source(Specifier::Filename(SYSTEM_BUNDLE.into())));
-        ValidationContextType::ValidationContext(rules)
-    };
     tls_socket(any(&tls::UpstreamTlsContext {
         common_tls_context: Some(tls_context(
             client_certificate.as_slice(),
-            Some(validation),
+            Some(trust.validation()),
             alpn,
         )),
         sni: sni.into(),

@@ -3,13 +3,12 @@
 mod clusters;
 mod encode;
 mod rope;
+mod sds;
 mod values;
 pub mod wire;
 
-pub use clusters::{
-    CONNECT_TIMEOUT, Trust, dns_cluster, lb_endpoint, tls_context, tls_socket, trusting,
-    upstream_tls,
-};
+pub use clusters::*;
 pub use encode::{Encoded, any, encode};
 pub use rope::Rope;
+pub use sds::*;
 pub use values::*;

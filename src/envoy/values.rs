@@ -143,15 +143,28 @@ pub fn literal_header(
     value: &str,
     action: HeaderAppendAction,
 ) -> core::HeaderValueOption {
+    formatted_header(name, &value.replace('%', "%%"), action)
+}
+
+/// A header whose value is a format string, in which metadata operators are only ever text.
+pub fn formatted_header(
+    name: &str,
+    format: &str,
+    action: HeaderAppendAction,
+) -> core::HeaderValueOption {
+    // Even between escaped percent signs, Envoy first decodes `_METADATA([...])` as JSON, whose
+    // escapes could spell any operator. An operator that comes to nothing keeps it from that.
+    let value = format.replace("_METADATA(", "_METADATA%REQ(:METHOD):0%(");
     let header = core::HeaderValue {
         key: name.into(),
-        value: value.replace('%', "%%"),
+        value,
         ..Default::default()
     };
     core::HeaderValueOption {
         header: Some(header),
         append_action: action.into(),
-        keep_empty_value: true,
+        // A header whose operators come to nothing is left out.
+        keep_empty_value: format.is_empty(),
         ..Default::default()
     }
 }

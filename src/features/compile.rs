@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     context::{Context, Sources},
-    feature::OnFailure,
+    feature::{OnFailure, RuleContext},
     kinds,
     list::ALL,
     output::{Output, RouteOutput},
@@ -14,13 +14,14 @@ use super::{
 use crate::{
     api::{Kind, parse, route::Rule},
     field_error::FieldError,
-    model::{Effects, Problem, RowFilter, reason},
-    policy::{Compiled, Merged, Restriction, asks_to_merge},
+    model::{DemandingField, Effects, Problem, RowFilter, reason},
+    policy::{Compiled, Merged, Reduction, Restriction, asks_to_merge},
 };
 
 /// Each unknown field is named in the status of each target, so there have to be few.
 const MAX_UNKNOWN: usize = 64;
 const MAX_PATH: usize = 200;
+const CLIENT_VALIDATION: &str = "spec.tls.clientValidation.";
 
 struct Failure {
     problem: Problem,
@@ -28,14 +29,22 @@ struct Failure {
 }
 
 pub fn compile(policy: &Merged, sources: &mut dyn Sources) -> Compiled {
+    compile_body(policy, &policy.body, &[], sources)
+}
+
+/// `left_out` says what `body` lacks of the policy's.
+fn compile_body(
+    policy: &Merged,
+    body: &Value,
+    left_out: &[FieldError],
+    sources: &mut dyn Sources,
+) -> Compiled {
     let kind = policy.key().kind;
     let mut unknown = Vec::new();
-    let mut result = run(
-        kind,
-        &policy.body,
-        &mut Context::new(policy, sources),
-        &mut unknown,
-    );
+    let mut context = Context::new(policy, sources);
+    let mut result = run(kind, body, &mut context, &mut unknown);
+    let warnings = left_out.iter().cloned().chain(context.warnings);
+    let warnings = warnings.take(MAX_UNKNOWN).collect();
     if kinds::is_restricting_kind(kind) {
         result = result.and_then(|effects| require_whole(effects, &unknown));
     }
@@ -46,13 +55,43 @@ pub fn compile(policy: &Merged, sources: &mut dyn Sources) -> Compiled {
     };
     let is_for_listeners = kind == Kind::ClientTrafficPolicy && result.is_ok();
     let as_written = is_for_listeners.then(|| parse(&policy.body, "spec").ok());
+    let demanding = result.iter().flat_map(|effects| &effects.demanding_fields);
+    let reduction = |field: &DemandingField| Reduction {
+        unless: field.prerequisite.clone(),
+        compiled: without(field, policy, body, left_out, sources),
+    };
     Compiled {
+        reductions: demanding.map(reduction).collect(),
         effects: result.map(Arc::new).map_err(|failure| failure.problem),
         unknown,
+        warnings,
         restriction,
         asks_to_merge: kinds::can_merge(kind) && asks_to_merge(&policy.body),
         as_written: as_written.flatten(),
     }
+}
+
+/// A BackendTrafficPolicy loses only the top-level field that has `field`. Another kind may restrict,
+/// so it is refused whole.
+fn without(
+    field: &DemandingField,
+    policy: &Merged,
+    body: &Value,
+    left_out: &[FieldError],
+    sources: &mut dyn Sources,
+) -> Compiled {
+    let kind = policy.key().kind;
+    let error = |message: String| FieldError::new(&field.path, message).within("spec");
+    let reason = field.prerequisite.message();
+    let top = field.path.split(['.', '[']).next().unwrap_or_default();
+    let mut rest = body.as_object().cloned().unwrap_or_default();
+    if kind != Kind::BackendTrafficPolicy || rest.remove(top).is_none() {
+        let problem = Problem::in_field(reason::UNSUPPORTED_VALUE, error(reason));
+        return Compiled::refused(problem, kinds::if_lost(kind, &policy.body));
+    }
+    let warning = error(format!("{reason}, so {top} is left out"));
+    let left_out = [left_out, &[warning]].concat();
+    compile_body(policy, &Value::Object(rest), &left_out, sources)
 }
 
 /// Gives each feature of the kind its own fields. The paths of those that none has go to `unknown`.
@@ -84,6 +123,18 @@ fn run(
     }
     unknown.extend(rest.keys().map(|name| format!("spec.{name}")));
     unknown.sort();
+    // A field that we do not know there may be meant to keep clients out.
+    if kind == Kind::ClientTrafficPolicy
+        && let Some(path) = unknown
+            .iter()
+            .find(|path| path.starts_with(CLIENT_VALIDATION))
+    {
+        let message = format!("Gatewright does not implement {path}, so its listeners are closed");
+        failures.push(Failure {
+            problem: Problem::new(reason::UNSUPPORTED_FIELD, message),
+            meaning: OnFailure::Skip,
+        });
+    }
     let shortened = |path: &String| path[..path.floor_char_boundary(MAX_PATH)].to_owned();
     *unknown = unknown.iter().take(MAX_UNKNOWN).map(shortened).collect();
     // One feature's skip must not hide another's denial.
@@ -133,13 +184,14 @@ pub fn listener_defaults() -> Arc<Effects> {
 /// What a rule's own fields and filters make of its BackendTrafficPolicy's effects.
 pub fn rule_effects(
     rule: &Rule,
+    context: &RuleContext,
     policy: Option<Arc<Effects>>,
 ) -> Result<Option<Arc<Effects>>, FieldError> {
     let none = Effects::default();
     let base = policy.as_deref().unwrap_or(&none);
     let mut output = RouteOutput::from_effects(&base.route);
     for hook in ALL.iter().filter_map(|feature| feature.rule) {
-        hook(rule, &mut output)?;
+        hook(rule, context, &mut output)?;
     }
     let route = output.finish();
     if route == base.route {

@@ -9,7 +9,8 @@ use super::{
     output::{Output, RouteOutput},
 };
 use crate::{
-    api::{Kind, parse_noting_unknown, route::Rule},
+    api::{Kind, ObjectKey, parse_noting_unknown, route::Rule},
+    compatibility::Compatibility,
     field_error::FieldError,
     model::RowFilter,
 };
@@ -57,8 +58,19 @@ pub enum OnFailure {
     Skip,
 }
 
+/// What a hook knows of a rule besides its fields.
+pub struct RuleContext<'a> {
+    pub kind: Kind,
+    pub route: &'a ObjectKey,
+    /// The rule's place in its route.
+    pub index: usize,
+    pub compatibility: Compatibility,
+    /// Whether the listener's ClientTrafficPolicy sets a `streamIdleTimeout`.
+    pub listener_limits_idle_streams: bool,
+}
+
 /// Adds what a route's rule itself says to what its policy did. Error paths start inside the rule.
-pub type RuleHook = fn(&Rule, &mut RouteOutput) -> Result<(), FieldError>;
+pub type RuleHook = fn(&Rule, &RuleContext, &mut RouteOutput) -> Result<(), FieldError>;
 
 pub struct Feature {
     pub policy: Option<PolicyPart>,

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::{feature::PolicyPart, list::ALL};
+use super::{
+    feature::{PolicyPart, may_set},
+    list::ALL,
+};
 use crate::{api::Kind, policy::Restriction};
 
 /// The features of a policy kind.
@@ -23,16 +26,17 @@ pub fn is_restricting_kind(kind: Kind) -> bool {
     matches!(kind, Kind::SecurityPolicy | Kind::EnvoyExtensionPolicy)
 }
 
-/// Whether a policy of another kind limits who is served, in a way that no feature implements.
-fn has_unimplemented_restriction(kind: Kind, body: &Value) -> bool {
-    kind == Kind::ClientTrafficPolicy && !body["tls"]["clientValidation"].is_null()
-}
-
 /// What it means for a target that a policy with this spec cannot be applied to it.
 pub fn if_lost(kind: Kind, spec: &Value) -> Restriction {
-    if is_restricting_kind(kind) || has_unimplemented_restriction(kind, spec) {
+    let guards = parts(kind).any(|part| (part.guards)(spec));
+    if is_restricting_kind(kind) {
         Restriction::Denies
-    } else if parts(kind).any(|part| (part.guards)(spec)) {
+    } else if kind == Kind::ClientTrafficPolicy && may_set(spec, &["tls", "clientValidation"], &[])
+    {
+        Restriction::Validates {
+            also_guards: guards,
+        }
+    } else if guards {
         Restriction::Guards
     } else {
         Restriction::None

@@ -8,7 +8,9 @@ mod feature;
 mod jwks;
 mod kinds;
 mod list;
+mod numbers;
 mod output;
+mod pattern;
 mod remote;
 #[cfg(test)]
 pub mod testing;
@@ -16,5 +18,6 @@ pub mod text;
 
 pub use compile::{compile, filter_row, has_route_filter, listener_defaults, rule_effects};
 pub use context::Sources;
+pub use feature::RuleContext;
 pub use kinds::{can_merge, has_features, if_lost, if_unread, is_restricting_kind, parts};
 pub use list::*;

@@ -1,6 +1,6 @@
 //! A server that a policy names by URL, and that the proxy calls.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr};
 
 use envoy_types::pb::envoy::{
     config::cluster::v3::{Cluster, cluster::DnsLookupFamily},
@@ -8,7 +8,11 @@ use envoy_types::pb::envoy::{
 };
 use http::Uri;
 
-use crate::envoy::{Trust, dns_cluster, upstream_tls};
+use crate::{
+    api::backend::local,
+    envoy::{Trust, dns_cluster, upstream_tls},
+    model::ADMIN_PORT,
+};
 
 /// RFC 3986's, without the `#` of a fragment.
 const URL_PUNCTUATION: &str = "-._~!$&'()*+,;=:@/?%[]";
@@ -70,8 +74,13 @@ impl Server {
             port,
             uses_tls,
         } = self;
-        if is_local(host) {
+        if local::spells_local(host) {
             return Err(format!("{host} is the proxy's own or a link-local address"));
+        }
+        if *port == ADMIN_PORT && host.parse::<IpAddr>().is_err() {
+            return Err(format!(
+                "{port} is Envoy's admin port, which a name could lead to"
+            ));
         }
         let scheme = if *uses_tls { "https" } else { "http" };
         let mut cluster = dns_cluster(&format!("remote:{scheme}:{host}:{port}"), host, *port);
@@ -112,27 +121,6 @@ fn plain_host(text: &str) -> Option<String> {
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.');
     (is_plain && (1..=MAX_HOST).contains(&text.len())).then(|| text.to_lowercase())
-}
-
-/// Envoy's admin port is on loopback, and a cloud's metadata on a link-local address. What a name
-/// resolves to is not checked.
-fn is_local(host: &str) -> bool {
-    let is_local_v4 = |ip: Ipv4Addr| ip.is_loopback() || ip.is_link_local() || ip.is_unspecified();
-    match host.parse::<IpAddr>().map(|ip| ip.to_canonical()) {
-        Ok(IpAddr::V4(ip)) => is_local_v4(ip),
-        Ok(IpAddr::V6(ip)) => ip.is_loopback() || ip.is_unicast_link_local() || ip.is_unspecified(),
-        Err(_) => {
-            let last_label = host
-                .trim_end_matches('.')
-                .rsplit('.')
-                .next()
-                .unwrap_or_default();
-            // Resolvers read a name such as `127.1` as an address.
-            last_label == "localhost"
-                || last_label.starts_with("0x")
-                || last_label.bytes().all(|byte| byte.is_ascii_digit())
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,9 +1,12 @@
 //! Checks of users' text, and its way into Envoy's types, that several features share with routes.
 
+mod format;
+
 use std::time::Duration;
 
 use envoy_types::pb::google::protobuf;
 
+pub use self::format::Format;
 use crate::{
     api::{route::Header, units::duration_at},
     envoy,

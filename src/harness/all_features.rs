@@ -201,7 +201,7 @@ fn no_two_features_set_one_field() {
         .collect();
     for (index, (names, effects)) in alone.iter().enumerate() {
         assert!(
-            clash(effects, effects).is_some(),
+            *effects != Effects::default(),
             "the example of {names:?} sets nothing"
         );
         for (other_names, other) in &alone[..index] {

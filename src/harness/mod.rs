@@ -1,16 +1,26 @@
 //! Features' tests: objects in, Envoy's configuration out, with no cluster.
 
 mod all_features;
+mod ancestors;
+mod backends;
 mod budgets;
 mod certificates;
+mod clients;
+mod foreign_secrets;
 mod last_good;
+mod listeners;
+mod live;
 mod objects;
 mod output;
+pub mod pool;
 mod precedence;
 mod protection;
 mod regexes;
+pub mod traffic;
 mod validation;
 mod verdicts;
 
-pub use objects::Harness;
+pub use clients::*;
+pub use live::*;
+pub use objects::{Harness, certificate, key, merged};
 pub use output::unpack;

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    net::Ipv4Addr,
     sync::{Arc, LazyLock},
 };
 
@@ -13,16 +14,22 @@ use crate::{
     flags::Installation,
     model::{Condition, ProxyId},
     render,
-    resolve::{Engine, Outcome},
+    resolve::{
+        Engine, Outcome,
+        names::{Answer, Name},
+    },
     xds::Config,
 };
 
 /// Gateway `ns/eg` listens for HTTP on 80, HTTPS on 443 and TCP on 9000. HTTPRoute `app` and
 /// TCPRoute `stream` lead to Service `app`.
 pub struct Harness {
+    pub installation: Arc<Installation>,
     pub engine: Engine,
     pub config: Config,
     objects: BTreeMap<(Kind, ObjectKey), Value>,
+    /// All that the engine has asked to be looked up.
+    pub names: Vec<Arc<Name>>,
     /// Leaves what the engine asks for unanswered.
     pub is_cut_off: bool,
 }
@@ -33,13 +40,15 @@ impl Harness {
     }
 
     pub fn with_flags(flags: &[&str]) -> Self {
-        let installation = Installation::from_flags(flags).unwrap();
-        let mut engine = Engine::with_check(Arc::new(installation), Box::new(render::try_settings));
+        let installation = Arc::new(Installation::from_flags(flags).unwrap());
+        let mut engine = Engine::with_check(installation.clone(), Box::new(render::try_settings));
         engine.hold_sparingly();
         let mut harness = Self {
+            installation,
             engine,
             config: Config::default(),
             objects: BTreeMap::new(),
+            names: Vec::new(),
             is_cut_off: false,
         };
         harness.put(
@@ -140,6 +149,14 @@ impl Harness {
         for subject in &outcome.fetch {
             self.fetch(subject);
         }
+        for name in &outcome.look_up {
+            self.names.push(name.clone());
+            if !self.is_cut_off {
+                let found = address_of(&name.host).map(|address| Answer::of(&[address.into()]));
+                self.engine
+                    .put_answer(name, found.unwrap_or(Answer::Unknown));
+            }
+        }
         if self.engine.is_dirty() {
             self.settle();
         }
@@ -173,6 +190,11 @@ impl Harness {
         accepted.message.into()
     }
 
+    /// What a takeover's preflight lists.
+    pub fn losses(&self) -> String {
+        Vec::from_iter(self.engine.losses(&key(Kind::Gateway, "eg"))).join("\n")
+    }
+
     /// The message of an HTTPRoute's condition, or nothing if it lacks that.
     pub fn route_message(&self, name: &str, r#type: &str) -> String {
         let (_, conditions) = &self
@@ -187,6 +209,14 @@ impl Harness {
             .map(|condition| condition.message.to_string())
             .unwrap_or_default()
     }
+}
+
+/// `127-1-2-3.ip.test` resolves to 127.1.2.3. No other name exists.
+pub fn address_of(name: &str) -> Option<Ipv4Addr> {
+    name.strip_suffix(".ip.test")?
+        .replace('-', ".")
+        .parse()
+        .ok()
 }
 
 pub fn key(kind: Kind, name: &str) -> ObjectKey {
@@ -205,8 +235,11 @@ pub fn merged(mut base: Value, patch: Value) -> Value {
 
 pub fn certificate() -> Value {
     static SECRET: LazyLock<Value> = LazyLock::new(|| {
-        let pair = rcgen::generate_simple_self_signed(["a.test".into()]).unwrap();
-        json!({ "stringData": { "tls.crt": pair.cert.pem(), "tls.key": pair.signing_key.serialize_pem() } })
+        // QUIC takes no larger curve.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        let params = rcgen::CertificateParams::new(["a.test".into()]).unwrap();
+        let chain = params.self_signed(&key).unwrap().pem();
+        json!({ "stringData": { "tls.crt": chain, "tls.key": key.serialize_pem() } })
     });
     SECRET.clone()
 }

@@ -107,7 +107,10 @@ impl Envoy {
             .unwrap();
         let routes = table.virtual_hosts.iter().flat_map(|host| &host.routes);
         routes
-            .filter(|route| route.name.ends_with(&format!("/{name}")))
+            .filter(|route| {
+                route.name.ends_with(&format!("/{name}"))
+                    || route.name.contains(&format!("/{name}/rule/"))
+            })
             .cloned()
             .collect()
     }

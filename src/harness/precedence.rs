@@ -90,10 +90,6 @@ fn a_restriction_that_no_feature_has_closes_its_targets_until_it_is_waived() {
         (Kind::SecurityPolicy, json!({ "fromTheFuture": {} })),
         (Kind::SecurityPolicy, json!({})),
         (Kind::EnvoyExtensionPolicy, json!({ "fromTheFuture": {} })),
-        (
-            Kind::ClientTrafficPolicy,
-            json!({ "tls": { "clientValidation": {} } }),
-        ),
     ] {
         let mut harness = Harness::new();
         harness.policy(kind, "guard", GATEWAY, spec);

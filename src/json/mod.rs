@@ -19,11 +19,16 @@ pub fn digest(bytes: impl AsRef<[u8]>, digits: usize) -> String {
 
 /// As [`digest`], for content that came in pieces.
 pub(crate) fn hex(content: Sha256, digits: usize) -> String {
-    let mut hex = String::with_capacity(64);
-    for byte in content.finalize() {
+    let mut hex = to_hex(&content.finalize());
+    hex.truncate(digits);
+    hex
+}
+
+pub(crate) fn to_hex(bytes: &[u8]) -> String {
+    let mut hex = String::with_capacity(2 * bytes.len());
+    for byte in bytes {
         let _ = write!(hex, "{byte:02x}");
     }
-    hex.truncate(digits);
     hex
 }
 

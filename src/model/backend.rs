@@ -1,27 +1,100 @@
 //! The backends that routes reach, as clusters.
 
-use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
+pub(super) mod tls;
 
-use envoy_types::pb::envoy::config::cluster::v3 as pb;
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use super::ca::CaBundle;
-use crate::{api::ObjectKey, envoy::Encoded};
+use envoy_types::pb::envoy::config::cluster::v3::cluster::DnsLookupFamily;
 
-/// A Service and its port, if the reference resolves, and a weight.
+pub use self::tls::{Certificate, Handshake, ServerName, TlsOptions, UpstreamTls};
+use super::{
+    cluster_plan::{BEFORE_VERSION, Host, Listed, MemberPlan, Plan, Resolution},
+    cluster_settings::ClusterSettings,
+};
+use crate::api::ObjectKey;
+
+/// A Service or Backend and its port, if the reference resolves, and a weight.
 pub type WeightedService = (Option<(ObjectKey, u16)>, u32);
 
-/// Named after all that it holds, so a cluster never changes: a new one is warmed up beside it.
-#[derive(Debug, PartialEq)]
+/// Most are named after all that they hold, so they never change: a new one is warmed up beside the
+/// old. The others have a [`Plan::version`].
+#[derive(Clone, Debug, PartialEq)]
 pub struct Cluster {
     pub name: Arc<str>,
-    /// Only UDP has several, since Envoy cannot split it between clusters.
+    /// Each is a locality, which carries its weight.
     pub members: Box<[WeightedService]>,
     pub upstream: Option<Box<Upstream>>,
+    pub(crate) plan: Option<Box<Plan>>,
 }
 
 impl Cluster {
     pub(crate) fn tls(&self) -> Option<&UpstreamTls> {
         self.upstream.as_ref()?.tls.as_ref()
+    }
+
+    /// The cluster's own, and that of each member that differs.
+    pub(crate) fn all_tls(&self) -> impl Iterator<Item = &UpstreamTls> + Clone {
+        let of_members = self.member_plans().iter().flat_map(|member| &member.tls);
+        self.tls().into_iter().chain(of_members)
+    }
+
+    /// One for each member, or none.
+    pub(crate) fn member_plans(&self) -> &[MemberPlan] {
+        self.plan.as_ref().map_or(&[], |plan| &plan.members)
+    }
+
+    pub(crate) fn listed(&self, member: usize) -> Option<&Listed> {
+        self.member_plans().get(member)?.listed.as_deref()
+    }
+
+    /// A member's names, if we look them up.
+    pub(crate) fn names_to_look_up(&self, member: usize) -> Option<&[Host]> {
+        let listed = self.listed(member)?;
+        (self.resolution() == Resolution::Eds && listed.has_names()).then_some(&listed.hosts)
+    }
+
+    pub(crate) fn resolution(&self) -> Resolution {
+        let plan = self.plan.as_ref();
+        plan.map_or(Resolution::Eds, |plan| plan.resolution)
+    }
+
+    pub(crate) fn is_dynamic(&self) -> bool {
+        self.resolution() == Resolution::Dynamic
+    }
+
+    pub(crate) fn is_guarded(&self) -> bool {
+        self.plan.as_ref().is_some_and(|plan| plan.is_guarded)
+    }
+
+    pub(crate) fn is_udp(&self) -> bool {
+        self.upstream.as_ref().is_some_and(|upstream| upstream.udp)
+    }
+
+    pub(crate) fn weighs_members(&self) -> bool {
+        self.is_udp() || self.members.len() > 1
+    }
+
+    /// Of its EDS resource. Each version has its own, or the one that still serves would get the
+    /// endpoints of the one that is warming up.
+    pub(crate) fn endpoints_name(&self) -> Arc<str> {
+        match self.plan.as_ref().and_then(|plan| plan.version.as_ref()) {
+            Some(version) => format!("{}{BEFORE_VERSION}{version}", self.name).into(),
+            None => self.name.clone(),
+        }
+    }
+
+    /// About how many bytes its plan adds to Envoy's configuration.
+    pub(crate) fn weight(&self) -> usize {
+        let of_member = |member: &MemberPlan| {
+            let names = member.tls.iter();
+            let names = names.flat_map(|tls| tls.ca.iter().chain(&tls.dns_names).chain(&tls.uris));
+            member.listed.as_deref().map_or(0, Listed::weight)
+                + names.map(String::len).sum::<usize>()
+        };
+        let stat_name = self.plan.iter().flat_map(|plan| &plan.stat_name);
+        let alpn = self.all_tls().flat_map(|tls| &tls.options.alpn);
+        self.member_plans().iter().map(of_member).sum::<usize>()
+            + stat_name.chain(alpn).map(String::len).sum::<usize>()
     }
 }
 
@@ -38,56 +111,18 @@ pub struct Upstream {
     pub settings: Option<Arc<ClusterSettings>>,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct ClusterSettings {
-    pub fields: Encoded<pb::Cluster>,
-    /// The policy, if the settings keep state that its routes must not share with another's.
-    pub owner: Option<Arc<str>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct UpstreamTls {
-    pub hostname: String,
-    /// As [`CaBundle::short_text`].
-    pub ca: Option<String>,
-    /// `None` trusts the image's own.
-    pub(crate) bundle: Option<Arc<CaBundle>>,
-    pub dns_names: Vec<String>,
-    pub uris: Vec<String>,
-    /// The name of a [`Certificate`] to present.
-    pub client_certificate: Option<Arc<str>>,
-}
-
-impl UpstreamTls {
-    /// Whether the two differ at most in their client certificates.
-    pub(crate) fn verifies_as(&self, other: &Self) -> bool {
-        self.hostname == other.hostname
-            && self.bundle == other.bundle
-            && self.dns_names == other.dns_names
-            && self.uris == other.uris
-    }
-
-    pub fn presenting(self, certificate: Option<&Certificate>) -> Self {
-        Self {
-            client_certificate: certificate.map(|certificate| certificate.name.clone()),
-            ..self
-        }
-    }
-}
-
-#[derive(PartialEq, Eq)]
-pub struct Certificate {
-    pub name: Arc<str>,
-    pub chain: String,
-    pub key: String,
-}
-
-/// Leaves the key out.
-impl fmt::Debug for Certificate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Certificate({})", self.name)
-    }
+/// What a Gateway's EnvoyProxy says about the backends of its routes.
+#[derive(Debug, Default, PartialEq)]
+pub struct BackendDefaults {
+    pub handshake: Handshake,
+    /// The pattern in `clusterStatName`.
+    pub stat_name: Option<String>,
+    pub merges_backends: bool,
+    pub dns_family: Option<DnsLookupFamily>,
 }
 
 /// The addresses of each member of a cluster.
 pub type Endpoints = Box<[Box<[SocketAddr]>]>;
+
+/// The zone of each of those addresses. Empty unless the cluster balances by zone.
+pub type EndpointZones = Box<[Box<[Arc<str>]>]>;

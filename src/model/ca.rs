@@ -15,7 +15,7 @@ const MAX_SHORT_TEXT: usize = 8 << 10;
 /// The most that a cluster's name is made from. All public roots together are less.
 const MAX_NAMING_TEXT: usize = 256 << 10;
 
-/// One object's `ca.crt`.
+/// One object's CA certificates, or its revocation lists.
 pub struct CaEntry {
     digest: String,
     /// As Envoy gets it.
@@ -54,6 +54,25 @@ impl fmt::Debug for CaEntry {
     }
 }
 
+/// What is known of a certificate besides its text.
+#[derive(Default, PartialEq, Eq)]
+pub struct CertificateDetails {
+    pub dns_names: Box<[Box<str>]>,
+    /// Envoy's QUIC can sign with its key.
+    pub suits_quic: bool,
+    pub staple: Staple,
+}
+
+/// A Secret's `tls.ocsp-staple`.
+#[derive(Default, PartialEq, Eq)]
+pub enum Staple {
+    #[default]
+    Absent,
+    Response(Box<[u8]>),
+    /// Envoy would reject the certificate for it, so it is left out.
+    Unusable,
+}
+
 #[derive(Debug, PartialEq)]
 pub struct CaBundle {
     /// Of its secret. It comes from the content.
@@ -71,6 +90,14 @@ impl CaBundle {
         }
     }
 
+    /// Its entries are not ours to know.
+    pub fn foreign(name: Arc<str>) -> Self {
+        Self {
+            name,
+            entries: Box::default(),
+        }
+    }
+
     /// For the released fields that hold a copy: the PEM text, or nothing if it is over 8 KiB.
     pub fn short_text(&self) -> String {
         let texts = self.texts(|entry| &entry.written, MAX_SHORT_TEXT);
@@ -81,8 +108,8 @@ impl CaBundle {
     pub fn naming_text(&self) -> Vec<&str> {
         // Escapes make the text a little longer.
         match self.texts(|entry| &entry.escaped, 2 * MAX_NAMING_TEXT) {
-            Some(texts) => [&["\""], &texts[..], &["\""]].concat(),
-            None => vec![&self.name],
+            Some(texts) if !texts.is_empty() => [&["\""], &texts[..], &["\""]].concat(),
+            _ => vec![&self.name],
         }
     }
 

@@ -61,6 +61,9 @@ impl Condition {
     pub(crate) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
     pub(crate) const INSECURE_FRONTEND_VALIDATION_MODE: &str = "InsecureFrontendValidationMode";
     pub(crate) const CONFLICTED: &str = "Conflicted";
+    pub(crate) const OVERLAPPING_TLS_CONFIG: &str = "OverlappingTLSConfig";
+    pub(crate) const OVERRIDDEN: &str = "Overridden";
+    pub(crate) const MERGED: &str = "Merged";
     /// An EnvoyProxy's warning has Envoy Gateway's name.
     pub(crate) const PARAMETERS_WARNING: &str = "Warning";
 

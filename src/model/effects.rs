@@ -4,18 +4,14 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use envoy_types::pb::{
-    envoy::{
-        config::{listener::v3 as listener, route::v3::RouteAction},
-        extensions::filters::network::{
-            http_connection_manager::v3::{HttpConnectionManager, HttpFilter},
-            tcp_proxy::v3::TcpProxy,
-        },
-    },
+    envoy::config::route::v3::{Route, RouteAction},
     google::protobuf::Any,
 };
 
 use super::{
     backend::{Cluster, Upstream},
+    listener_effects::ListenerEffects,
+    prerequisite::DemandingField,
     shared::Shared,
 };
 use crate::envoy::Encoded;
@@ -30,29 +26,21 @@ pub struct Effects {
     pub shared: Box<[Arc<Shared>]>,
     /// The Services that its filters call.
     pub backends: Box<[Arc<Cluster>]>,
+    /// The first with each prerequisite.
+    pub demanding_fields: Box<[DemandingField]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RouteEffects {
+    /// All but its match, action and filters.
+    pub fields: Encoded<Route>,
     pub action: Encoded<RouteAction>,
     /// By the name of a filter in the row. Giving it a configuration turns it on.
     pub filters: BTreeMap<&'static str, Any>,
     /// What a rule's own timeouts and retry start from.
     pub traffic: Traffic,
-}
-
-/// Each message has only the fields that features own. `xds` sets the others.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ListenerEffects {
-    /// For the whole port.
-    pub port: Encoded<listener::Listener>,
-    /// For a filter chain that terminates TLS.
-    pub tls_chain: Encoded<listener::FilterChain>,
-    pub manager: Encoded<HttpConnectionManager>,
-    pub tcp_proxy: Encoded<TcpProxy>,
-    /// They replace the manager's filters of the same names once a stopping pod is to fail health
-    /// checks.
-    pub unhealthy_filters: Box<[HttpFilter]>,
+    /// The rule takes CONNECT requests, which have no path, and no others.
+    pub matches_connect: bool,
 }
 
 /// A rule's timeouts and retries, from the rule and from policy.
@@ -67,6 +55,7 @@ pub struct Traffic {
     pub retry_codes: Vec<u32>,
     pub backoff: Option<Duration>,
     pub max_backoff: Option<Duration>,
+    pub attempts_per_priority: Option<i32>,
 }
 
 /// A place in the fixed row of HTTP filters. Every listener has the whole row, disabled, so that a

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    backend::Certificate,
+    backend::{BackendDefaults, Certificate},
     ca::CaBundle,
     condition::{Condition, Problem},
     effects::{Effects, RowFilter},
@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     api::{Kind, Labels, Meta, ObjectKey, gateway, policy::ClientTraffic},
+    compatibility::Compatibility,
     flags::{Recreate, SelectorMode},
 };
 
@@ -93,6 +94,7 @@ pub struct Frame {
     pub parents: Vec<Parent>,
     pub listeners: Vec<Listener>,
     pub(crate) filter_row: &'static [RowFilter],
+    pub(crate) compatibility: Compatibility,
     pub(crate) index: Index,
 }
 
@@ -127,6 +129,7 @@ pub struct Parent {
     pub addresses: Vec<IpAddr>,
     /// What it presents to backends. An error fails every backend that uses TLS.
     pub client_certificate: Result<Option<Arc<Certificate>>, Problem>,
+    pub(crate) backend_defaults: Arc<BackendDefaults>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -151,6 +154,14 @@ pub struct Listener {
     pub client: Option<Arc<ClientTraffic>>,
     /// Of that policy, or the defaults.
     pub(crate) effects: Arc<Effects>,
+    /// It cannot validate clients as a policy asks, so it takes no connections. `locked` says why.
+    pub(crate) is_closed: bool,
+    /// It also serves on the UDP port of the same number.
+    pub(crate) serves_http3: bool,
+    /// What its statistics' names start with.
+    pub(crate) stat_prefix: Box<str>,
+    /// Conditions that do not stop it from serving.
+    pub(crate) warnings: Vec<Condition>,
 }
 
 impl Listener {
@@ -158,6 +169,23 @@ impl Listener {
         match self.protocol {
             Some(Protocol::Tcp | Protocol::Udp) => ANY_HOST,
             _ => self.spec.hostname.as_deref().unwrap_or(ANY_HOST),
+        }
+    }
+
+    /// Its hostname, unless that is a wildcard.
+    pub(crate) fn exact_host(&self) -> Option<&str> {
+        Some(self.host()).filter(|host| !host.starts_with('*'))
+    }
+
+    /// Adds to the one warning that its status can have.
+    pub(crate) fn warn(&mut self, message: &str) {
+        let mut warnings = self.warnings.iter_mut();
+        if let Some(earlier) = warnings.find(|it| it.r#type == Condition::WARNING) {
+            earlier.message = format!("{}; {message}", earlier.message).into();
+        } else {
+            let problem = Problem::new(reason::UNSUPPORTED_VALUE, message);
+            let warning = Condition::new(Condition::WARNING, true, problem);
+            self.warnings.push(warning);
         }
     }
 
@@ -174,6 +202,14 @@ impl Listener {
             port: self.spec.port,
             udp: self.protocol == Some(Protocol::Udp),
         }
+    }
+
+    /// Where it serves HTTP/3, if it does.
+    pub(crate) fn quic_socket(&self) -> Option<Socket> {
+        self.serves_http3.then_some(Socket {
+            port: self.spec.port,
+            udp: true,
+        })
     }
 
     pub fn terminates_tls(&self) -> bool {

@@ -38,6 +38,8 @@ pub mod keys {
     pub const CARRIED: &str = "gatewright.dev/carried";
     pub const ADOPTED_AS: &str = "gatewright.dev/adopted-as";
     pub(crate) const KEPT_ADDRESS: &str = "gatewright.dev/kept-address";
+    pub(crate) const BORROWED_BY: &str = "gatewright.dev/borrowed-by";
+    pub(crate) const ADDED_LABELS: &str = "gatewright.dev/added-labels";
     pub const RECORD: &str = "gatewright.dev/record-of";
 
     // Written by a Gateway's author.

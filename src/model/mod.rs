@@ -2,14 +2,20 @@
 
 mod backend;
 mod ca;
+mod cluster_plan;
+mod cluster_settings;
 mod condition;
 mod effects;
 pub(crate) mod envoy_error;
+mod envoy_version;
+mod foreign_secret;
 mod frame;
 mod frame_index;
 mod identity;
+mod listener_effects;
 mod operators;
 pub mod ports;
+mod prerequisite;
 mod proxy;
 pub(crate) mod reason;
 mod rejection;
@@ -18,25 +24,34 @@ mod routing;
 pub(crate) mod rule_body;
 mod settings;
 mod shared;
+mod tls_parameters;
 
+pub(crate) use backend::*;
 pub use backend::{Certificate, Cluster, Endpoints, Upstream, UpstreamTls};
-pub(crate) use backend::{ClusterSettings, WeightedService};
-pub(crate) use ca::{CaBundle, CaEntry};
+pub(crate) use ca::*;
+pub(crate) use cluster_plan::*;
+pub(crate) use cluster_settings::*;
 pub use condition::{Condition, Problem};
 pub use effects::Traffic;
-pub(crate) use effects::{Effects, ListenerEffects, RouteEffects, RowFilter};
+pub(crate) use effects::*;
 pub(crate) use envoy_error::{Answer, Answers};
+pub(crate) use envoy_version::EnvoyVersion;
+pub(crate) use foreign_secret::ForeignSecret;
 pub(crate) use frame::Index as FrameIndex;
 pub use frame::{Blueprint, ClientCa, Frame, Listener, Parent, Roster};
 pub use identity::{ProxyId, keys, label_value};
+pub(crate) use listener_effects::*;
+pub(crate) use prerequisite::{DemandingField, Prerequisite};
 pub(crate) use proxy::HostKey;
 pub use proxy::{Changes, Proxy, UsedCluster};
 pub(crate) use rejection::{BoundRule, Culprit, ENVOY_REJECTED, Rejection};
 pub use released::*;
-pub(crate) use routing::RuleAction;
+pub(crate) use routing::*;
 pub use routing::{ANY_HOST, Binding, Rule, covering_hosts, covers};
+pub(crate) use settings::helper_ports::ADMIN as ADMIN_PORT;
 pub use settings::{Collector, Settings, Workload};
 pub(crate) use shared::{Shared, SharedKey};
+pub(crate) use tls_parameters::*;
 
 /// The controller's port that proxies connect to.
 pub const XDS_PORT: u16 = 18000;
@@ -44,3 +59,4 @@ pub const XDS_PORT: u16 = 18000;
 /// The route table of a proxy's readiness listener. It is sent only when Envoy has accepted all
 /// else.
 pub const READY_TABLE: &str = "gatewright-ready";
+pub(crate) use proxy::{ProxyPod, Surroundings};

@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    backend::{Cluster, Endpoints},
+    backend::{Cluster, EndpointZones, Endpoints},
+    cluster_plan::Host,
     frame::Frame,
     routing::{Binding, covering_hosts, covers},
     shared::{Shared, SharedKey, SharedTable},
@@ -35,6 +36,25 @@ pub struct UsedCluster {
     pub cluster: Arc<Cluster>,
     pub users: usize,
     pub endpoints: Endpoints,
+    pub(crate) zones: EndpointZones,
+    /// Few clusters have any.
+    pub(crate) surroundings: Option<Box<Surroundings>>,
+}
+
+/// What a cluster's endpoints depend on, besides its Services' EndpointSlices.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Surroundings {
+    /// By member, the addresses of the names that we look up. `None` while none is known.
+    pub looked_up: BTreeMap<usize, Option<Vec<Host>>>,
+    /// If the cluster prefers their zones.
+    pub pods: Box<[ProxyPod]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ProxyPod {
+    pub name: Arc<str>,
+    pub zone: Arc<str>,
+    pub is_ready: bool,
 }
 
 /// What has changed since the proxy was last translated.
@@ -133,7 +153,7 @@ impl Proxy {
         }
     }
 
-    /// Returns the names of the clusters that are new to the proxy.
+    /// Returns the names of the clusters that are new to the proxy, or have changed.
     pub fn bind(&mut self, binding: &Arc<Binding>) -> Vec<Arc<str>> {
         for host in &binding.hosts {
             let key = (binding.listener.clone(), host.clone());
@@ -165,8 +185,15 @@ impl Proxy {
                         cluster: cluster.clone(),
                         users: 0,
                         endpoints: Endpoints::default(),
+                        zones: EndpointZones::default(),
+                        surroundings: None,
                     }
                 });
+            // The latest user's content wins: all users of a name move to its new version.
+            if !Arc::ptr_eq(&used.cluster, cluster) && used.cluster != *cluster {
+                used.cluster = cluster.clone();
+                new.push(cluster.name.clone());
+            }
             used.users += 1;
         }
         self.changes.clusters.extend(new.iter().cloned());

@@ -25,6 +25,8 @@ pub const INVALID_CERTIFICATE_REF: &str = "InvalidCertificateRef";
 pub const INVALID_CA_CERTIFICATE_KIND: &str = "InvalidCACertificateKind";
 pub const INVALID_CA_CERTIFICATE_REF: &str = "InvalidCACertificateRef";
 pub const NO_VALID_CA_CERTIFICATE: &str = "NoValidCACertificate";
+pub const OVERLAPPING_HOSTNAMES: &str = "OverlappingHostnames";
+pub const OVERLAPPING_CERTIFICATES: &str = "OverlappingCertificates";
 
 // A route.
 pub const NO_MATCHING_PARENT: &str = "NoMatchingParent";
@@ -37,9 +39,11 @@ pub const REF_NOT_PERMITTED: &str = "RefNotPermitted";
 
 // A policy, or what it applies to.
 pub const INVALID: &str = "Invalid";
+pub const DISABLED: &str = "Disabled";
 pub const CONFLICTED: &str = "Conflicted";
 pub const UNSUPPORTED_FIELD: &str = "UnsupportedField";
 pub const UNSUPPORTED_POLICY: &str = "UnsupportedPolicy";
+pub const TARGET_NOT_FOUND: &str = "TargetNotFound";
 pub const WAIVED: &str = "Waived";
 
 // Any of those.

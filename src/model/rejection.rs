@@ -42,7 +42,7 @@ pub enum Culprit {
     Policy(Arc<Effects>),
     /// A cluster, secret or part of a filter, and with it each policy that needs it.
     Shared(Arc<Shared>),
-    /// A BackendTLSPolicy's, without the Gateway's client certificate.
+    /// A BackendTLSPolicy's or a Backend's, without the client certificate.
     BackendTls(UpstreamTls),
     Ca(Arc<CaEntry>),
     Certificate(Arc<Certificate>),
@@ -68,6 +68,7 @@ impl Culprit {
                 .bundle
                 .iter()
                 .any(|bundle| bundle.entries.contains(rejected)),
+            Self::Certificate(rejected) => tls.own_certificate.as_ref() == Some(rejected),
             _ => false,
         }
     }
@@ -79,7 +80,7 @@ impl Culprit {
     }
 
     fn is_in_cluster(&self, cluster: &Cluster) -> bool {
-        cluster.tls().is_some_and(|tls| self.is_in_tls(tls))
+        cluster.all_tls().any(|tls| self.is_in_tls(tls))
     }
 }
 

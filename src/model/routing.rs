@@ -83,6 +83,17 @@ impl Binding {
         &self.route.meta.key
     }
 
+    /// How closely the route's own hostnames name `host`, which may be its listener's. The greater
+    /// wins.
+    pub(crate) fn closeness(&self, host: &str) -> (bool, usize) {
+        let written = self.route.spec.hostnames.iter();
+        written
+            .filter(|pattern| covers(pattern, host))
+            .map(|pattern| (!pattern.starts_with('*'), pattern.len()))
+            .max()
+            .unwrap_or_default()
+    }
+
     /// Of two routes that tie, the one with the lesser value wins.
     pub(crate) fn seniority(&self) -> (&str, &ObjectKey) {
         self.route.meta.seniority()
@@ -98,6 +109,14 @@ pub struct Rule {
     pub(crate) body: Arc<RuleBody>,
     /// `None` answers 500, or closes the connection.
     pub action: Option<RuleAction>,
+}
+
+impl Rule {
+    /// Whether it takes CONNECT requests, which have no path, and no others.
+    pub(crate) fn matches_connect(&self) -> bool {
+        let mut effects = self.action.iter().flat_map(|action| &action.effects);
+        effects.any(|effects| effects.route.matches_connect)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

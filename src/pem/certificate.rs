@@ -3,8 +3,8 @@
 use x509_parser::{prelude::FromDer, time::ASN1Time};
 
 use super::der::{
-    Algorithm, BIT_STRING, BOOLEAN, GENERALIZED_TIME, INTEGER, OCTET_STRING, OID, Reader, SEQUENCE,
-    SET, UTC_TIME, ensure, explicit, implicit,
+    Algorithm, BIT_STRING, BOOLEAN, Element, GENERALIZED_TIME, INTEGER, OCTET_STRING, OID, Reader,
+    SEQUENCE, SET, UTC_TIME, ensure, explicit, implicit,
 };
 
 /// 2.5.4.3
@@ -13,8 +13,9 @@ const COMMON_NAME: &[u8] = &[0x55, 4, 3];
 const KEY_USAGE: &[u8] = &[0x55, 29, 15];
 /// 2.5.29.17
 const ALTERNATIVE_NAMES: &[u8] = &[0x55, 29, 17];
+const DNS_NAME: u8 = implicit(2);
 /// DNS names, URIs and IP addresses.
-const USABLE_NAMES: [u8; 3] = [implicit(2), implicit(6), implicit(7)];
+const USABLE_NAMES: [u8; 3] = [DNS_NAME, implicit(6), implicit(7)];
 const DIGITAL_SIGNATURE: u8 = 0x80;
 /// As it is encoded.
 const VERSION_3: u8 = 2;
@@ -22,6 +23,7 @@ const VERSION_3: u8 = 2;
 pub struct Certificate<'a> {
     /// Without whatever followed it.
     pub der: &'a [u8],
+    pub serial: &'a [u8],
     /// In seconds since 1970.
     pub expires: i64,
     pub key_algorithm: Algorithm<'a>,
@@ -41,7 +43,7 @@ impl<'a> Certificate<'a> {
     pub fn parse(der: &'a [u8]) -> Option<Self> {
         let (der, mut fields) = signed(der)?;
         let version = version(&mut fields)?;
-        let _serial = fields.take(INTEGER)?;
+        let serial = fields.take(INTEGER)?;
         let _signature = fields.algorithm()?;
         let _issuer = Name::read(&mut fields)?;
         let mut validity = fields.enter(SEQUENCE)?;
@@ -62,6 +64,7 @@ impl<'a> Certificate<'a> {
         };
         Some(Self {
             der,
+            serial,
             expires,
             key_algorithm,
             key_bits,
@@ -70,11 +73,20 @@ impl<'a> Certificate<'a> {
         })
     }
 
-    pub fn has_alternative_name(&self) -> bool {
+    fn alternative_names(&self) -> impl Iterator<Item = Element<'a>> {
         let names = self.extensions.alternative_names.unwrap_or_default();
-        Reader(names).enter(SEQUENCE).is_some_and(|mut names| {
-            std::iter::from_fn(|| names.any()).any(|name| USABLE_NAMES.contains(&name.tag))
-        })
+        let mut names = Reader(names).enter(SEQUENCE);
+        std::iter::from_fn(move || names.as_mut()?.any())
+    }
+
+    pub fn has_alternative_name(&self) -> bool {
+        self.alternative_names()
+            .any(|name| USABLE_NAMES.contains(&name.tag))
+    }
+
+    pub fn dns_names(&self) -> impl Iterator<Item = &'a str> {
+        let names = self.alternative_names().filter(|name| name.tag == DNS_NAME);
+        names.filter_map(|name| str::from_utf8(name.content).ok())
     }
 
     pub fn may_sign(&self) -> bool {

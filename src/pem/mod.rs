@@ -6,6 +6,7 @@ mod certificate;
 mod curve;
 mod der;
 mod key;
+mod ocsp;
 
 use certificate::{Certificate, signed};
 use key::{PrivateKey, PublicKey};
@@ -16,12 +17,28 @@ const OLD_CERTIFICATE: &str = "X509 CERTIFICATE";
 const TRUSTED_CERTIFICATE: &str = "TRUSTED CERTIFICATE";
 const REVOCATION_LIST: &str = "X509 CRL";
 
+/// 1.2.840.10045.3.1.7
+const P256: &[u8] = &[0x2a, 0x86, 0x48, 0xce, 0x3d, 3, 1, 7];
+/// As many as public CAs allow. They are only compared with other listeners'.
+const MAX_DNS_NAMES: usize = 100;
+
 /// A certificate chain and its key, as Envoy is to get them.
 pub struct Pair {
     pub chain: String,
     pub key: String,
     /// The end of the first certificate's validity, in seconds since 1970.
     pub expires: i64,
+    pub dns_names: Box<[Box<str>]>,
+    /// Envoy's QUIC can sign with the key.
+    pub suits_quic: bool,
+    serial: Vec<u8>,
+}
+
+impl Pair {
+    /// Whether `response` is an OCSP response about this certificate.
+    pub fn can_staple(&self, response: &[u8]) -> bool {
+        ocsp::serial(response) == Some(&self.serial)
+    }
 }
 
 /// Reads a Secret's `tls.crt` and `tls.key`. The errors are fixed text, which cannot quote the key.
@@ -35,13 +52,25 @@ pub fn pair(chain: &str, key: &str) -> Result<Pair, &'static str> {
         .and_then(|block| block.decode())
         .ok_or(BAD_KEY)?;
     let key = PrivateKey::parse(&key).ok_or(BAD_KEY)?;
+    let public = usable_key(&leaf)?;
     let key = key
-        .pem_for(&usable_key(&leaf)?)
+        .pem_for(&public)
         .ok_or("tls.key is not the key of tls.crt, or is damaged")?;
     Ok(Pair {
         chain,
         key,
         expires: leaf.expires,
+        dns_names: leaf
+            .dns_names()
+            .take(MAX_DNS_NAMES)
+            .map(|name| name.to_ascii_lowercase().into())
+            .collect(),
+        suits_quic: match public {
+            PublicKey::Rsa { .. } => true,
+            PublicKey::Ecdsa { curve, .. } => curve.oid == P256,
+            PublicKey::Ed25519 { .. } => false,
+        },
+        serial: leaf.serial.to_vec(),
     })
 }
 
@@ -74,6 +103,16 @@ pub fn bundle(text: &str) -> Option<String> {
         }
     }
     has_certificate.then_some(clean)
+}
+
+/// The revocation lists of a `ca.crl`, as Envoy is to get them. `None` if it has none, or a damaged
+/// one.
+pub fn revocation_lists(text: &str) -> Option<String> {
+    let mut clean = String::with_capacity(text.len());
+    for block in armor::blocks(text).filter(|block| block.label == REVOCATION_LIST) {
+        armor::write(&mut clean, REVOCATION_LIST, signed(&block.decode()?)?.0);
+    }
+    (!clean.is_empty()).then_some(clean)
 }
 
 /// The chain's PEM, and its first certificate's DER.

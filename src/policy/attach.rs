@@ -36,6 +36,15 @@ pub struct Rank {
 }
 
 impl Rank {
+    /// What a policy of this rank targets in the chain.
+    pub fn target<'a>(self, chain: &[Target<'a>]) -> Target<'a> {
+        let target = chain[self.depth];
+        Target {
+            section: target.section.filter(|_| self.scope == Scope::Section),
+            ..target
+        }
+    }
+
     /// Whether the policy targets a parent of the chain's first target.
     pub fn is_inherited(self) -> bool {
         self.depth > 0

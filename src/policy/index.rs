@@ -47,6 +47,11 @@ impl Index {
         self.policies.get(key)
     }
 
+    pub fn keys_in(&self, namespace: &str) -> impl Iterator<Item = &PolicyKey> {
+        let keys = self.policies.keys();
+        keys.filter(move |key| *key.object.namespace == *namespace)
+    }
+
     /// Without those that need a label.
     pub fn find(&self, lookup: &Lookup) -> &[Arc<Policy>] {
         self.answers.get(lookup).map_or(&[], Vec::as_slice)

@@ -9,7 +9,7 @@ mod object;
 pub mod status;
 
 pub use attach::{Attached, Rank, Reach, Target, attached};
-pub use compiled::{Compiled, Restriction};
+pub use compiled::{Compiled, Reduction, Restriction};
 pub use index::{Index, Lookup};
 pub use merge::{Merged, asks_to_merge};
 pub use object::{Body, Policy, PolicyKey, has_large_targets};

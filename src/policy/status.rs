@@ -9,10 +9,27 @@ use crate::{
 /// `refusal` is why the policy is not in force there.
 pub fn conditions(compiled: &Compiled, refusal: Option<Problem>) -> Vec<Condition> {
     let mut conditions = vec![Condition::unless(Condition::ACCEPTED, refusal)];
-    if let Some(warning) = Condition::ignoring(&compiled.unknown) {
-        conditions.push(warning);
-    }
+    conditions.extend(warning(compiled));
     conditions
+}
+
+fn warning(compiled: &Compiled) -> Option<Condition> {
+    let ignoring = Condition::ignoring(&compiled.unknown);
+    if compiled.warnings.is_empty() {
+        return ignoring;
+    }
+    let reason = ignoring
+        .as_ref()
+        .map_or(reason::UNSUPPORTED_VALUE, |ignoring| ignoring.reason);
+    let mut messages = Vec::from_iter(ignoring.map(|ignoring| ignoring.message.into_owned()));
+    messages.extend(compiled.warnings.iter().map(ToString::to_string));
+    let problem = Problem::new(reason, messages.join("; "));
+    Some(Condition::new(Condition::WARNING, true, problem))
+}
+
+/// `Overridden` or `Merged`.
+pub fn relation(r#type: &'static str, message: String) -> Condition {
+    Condition::new(r#type, true, Problem::new(r#type, message))
 }
 
 pub fn conflicted(kind: Kind) -> Problem {

@@ -9,6 +9,8 @@ use crate::model::{Problem, reason};
 pub struct Health {
     pub ready_pods: usize,
     pub addresses: Vec<String>,
+    /// The addresses are those of a NodePort Service.
+    pub is_on_nodes: bool,
     /// Why the wanted pods are not all there.
     pub rollout: Option<Problem>,
 }
@@ -27,19 +29,22 @@ impl Health {
                 && (matches!(object.detail, Detail::Pod { .. }) || is_ours(object))
         };
         let objects: Vec<_> = objects.iter().map(Arc::as_ref).filter(counts).collect();
+        let is_node_port =
+            |object: &&Observed| matches!(object.detail, Detail::Service { on_nodes: true, .. });
+        let is_on_nodes = objects.iter().any(is_node_port);
         Self {
+            is_on_nodes,
             ready_pods: objects.iter().filter(|pod| pod.is_ready_pod()).count(),
-            addresses: addresses(&objects),
+            addresses: addresses(&objects, is_on_nodes),
             rollout: rollout(&objects),
         }
     }
 }
 
 /// The Services' addresses and then, for a NodePort Service, those of the nodes with a ready pod.
-fn addresses(objects: &[&Observed]) -> Vec<String> {
+fn addresses(objects: &[&Observed], is_on_nodes: bool) -> Vec<String> {
     let mut all = Vec::new();
     let mut nodes = Vec::new();
-    let mut has_node_ports = false;
     for object in objects {
         match &object.detail {
             Detail::Pod {
@@ -50,7 +55,6 @@ fn addresses(objects: &[&Observed]) -> Vec<String> {
             Detail::Service {
                 addresses,
                 external_ips,
-                on_nodes,
                 ..
             } => {
                 all.extend(
@@ -59,14 +63,11 @@ fn addresses(objects: &[&Observed]) -> Vec<String> {
                         .chain(external_ips)
                         .map(ToString::to_string),
                 );
-                if *on_nodes {
-                    has_node_ports = true;
-                }
             }
             _ => {}
         }
     }
-    if has_node_ports {
+    if is_on_nodes {
         nodes.sort();
         all.extend(nodes);
     }
@@ -142,6 +143,7 @@ mod tests {
             Health::of(&objects, "ns", |object| &*object.uid == "ours"),
             Health {
                 ready_pods: 2,
+                is_on_nodes: true,
                 addresses: vec!["10.0.0.1".into()],
                 rollout: Some(Problem::new(
                     reason::ROLLOUT_STUCK,

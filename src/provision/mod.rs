@@ -16,6 +16,7 @@ mod report;
 // Decisions. These do no I/O.
 mod address;
 mod allocations;
+mod borrowed;
 mod carried;
 mod children;
 mod drift;

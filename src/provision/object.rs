@@ -114,7 +114,10 @@ impl Pass<'_> {
         let plan = plan(&self.context(blueprint), desired, live.as_ref());
         let live = live.unwrap_or_default();
         let result = match &plan.step {
-            Step::Borrow => Ok(AfterStep::Done(Reconciled::Borrowed)),
+            Step::Borrow => {
+                let labelled = self.label_borrowed(&live).await;
+                labelled.map(|()| AfterStep::Done(Reconciled::Borrowed))
+            }
             Step::Keep => {
                 size::check_whole(*kind, &live).map_err(Failure::Blocked)?;
                 self.record.note_reconciled(desired, &plan, &live);

@@ -29,6 +29,8 @@ pub struct Observed {
     pub marked_for: Option<Box<str>>,
     /// It looks like Envoy Gateway's.
     pub is_legacy: bool,
+    /// It is someone else's, and we have labelled it.
+    pub(crate) is_borrowed: bool,
     pub adopted_as: Option<Box<str>>,
     pub deleting: bool,
     pub controller: Option<Box<str>>,
@@ -44,6 +46,7 @@ impl Observed {
     pub fn of(kind: Kind, key: &ObjectKey, object: &Value, installation_id: &str) -> Self {
         let metadata = Metadata::of(object);
         let is_marked = annotation(object, keys::INSTALLATION) == installation_id;
+        let is_borrowed = annotation(object, keys::BORROWED_BY) == installation_id;
         let managed_by = text(object, &["metadata", "labels", keys::MANAGED_BY]);
         Self {
             kind,
@@ -51,7 +54,8 @@ impl Observed {
             uid: metadata.uid.into(),
             fingerprint: fingerprint(object),
             marked_for: is_marked.then(|| annotation(object, keys::OWNER).into()),
-            is_legacy: !is_marked && managed_by == ENVOY_GATEWAY,
+            is_borrowed,
+            is_legacy: !is_marked && !is_borrowed && managed_by == ENVOY_GATEWAY,
             adopted_as: non_empty(annotation(object, keys::ADOPTED_AS)),
             deleting: metadata.is_terminating(),
             controller: metadata.controller().map(|owner| owner.uid.into()),

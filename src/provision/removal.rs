@@ -98,6 +98,8 @@ impl Pass<'_> {
         for object in due {
             self.remove(object).await?;
         }
+        self.unlabel_borrowed(Some(&rendered.service_account))
+            .await?;
         if successor.is_rolled_out
             && let Some(workload) = rendered.workload()
         {
@@ -186,6 +188,7 @@ impl Pass<'_> {
                 self.remove(object).await?;
             }
         }
+        self.unlabel_borrowed(None).await?;
         if !gateways.is_empty() {
             self.remove_orphans(|_| true).await?;
         }

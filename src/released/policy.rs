@@ -9,7 +9,7 @@ use crate::api::{
 };
 pub use crate::features::{
     backend_timeout::{BackendHttpTimeouts, BackendTcpTimeouts, BackendTimeouts},
-    client_headers::{EarlyHeaders, HeaderSettings, Underscores},
+    client_headers::{Edits as EarlyHeaders, HeaderSettings, Underscores},
     client_ip::{AddressHeader, ClientIpDetection, ForwardedFor},
     client_timeout::{ClientHttpTimeouts, ClientTcpTimeouts, ClientTimeouts},
     connection::Connection,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{bootstrap, inputs::Inputs};
 use crate::{
-    api::envoy_proxy::{Container, LogLevel, Logging},
+    api::envoy_proxy::{LogLevel, Logging},
     model::Settings,
 };
 
@@ -45,7 +45,7 @@ pub fn envoy(inputs: &Inputs, bootstrap: &Value) -> Value {
     };
     json!({
         "name": "envoy",
-        "image": image(&inputs.installation.proxy_image, container),
+        "image": settings.workload().image(&inputs.installation.proxy_image),
         "imagePullPolicy": "IfNotPresent",
         "command": ["envoy"],
         "args": arguments(inputs, bootstrap),
@@ -104,19 +104,6 @@ fn overlay(ours: &[Value], theirs: &[Value], key: &str) -> Vec<Value> {
 
 fn env_from_pod(name: &str, path: &str) -> Value {
     json!({ "name": name, "valueFrom": { "fieldRef": { "apiVersion": "v1", "fieldPath": path } } })
-}
-
-fn image(default: &str, container: &Container) -> String {
-    if let Some(image) = &container.image {
-        return image.clone();
-    }
-    let Some(repository) = &container.image_repository else {
-        return default.to_owned();
-    };
-    // A colon before the last slash belongs to the registry's port.
-    let name = default.rsplit('/').next().unwrap_or(default);
-    let tag_or_digest = name.find([':', '@']).map_or("", |start| &name[start..]);
-    format!("{repository}{tag_or_digest}")
 }
 
 fn ports(settings: &Settings) -> Vec<Value> {

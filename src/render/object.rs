@@ -37,7 +37,7 @@ pub fn build(
     let blueprint = inputs.blueprint;
     let mut object = json!({ "metadata": {
         "name": section.name.unwrap_or(&blueprint.name),
-        "labels": seal::labels(blueprint),
+        "labels": seal::labels(inputs),
         "annotations": blueprint.annotations,
     }});
     // The body may be large, so only its metadata is copied.

@@ -7,13 +7,19 @@ use crate::{
     api::{Kind, Labels, ObjectKey},
     field_error::FieldError,
     json::{map_at, text},
-    model::{Blueprint, ProxyId, keys, label_value},
+    model::{ProxyId, keys, label_value},
 };
 
 /// The labels that an object starts with.
-pub fn labels(blueprint: &Blueprint) -> Labels {
+pub fn labels(inputs: &Inputs) -> Labels {
+    let (blueprint, installation) = (inputs.blueprint, inputs.installation);
+    let managed_by = if installation.compatibility.labels_all_as_pods() {
+        &installation.pods_managed_by
+    } else {
+        "gatewright"
+    };
     let mut labels = Labels::from([
-        (keys::MANAGED_BY.into(), "gatewright".into()),
+        (keys::MANAGED_BY.into(), managed_by.into()),
         (keys::CLASS_NAME.into(), label_value(&blueprint.class)),
     ]);
     if let ProxyId::Gateway(key) = &blueprint.id {

@@ -18,6 +18,7 @@ use crate::{
     flags::Installation,
     json::{items, items_mut, map_at},
     merge::Work,
+    model::ports::Protocol,
 };
 
 pub fn build(inputs: &Inputs, work: &mut Work) -> Result<Desired, FieldError> {
@@ -98,8 +99,10 @@ fn unpatched_spec(inputs: &Inputs) -> Value {
 fn ports(inputs: &Inputs) -> Vec<Value> {
     let targets = inputs.blueprint.container_ports(inputs.settings);
     let ports = inputs.blueprint.ports.iter().map(|(socket, protocol)| {
+        let is_quic = socket.udp && *protocol == Protocol::Https;
+        let suffix = if is_quic { "-h3" } else { "" };
         json!({
-            "name": format!("{}-{}", protocol.name(), socket.port),
+            "name": format!("{}-{}{suffix}", protocol.name(), socket.port),
             "port": socket.port,
             "protocol": if socket.udp { "UDP" } else { "TCP" },
             "targetPort": targets.get(socket),

@@ -75,7 +75,7 @@ pub fn build(
 }
 
 fn pod_labels(inputs: &Inputs) -> Labels {
-    let mut labels = seal::labels(inputs.blueprint);
+    let mut labels = seal::labels(inputs);
     let managed_by = inputs.installation.pods_managed_by.clone();
     labels.insert(keys::MANAGED_BY.into(), managed_by);
     // Once more, since the Gateway's own `managed-by` wins over the installation's.

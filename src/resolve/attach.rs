@@ -107,10 +107,7 @@ impl<'a> Binder<'a, '_> {
         if let Some(problem) = self.reader.store.route_refusal(self.kind, &route.meta.key) {
             return Err(problem);
         }
-        let rules = route.spec.rules.iter().enumerate();
-        let rules: Vec<_> = rules
-            .map(|(index, rule)| rule_body::read(index, rule))
-            .collect();
+        let rules = rule_body::read_all(self.reader, self.kind, route);
 
         // Most of the size is known before the cost of resolving is paid.
         let bodies = rules
@@ -130,7 +127,7 @@ impl<'a> Binder<'a, '_> {
         let mut all = Vec::new();
         for attachment in attachments {
             let attached = self.attach(attachment, &rules);
-            size += attached.size();
+            size += attached.size() + self.size_of_names(&attached);
             self.check_size(size)?;
             all.push(attached);
         }
@@ -141,6 +138,17 @@ impl<'a> Binder<'a, '_> {
             .sum::<usize>();
         self.check_size(size)?;
         Ok((all, size))
+    }
+
+    /// Where each match has a name of its own under each hostname.
+    fn size_of_names(&self, attached: &Attached) -> usize {
+        let compatibility = self.reader.installation.compatibility;
+        let Some(name) = compatibility.rule_name(self.kind, &self.route.meta.key, 0) else {
+            return 0;
+        };
+        let of_served =
+            |served: &Served| expansion::of_names(&name, &served.taker.hosts, &served.rules);
+        attached.served.iter().map(of_served).sum()
     }
 
     fn check_size(&self, size: usize) -> Result<(), Problem> {
@@ -212,6 +220,9 @@ impl<'a> Binder<'a, '_> {
         let exact = exact.filter(|exact| self.check_size(size_with(exact)).is_ok());
         let mut all = Vec::new();
         for attachment in attachments {
+            let what = format!("{} {}: {}", self.kind, self.route.meta.key, problem.message);
+            self.reader
+                .note_unsupported(&attachment.gateway.gateway, what);
             let is_needed = self.needs_stand_in(attachment);
             let mut served = Vec::new();
             for taker in attachment.takers.iter().flatten() {
@@ -250,6 +261,14 @@ impl<'a> Binder<'a, '_> {
     /// A wildcard's routes also serve the narrower hostnames of other routes, and are copied under
     /// each. Those can be anyone's, so past the limit the route only loses that.
     fn limit_copies(&mut self, all: &mut [Attached]) {
+        if !self
+            .reader
+            .installation
+            .compatibility
+            .falls_back_to_wider_hosts()
+        {
+            return;
+        }
         let size = self.size_of_copies(all, |served| &served.rules);
         if self.claim(Purpose::Copies, size) {
             self.claim(Purpose::CopiedStandIns, 0);
@@ -353,9 +372,14 @@ impl<'a> Binder<'a, '_> {
     where
         'a: 'b,
     {
+        let spec = &self.route.spec;
+        let first_taker = attachment.takers.iter().flatten().next();
+        let listeners_host = first_taker.and_then(|taker| taker.listener.spec.hostname.as_deref());
         Place {
             kind: self.kind,
             route: &self.route.meta,
+            rule_count: spec.rules.len(),
+            host: spec.hostnames.first().map(AsRef::as_ref).or(listeners_host),
             gateway: attachment.gateway,
             parent: attachment.parent,
             listener,
@@ -374,7 +398,8 @@ impl Attached<'_> {
         let of_served = |served: &Served| {
             expansion::on_hosts(&served.taker.hosts, expansion::of_rules(&served.rules))
         };
-        self.served.iter().map(of_served).sum()
+        let shared: usize = self.findings.shared_sizes.values().sum();
+        shared + self.served.iter().map(of_served).sum::<usize>()
     }
 }
 

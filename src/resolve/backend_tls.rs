@@ -14,7 +14,7 @@ use crate::{
     policy::{Lookup, Policy},
 };
 
-const CA_REASONS: CaReasons = CaReasons {
+pub const CA_REASONS: CaReasons = CaReasons {
     kind: reason::INVALID_KIND,
     content: reason::INVALID_CA_CERTIFICATE_REF,
 };
@@ -38,19 +38,16 @@ struct Checked {
 pub fn resolve(
     reader: &mut Reader,
     gateway: Option<&ObjectKey>,
-    service: &ObjectKey,
+    (kind, service): (Kind, &ObjectKey),
     port_name: &str,
 ) -> BackendTls {
-    let naming = reader.policies(&Lookup::Naming(Kind::Service, service.clone()));
+    let naming = reader.policies(&Lookup::Naming(kind, service.clone()));
     let mut policies: Vec<_> = naming
         .iter()
         .filter(|policy| policy.key.kind == Kind::BackendTLSPolicy)
         .collect();
     // One whose target's name cannot be read may be meant for any Service here.
-    let unnamed = reader.policies(&Lookup::SelectingIn(
-        Kind::Service,
-        service.namespace.clone(),
-    ));
+    let unnamed = reader.policies(&Lookup::SelectingIn(kind, service.namespace.clone()));
     let is_unnamed =
         |policy: &Policy| policy.doubt.is_some() && !policy.targets.selectors.is_empty();
     policies.extend(
@@ -63,7 +60,7 @@ pub fn resolve(
     let mut chosen = None;
     for section in [Some(port_name), None] {
         let is_this = |target: &Reference| {
-            target.kind_or(Kind::Service) == Some(Kind::Service)
+            target.kind_or(Kind::Service) == Some(kind)
                 && *target.name == *service.name
                 && target.section_name.as_deref() == section
         };
@@ -78,7 +75,7 @@ pub fn resolve(
             } else {
                 Some(Problem::new(
                     reason::CONFLICTED,
-                    format!("an older BackendTLSPolicy targets Service {service}"),
+                    format!("an older BackendTLSPolicy targets {kind} {service}"),
                 ))
             };
             if let Some(gateway) = gateway {
@@ -170,6 +167,6 @@ fn upstream_tls(
         bundle,
         dns_names,
         uris: names.iter().filter_map(|name| name.uri.clone()).collect(),
-        client_certificate: None,
+        ..UpstreamTls::default()
     })
 }

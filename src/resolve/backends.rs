@@ -1,21 +1,21 @@
-//! Backend references to clusters, and clusters to endpoints. All route kinds and policies share
-//! this.
+//! What a backend reference leads to. All route kinds and policies share this.
 
-use std::{
-    collections::BTreeSet,
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-};
+mod service;
+mod tls;
+
+use std::sync::Arc;
 
 use super::{
-    backend_tls::{self, BackendTls},
-    dependencies::Input,
+    backend_object::{self, Backend},
+    names::{Answer, Name},
     reader::Reader,
 };
 use crate::{
-    api::{Kind, ObjectKey, Reference, backend::Port},
-    model::{Cluster, Endpoints, Parent, Problem, Settings, Upstream, UpstreamTls, reason},
+    api::{Kind, ObjectKey, Reference},
+    model::{Condition, FILTERS_ADDRESSES, Listed, Parent, Problem, Resolution, Upstream, reason},
 };
+
+const IS_OFF: &str = "Backends are off; the installer can set features.backend";
 
 /// Who refers to a backend.
 pub struct Referrer<'a> {
@@ -33,6 +33,15 @@ impl Referrer<'_> {
             reader.note_unsupported(&gateway.gateway, what);
         }
     }
+
+    fn speaks_http(&self) -> bool {
+        !matches!(self.kind, Kind::TLSRoute | Kind::TCPRoute | Kind::UDPRoute)
+    }
+
+    /// `is_offered` is whether the backend says that it speaks HTTP/2.
+    fn speaks_http2(&self, is_offered: bool) -> bool {
+        self.kind == Kind::GRPCRoute || (self.speaks_http() && is_offered)
+    }
 }
 
 pub enum BackendError {
@@ -41,165 +50,197 @@ pub enum BackendError {
     BrokenTls(Problem),
 }
 
-pub fn cluster(
+impl From<Problem> for BackendError {
+    fn from(problem: Problem) -> Self {
+        Self::Unresolved(problem)
+    }
+}
+
+/// A Service's port or a Backend, and how to speak to it.
+#[derive(Clone)]
+pub struct Destination {
+    pub kind: Kind,
+    pub key: ObjectKey,
+    /// Zero for a Backend, whose endpoints have their own.
+    pub port: u16,
+    pub upstream: Upstream,
+    pub resolution: Resolution,
+    /// `None` for the addresses in a Service's EndpointSlices.
+    pub listed: Option<Arc<Listed>>,
+    pub is_fallback: bool,
+    /// Its requests are refused if a name has led to a local address.
+    pub is_guarded: bool,
+}
+
+pub fn resolve(
     reader: &mut Reader,
     from: &Referrer,
     reference: &Reference,
     base: &Upstream,
-) -> Result<Arc<Cluster>, BackendError> {
-    let (service, port) =
-        service_port(reader, from, reference).map_err(BackendError::Unresolved)?;
-    let mut upstream = base.clone();
-    upstream.http2 = match from.kind {
-        Kind::GRPCRoute => true,
-        Kind::TLSRoute | Kind::TCPRoute | Kind::UDPRoute => false,
-        _ => matches!(
-            port.app_protocol.as_deref(),
-            Some("kubernetes.io/h2c" | "grpc" | "http2")
-        ),
-    };
-    if from.may_use_tls {
-        upstream.tls = tls(reader, from.gateway, &service, port)?;
-    }
-    Ok(reader.cluster(service, port.port, upstream))
-}
-
-fn service_port<'a>(
-    reader: &mut Reader<'a>,
-    from: &Referrer,
-    reference: &Reference,
-) -> Result<(ObjectKey, &'a Port), Problem> {
+) -> Result<Destination, BackendError> {
     let key = reference.key(from.namespace);
-    if reference.kind_or(Kind::Service) != Some(Kind::Service) {
-        let what = format!("{} {key}", reference.kind.as_deref().unwrap_or("Service"));
-        from.note_unsupported(reader, format!("{what} is not a supported backend"));
-        return Err(Problem::new(
-            reason::INVALID_KIND,
-            format!("{what}: only Services are supported"),
-        ));
-    }
-    reader.permit((from.kind, from.namespace), (Kind::Service, &key))?;
-    reader.note(Input::Object(Kind::Service, &key));
-    // The store's own key, whose strings the cluster then shares.
-    let Some((key, service)) = reader.store.services.get_key_value(&key) else {
-        return Err(Problem::new(
-            reason::BACKEND_NOT_FOUND,
-            reader.absent(Kind::Service, &key),
-        ));
+    let mut destination = match reference.kind_or(Kind::Service) {
+        Some(Kind::Service) => service::resolve(reader, from, &key, reference.port, base)?,
+        Some(Kind::Backend) => of_backend(reader, from, key, reference.port, base)?,
+        _ => {
+            let what = format!("{} {key}", reference.kind.as_deref().unwrap_or("Service"));
+            from.note_unsupported(reader, format!("{what} is not a supported backend"));
+            let message = format!("{what}: only Services and Backends are supported");
+            return Err(Problem::new(reason::INVALID_KIND, message).into());
+        }
     };
-    // Its author could aim the proxy at any address, Envoy's own admin port included.
-    if service.r#type.as_deref() == Some("ExternalName") {
-        from.note_unsupported(reader, format!("Service {key} is of type ExternalName"));
-        return Err(Problem::new(
-            reason::INVALID_KIND,
-            format!("Service {key}: type ExternalName is not supported"),
-        ));
+    if destination.resolution != Resolution::Eds {
+        allow_names(reader, from, &mut destination)?;
     }
-    let udp = from.kind == Kind::UDPRoute;
-    let Some(port) = service
-        .ports
-        .iter()
-        .find(|port| Some(port.port) == reference.port && port.is_udp() == udp)
-    else {
-        let protocol = if udp { "UDP" } else { "TCP" };
-        let message = format!(
-            "Service {key} has no {protocol} port {}",
-            reference.port.unwrap_or_default()
+    Ok(destination)
+}
+
+/// A name can lead anywhere, so something has to check where: Envoy if it can, or else we do.
+fn allow_names(
+    reader: &mut Reader,
+    from: &Referrer,
+    destination: &mut Destination,
+) -> Result<(), Problem> {
+    let family = from
+        .gateway
+        .and_then(|gateway| gateway.backend_defaults.dns_family);
+    destination.upstream = std::mem::take(&mut destination.upstream).with_settings(|settings| {
+        settings.discovery.dns_family = settings.discovery.dns_family.or(family);
+    });
+    let settings = destination.upstream.cluster_settings();
+    let is_probed = settings.active_check.is_some() || settings.balancing.asks_endpoints;
+    // An Envoy that would ignore a dynamic cluster's filter of addresses rejects its guard.
+    destination.is_guarded =
+        destination.resolution == Resolution::Dynamic || (from.speaks_http() && !is_probed);
+    let obstacle = if destination.is_guarded {
+        let is_too_old = reader.is_envoy_older_than(FILTERS_ADDRESSES);
+        is_too_old.then(|| format!("DNS names need Envoy {FILTERS_ADDRESSES} or later"))
+    } else {
+        let is_off = !reader.installation.enable_backend;
+        is_off.then(|| "DNS names need features.backend for TCP, TLS, UDP, active health checks and out-of-band reports".into())
+    };
+    if let Some(obstacle) = obstacle {
+        let message = format!("{} {}: {obstacle}", destination.kind, destination.key);
+        from.note_unsupported(reader, message.clone());
+        return Err(Problem::new(reason::UNSUPPORTED_VALUE, message));
+    }
+    if !destination.is_guarded {
+        let (kind, key) = (destination.kind, &destination.key);
+        from.note_unsupported(
+            reader,
+            format!("{kind} {key}: the controller resolves its names, not the proxy"),
         );
-        return Err(Problem::new(reason::BACKEND_NOT_FOUND, message));
-    };
-    Ok((key.clone(), port))
-}
-
-fn tls(
-    reader: &mut Reader,
-    gateway: Option<&Parent>,
-    service: &ObjectKey,
-    port: &Port,
-) -> Result<Option<UpstreamTls>, BackendError> {
-    let tls = match backend_tls::resolve(
-        reader,
-        gateway.map(|gateway| &gateway.gateway),
-        service,
-        &port.name,
-    ) {
-        BackendTls::Plain => return Ok(None),
-        BackendTls::Broken(problem) => return Err(BackendError::BrokenTls(problem)),
-        BackendTls::Verified(tls) => tls,
-    };
-    match gateway.map(|gateway| &gateway.client_certificate) {
-        Some(Ok(certificate)) => Ok(Some(tls.presenting(certificate.as_deref()))),
-        Some(Err(problem)) => Err(BackendError::BrokenTls(problem.clone())),
-        None => Ok(Some(tls)),
+        destination.resolution = Resolution::Eds;
+        await_addresses(reader, destination);
     }
+    Ok(())
 }
 
-pub fn endpoints(reader: &mut Reader, cluster: &Cluster, settings: Option<&Settings>) -> Endpoints {
-    let udp = cluster
-        .upstream
-        .as_ref()
-        .is_some_and(|upstream| upstream.udp);
-    let mut all = Vec::with_capacity(cluster.members.len());
-    for (service, _) in &cluster.members {
-        let addresses = service
-            .as_ref()
-            .and_then(|(service, port)| addresses(reader, service, *port, udp, settings));
-        all.push(addresses.unwrap_or_default());
-    }
-    all.into()
-}
-
-/// Only the endpoints of the least tier are used.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Tier {
-    /// Terminating pods serve only while no other does.
-    is_terminating: bool,
-    /// A dual-stack pod counts once.
-    is_other_family: bool,
-}
-
-fn addresses(
-    reader: &mut Reader,
-    key: &ObjectKey,
-    number: u16,
-    udp: bool,
-    settings: Option<&Settings>,
-) -> Option<Box<[SocketAddr]>> {
-    reader.note(Input::Object(Kind::Service, key));
-    let service = reader.store.services.get(key)?;
-    let port = service
-        .ports
-        .iter()
-        .find(|port| port.port == number && port.is_udp() == udp)?;
-    if settings.is_some_and(Settings::routes_to_cluster_ip)
-        && let Some(Ok(ip)) = service.cluster_ip.as_deref().map(str::parse::<IpAddr>)
-    {
-        return Some(Box::new([SocketAddr::new(ip, number)]));
-    }
-    reader.note(Input::SlicesOf(key));
-    let prefers_ipv6 = settings.is_some_and(Settings::prefers_ipv6);
-    let mut all = BTreeSet::new();
-    for slice in reader.store.slices.members(key) {
-        let Some(target) = slice
-            .ports
-            .iter()
-            .find(|target| target.name == port.name && target.port != 0)
-        else {
-            continue;
-        };
-        for (ip, is_ready) in &slice.endpoints {
-            let tier = Tier {
-                is_terminating: !is_ready,
-                is_other_family: ip.is_ipv6() != prefers_ipv6,
-            };
-            all.insert((tier, SocketAddr::new(*ip, target.port)));
+/// Until then the route stays as it was, or a change of name would fail requests.
+fn await_addresses(reader: &mut Reader, destination: &Destination) {
+    let discovery = destination.upstream.cluster_settings().discovery;
+    for host in destination.listed.iter().flat_map(|listed| &listed.hosts) {
+        let name = Name::new(&destination.key.namespace, &host.address, discovery);
+        if *reader.addresses(&name) == Answer::Awaited {
+            reader.notes.awaited_names.push(name);
         }
     }
-    let (best, _) = *all.first()?;
-    Some(
-        all.into_iter()
-            .take_while(|(tier, _)| *tier == best)
-            .map(|(_, address)| address)
-            .collect(),
-    )
+}
+
+fn of_backend(
+    reader: &mut Reader,
+    from: &Referrer,
+    key: ObjectKey,
+    port: Option<u16>,
+    base: &Upstream,
+) -> Result<Destination, BackendError> {
+    reader.permit((from.kind, from.namespace), (Kind::Backend, &key))?;
+    let backend = checked_backend(reader, from, &key)?;
+    for field in &backend.unknown {
+        from.note_unsupported(reader, format!("Backend {key}: {field}"));
+    }
+    let has_a_name_to_resolve = matches!(
+        from.kind,
+        Kind::HTTPRoute | Kind::GRPCRoute | Kind::TLSRoute
+    );
+    if backend.resolution == Resolution::Dynamic && !has_a_name_to_resolve {
+        let message = format!(
+            "Backend {key}: a {} cannot use a DynamicResolver",
+            from.kind
+        );
+        return Err(Problem::new(reason::UNSUPPORTED_VALUE, message).into());
+    }
+    let mut upstream = base.clone();
+    upstream.http2 = from.speaks_http2(backend.speaks_http2);
+    if from.may_use_tls {
+        // As in Envoy Gateway, a BackendTLSPolicy's section is the number in the reference.
+        let section = port.map(|port| port.to_string()).unwrap_or_default();
+        upstream.tls = tls::towards(
+            reader,
+            from,
+            (Kind::Backend, &key),
+            &section,
+            Some(&backend),
+        )?;
+    }
+    Ok(Destination {
+        kind: Kind::Backend,
+        key,
+        port: 0,
+        upstream: for_websockets(upstream, backend.is_for_websockets),
+        resolution: backend.resolution,
+        listed: Some(backend.listed.clone()),
+        is_fallback: backend.is_fallback,
+        is_guarded: false,
+    })
+}
+
+/// Also gives the Backend its status.
+fn checked_backend(
+    reader: &mut Reader,
+    from: &Referrer,
+    key: &ObjectKey,
+) -> Result<Arc<Backend>, Problem> {
+    let checked = if let Some(known) = reader.known.backends.get(key) {
+        known.clone()
+    } else {
+        let spec = reader.spec(Kind::Backend, key);
+        let spec = spec.map_err(|message| Problem::new(reason::BACKEND_NOT_FOUND, message))?;
+        let checked = if reader.installation.enable_backend {
+            backend_object::read(&spec, &key.namespace)
+                .map(Arc::new)
+                .map_err(|error| Problem::in_field(reason::INVALID, error))
+        } else {
+            Err(Problem::new(reason::DISABLED, IS_OFF))
+        };
+        let refusal = checked.as_ref().err().cloned();
+        let mut conditions = vec![Condition::unless(Condition::ACCEPTED, refusal)];
+        conditions.extend(
+            checked
+                .iter()
+                .filter_map(|it| Condition::ignoring(&it.unknown)),
+        );
+        reader.set_status((Kind::Backend, key), (Kind::Backend, key), conditions);
+        reader.known.backends.insert(key.clone(), checked.clone());
+        checked
+    };
+    checked.map_err(|problem| {
+        let message = format!("Backend {key}: {}", problem.message);
+        from.note_unsupported(reader, message.clone());
+        let is_off = problem.reason == reason::DISABLED;
+        let reason = if is_off {
+            reason::INVALID_KIND
+        } else {
+            reason::UNSUPPORTED_VALUE
+        };
+        Problem::new(reason, message)
+    })
+}
+
+/// It matters only where ALPN would otherwise offer HTTP/2.
+fn for_websockets(upstream: Upstream, is_for_websockets: bool) -> Upstream {
+    if !is_for_websockets || upstream.tls.is_none() {
+        return upstream;
+    }
+    upstream.with_settings(|settings| settings.http.is_for_websockets = true)
 }

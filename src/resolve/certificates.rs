@@ -1,13 +1,16 @@
 //! The certificates and CAs in Secrets and ConfigMaps, each read once for all that use it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Subject;
 use crate::{
     api::{Kind, ObjectKey, backend::Material},
-    model::{CaEntry, Certificate},
+    model::{CaEntry, Certificate, CertificateDetails, Staple},
     pem,
 };
 
@@ -17,12 +20,23 @@ const KEPT_VERSIONS: usize = 2;
 /// An earlier version counts against no budget, so it has to be of ordinary size.
 const MAX_KEPT_CHAIN: usize = 32 << 10;
 
+/// It is kept with each version too. A usual one has a kilobyte or two.
+const MAX_STAPLE: usize = 16 << 10;
+
 #[derive(Default)]
 pub struct Certificates {
     pairs: HashMap<ObjectKey, History>,
-    cas: HashMap<Subject, Arc<CaEntry>>,
+    trust: HashMap<Subject, Trust>,
     /// What an earlier process kept, until its Secret has been read.
     restored: HashMap<ObjectKey, LastGood>,
+}
+
+/// What one object holds for validating peers. Each is read when it is first asked for, since most
+/// Secrets are only ever a server's certificate.
+#[derive(Default)]
+struct Trust {
+    cas: OnceLock<Option<Arc<CaEntry>>>,
+    revocation_lists: OnceLock<Option<Arc<CaEntry>>>,
 }
 
 /// One Secret's `tls.crt` and `tls.key`.
@@ -51,17 +65,38 @@ pub struct LastGood {
     pub key: String,
 }
 
-fn version(secret: &ObjectKey, chain: &str, key: &str) -> Result<Version, &'static str> {
+fn version(
+    secret: &ObjectKey,
+    chain: &str,
+    key: &str,
+    staple: Option<&[u8]>,
+) -> Result<Version, &'static str> {
     let pair = pem::pair(chain, key)?;
+    let staple = match staple {
+        None | Some([]) => Staple::Absent,
+        Some(response) if response.len() <= MAX_STAPLE && pair.can_staple(response) => {
+            Staple::Response(response.into())
+        }
+        Some(_) => Staple::Unusable,
+    };
     Ok(Version {
         certificate: Arc::new(Certificate {
             name: secret.to_string().into(),
             chain: pair.chain,
             key: pair.key,
+            details: CertificateDetails {
+                dns_names: pair.dns_names,
+                suits_quic: pair.suits_quic,
+                staple,
+            },
         }),
         expires: pair.expires,
         is_restored: false,
     })
+}
+
+fn entry(text: &str, clean: fn(&str) -> Option<String>) -> Option<Arc<CaEntry>> {
+    Some(Arc::new(CaEntry::new(text, clean(text)?)))
 }
 
 impl Certificates {
@@ -69,9 +104,31 @@ impl Certificates {
         self.pairs.get(secret)
     }
 
-    /// `None` if its `ca.crt` is missing, or is not certificates.
-    pub fn ca(&self, subject: &Subject) -> Option<&Arc<CaEntry>> {
-        self.cas.get(subject)
+    /// `text` gives the object's CAs as written. `None` if they are not certificates.
+    pub fn ca<Text: AsRef<str>>(
+        &self,
+        subject: &Subject,
+        text: impl FnOnce() -> Option<Text>,
+    ) -> Option<Arc<CaEntry>> {
+        let read = || entry(text()?.as_ref(), pem::bundle);
+        self.trust.get(subject)?.cas.get_or_init(read).clone()
+    }
+
+    /// As [`Self::ca`].
+    pub fn revocation_lists(&self, subject: &Subject, text: &str) -> Option<Arc<CaEntry>> {
+        let read = || entry(text, pem::revocation_lists);
+        let known = &self.trust.get(subject)?.revocation_lists;
+        known.get_or_init(read).clone()
+    }
+
+    /// For when a ClusterTrustBundle has come, changed or gone.
+    pub fn put_trust_bundle(&mut self, key: &ObjectKey, exists: bool) {
+        let subject = (Kind::ClusterTrustBundle, key.clone());
+        if exists {
+            self.trust.insert(subject, Trust::default());
+        } else {
+            self.trust.remove(&subject);
+        }
     }
 
     pub fn restore(&mut self, stored: Vec<LastGood>) {
@@ -86,17 +143,13 @@ impl Certificates {
         material: &Material,
         is_rejected: impl Fn(&Arc<Certificate>) -> bool,
     ) {
-        let ca = material.ca.as_deref();
-        match ca.and_then(|text| Some(CaEntry::new(text, pem::bundle(text)?))) {
-            Some(entry) => self.cas.insert(subject.clone(), Arc::new(entry)),
-            None => self.cas.remove(subject),
-        };
+        self.trust.insert(subject.clone(), Trust::default());
         let (Kind::Secret, secret) = subject else {
             return;
         };
         let mut good = self.take_earlier(secret, &material.uid);
         let latest = match (&material.certificate, &material.key) {
-            (Some(chain), Some(key)) => version(secret, chain, key),
+            (Some(chain), Some(key)) => version(secret, chain, key, material.staple.as_deref()),
             _ => Err("needs tls.crt and tls.key"),
         };
         let problem = latest.as_ref().err().copied();
@@ -118,7 +171,7 @@ impl Certificates {
             .restored
             .remove(secret)
             .filter(|stored| *stored.uid == *uid)
-            && let Ok(version) = version(secret, &stored.chain, &stored.key)
+            && let Ok(version) = version(secret, &stored.chain, &stored.key, None)
         {
             return vec![Version {
                 is_restored: true,
@@ -135,7 +188,7 @@ impl Certificates {
     }
 
     pub fn remove(&mut self, subject: &Subject) {
-        self.cas.remove(subject);
+        self.trust.remove(subject);
         if let (Kind::Secret, secret) = subject {
             self.pairs.remove(secret);
             self.restored.remove(secret);

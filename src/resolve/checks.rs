@@ -198,6 +198,20 @@ pub fn filter(filter: &Filter, position: Position) -> Checked {
     }
 }
 
+/// Checks a filter that has an `extensionRef`.
+pub fn extension(filter: &Filter) -> Checked {
+    let alone = Filter {
+        r#type: filter.r#type.clone(),
+        extension_ref: filter.extension_ref.clone(),
+        ..Filter::default()
+    };
+    require(
+        *filter == alone,
+        "",
+        "has other settings beside extensionRef",
+    )
+}
+
 fn headers(field: &str, edits: &HeaderFilter) -> Checked {
     check_header_edits(field, edits.set.iter().chain(&edits.add), &edits.remove)
 }

@@ -22,7 +22,9 @@ pub fn of_object(kind: Kind, object: &Value) -> Option<Claim> {
             let tree = nodes(spec).saturating_sub(ORDINARY_NODES) * TREE_NODE;
             claim(Tier::Parameters, size::decoded(spec) + tree)
         }
-        Kind::Service => claim(Tier::Always, size::decoded(spec)),
+        Kind::Service | Kind::Backend | Kind::HTTPRouteFilter => {
+            claim(Tier::Always, size::decoded(spec))
+        }
         // The API server bounds the endpoints, of which only an address is held.
         Kind::EndpointSlice => claim(Tier::Always, size::decoded(&object["ports"])),
         _ if Kind::POLICIES.contains(&kind) => {
@@ -46,7 +48,12 @@ pub fn of_material(material: &Material) -> Option<Claim> {
     let tls = [&material.certificate, &material.key, &material.ca];
     let others = material.others.iter().flat_map(<[_; 2]>::from);
     let bytes = size::of_text(tls.into_iter().flatten().chain(others));
-    claim(Tier::Material, bytes)
+    let binary = material
+        .binary
+        .iter()
+        .map(|(key, value)| key.len() + value.len());
+    let staple = material.staple.as_ref().map_or(0, Vec::len);
+    claim(Tier::Material, bytes + binary.sum::<usize>() + staple)
 }
 
 /// Only the excess counts, so that one more byte never costs a whole object's size.

@@ -3,18 +3,26 @@
 //! It is `NAMESPACE/SERVICE/PORT`. Unless the cluster is plain, 16 hex digits follow: the start of
 //! the SHA-256 of the text that this file spells out. Dashboards depend on that text, so it can
 //! only be added to.
+//!
+//! A cluster with a [`Plan`] is named likewise after its rule or Backend, but its statistics
+//! mostly leave the digits out.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::{
-    json::hex,
-    model::{CaBundle, Cluster, Upstream, UpstreamTls, WeightedService},
+    json::{digest, hex},
+    model::{
+        CaBundle, Cluster, MemberPlan, Plan, Resolution, ServerName, TlsOptions, Upstream,
+        UpstreamTls, WeightedService,
+    },
 };
 
 const DIGITS: usize = 16;
+
+type SpellBundle = fn(&CaBundle) -> String;
 
 /// Where a CA bundle's text goes, which is too long to copy for each cluster. Quoted text has none.
 const BUNDLE: char = '\0';
@@ -29,9 +37,14 @@ pub fn named(members: Box<[WeightedService]>, upstream: Upstream) -> Arc<Cluster
             name: name.into(),
             members,
             upstream: None,
+            plan: None,
         });
     }
-    let text = format!("{}Some({})", list(&members, member), fields(&upstream));
+    let text = format!(
+        "{}Some({})",
+        list(&members, member),
+        fields(&upstream, |_| BUNDLE.into())
+    );
     let (before, after) = text.split_once(BUNDLE).unwrap_or((&text, ""));
     let bundle = upstream.tls.as_ref().and_then(|tls| tls.bundle.as_deref());
     let mut content = Sha256::new_with_prefix(before);
@@ -40,15 +53,106 @@ pub fn named(members: Box<[WeightedService]>, upstream: Upstream) -> Arc<Cluster
     }
     content.update(after);
     if let Some(settings) = &upstream.settings {
-        content.update(optional(settings.owner.as_deref(), quoted));
-        content.update(settings.fields.bytes());
+        content.update(settings.naming_bytes());
     }
     let name = format!("{name}/{}", hex(content, DIGITS));
     Arc::new(Cluster {
         name: name.into(),
         members,
         upstream: Some(Box::new(upstream)),
+        plan: None,
     })
+}
+
+/// What a cluster with a [`Plan`] is to be called.
+pub struct Name {
+    pub base: String,
+    pub in_statistics: Option<String>,
+    /// The cluster is to have `base` as its whole name, and to be changed in place.
+    pub is_kept: bool,
+}
+
+/// The clusters with a [`Plan`] that one unit has made.
+#[derive(Default)]
+pub struct Made(BTreeMap<Arc<str>, Arc<Cluster>>);
+
+impl Made {
+    pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
+        self.0.values()
+    }
+
+    /// Of the clusters that ask to keep one name, the first does.
+    pub fn add(
+        &mut self,
+        name: Name,
+        members: Box<[WeightedService]>,
+        upstream: Upstream,
+        mut plan: Plan,
+    ) -> Arc<Cluster> {
+        plan.stat_name = name.in_statistics;
+        let version = version(&members, &upstream, &plan);
+        let is_this = |other: &Arc<Cluster>| {
+            let plan = other.plan.as_ref();
+            plan.is_some_and(|plan| plan.version.as_ref() == Some(&version))
+        };
+        let name: Arc<str> = if name.is_kept && self.0.get(&*name.base).is_none_or(is_this) {
+            plan.version = Some(version);
+            name.base.into()
+        } else {
+            format!("{}/{version}", name.base).into()
+        };
+        let make = || {
+            Arc::new(Cluster {
+                name: name.clone(),
+                members,
+                upstream: Some(Box::new(upstream)),
+                plan: Some(Box::new(plan)),
+            })
+        };
+        self.0.entry(name.clone()).or_insert_with(make).clone()
+    }
+}
+
+/// There can be such a cluster for each rule, so a CA bundle counts by its name, which is short.
+fn version(members: &[WeightedService], upstream: &Upstream, plan: &Plan) -> String {
+    let brief: SpellBundle = |bundle| bundle.name.to_string();
+    let Plan {
+        resolution,
+        is_guarded,
+        members: member_plans,
+        stat_name,
+        version: _,
+    } = plan;
+    let member_plan = |plan: &MemberPlan| {
+        let MemberPlan {
+            listed,
+            is_fallback,
+            tls,
+        } = plan;
+        format!(
+            "({}, {is_fallback}, {})",
+            optional(listed.as_ref(), |listed| listed.digest.clone()),
+            optional(tls.as_ref(), |tls| tls_fields(tls, brief)),
+        )
+    };
+    let resolution = match resolution {
+        Resolution::Eds => "eds",
+        Resolution::Dns => "dns",
+        Resolution::Dynamic => "dynamic",
+    };
+    let settings = upstream.cluster_settings();
+    let text = format!(
+        "{} {} {} {resolution} {is_guarded} {} {}",
+        list(members, member),
+        list(member_plans, member_plan),
+        fields(upstream, brief),
+        optional(stat_name.as_deref(), quoted),
+        settings.http.is_for_websockets,
+    );
+    digest(
+        [text.into_bytes(), settings.naming_bytes()].concat(),
+        DIGITS,
+    )
 }
 
 fn member((service, weight): &WeightedService) -> String {
@@ -62,7 +166,7 @@ fn member((service, weight): &WeightedService) -> String {
     format!("({service}, {weight})")
 }
 
-fn fields(upstream: &Upstream) -> String {
+fn fields(upstream: &Upstream, spell: SpellBundle) -> String {
     // Named one by one, so that a new field cannot be left out of the name.
     let Upstream {
         udp,
@@ -75,14 +179,14 @@ fn fields(upstream: &Upstream) -> String {
     } = upstream;
     format!(
         "Upstream {{ udp: {udp}, http2: {http2}, tls: {}, connect_timeout: {}, idle_timeout: {}, max_connection_duration: {} }}",
-        optional(tls.as_ref(), tls_fields),
+        optional(tls.as_ref(), |tls| tls_fields(tls, spell)),
         optional(*connect_timeout, duration),
         optional(*idle_timeout, duration),
         optional(*max_connection_duration, duration),
     )
 }
 
-fn tls_fields(tls: &UpstreamTls) -> String {
+fn tls_fields(tls: &UpstreamTls, spell: SpellBundle) -> String {
     let UpstreamTls {
         hostname,
         ca: _,
@@ -90,14 +194,40 @@ fn tls_fields(tls: &UpstreamTls) -> String {
         dns_names,
         uris,
         client_certificate,
+        own_certificate: _,
+        options,
     } = tls;
     format!(
-        "UpstreamTls {{ hostname: {}, ca: {}, dns_names: {}, uris: {}, client_certificate: {} }}",
+        "UpstreamTls {{ hostname: {}, ca: {}, dns_names: {}, uris: {}, client_certificate: {} }}{}",
         quoted(hostname),
-        optional(bundle.as_deref(), |_| BUNDLE.into()),
+        optional(bundle.as_deref(), spell),
         list(dns_names, |name| quoted(name)),
         list(uris, |uri| quoted(uri)),
         optional(client_certificate.as_deref(), quoted),
+        tls_options(options),
+    )
+}
+
+/// Nothing if none is set.
+fn tls_options(options: &TlsOptions) -> String {
+    if *options == TlsOptions::default() {
+        return String::new();
+    }
+    let TlsOptions {
+        skips_verification,
+        server_name,
+        parameters,
+        alpn,
+    } = options;
+    let server_name = match server_name {
+        ServerName::Fixed => "fixed",
+        ServerName::OfRequest => "request",
+        ServerName::OfEndpoint => "endpoint",
+    };
+    format!(
+        " {skips_verification} {server_name} {} {}",
+        optional(parameters.as_ref(), |each| digest(each.bytes(), DIGITS)),
+        list(alpn, |protocol| quoted(protocol)),
     )
 }
 
@@ -136,11 +266,7 @@ fn list<T>(items: &[T], spell: impl Fn(&T) -> String) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        api::ObjectKey,
-        envoy::Encoded,
-        model::{CaEntry, ClusterSettings},
-    };
+    use crate::{api::ObjectKey, model::CaEntry};
 
     fn name(upstream: Upstream) -> String {
         let members = [(None, 3), (Some((ObjectKey::new("ns", "a"), 80)), 1)];
@@ -161,6 +287,7 @@ mod tests {
             dns_names: vec!["a.test".into(), "b.test".into()],
             uris: Vec::new(),
             client_certificate: Some("ns/client".into()),
+            ..UpstreamTls::default()
         };
         let upstreams = [
             Upstream::default(),
@@ -190,21 +317,5 @@ mod tests {
                 "ns/a/80/c4dbb9a29099fd63"
             ]
         );
-    }
-
-    #[test]
-    fn a_policy_that_keeps_state_has_clusters_of_its_own() {
-        let owned_by = |owner: Option<&str>| {
-            let settings = ClusterSettings {
-                fields: Encoded::default(),
-                owner: owner.map(Arc::from),
-            };
-            name(Upstream {
-                settings: Some(Arc::new(settings)),
-                ..Upstream::default()
-            })
-        };
-        assert_ne!(owned_by(Some("a")), owned_by(Some("b")));
-        assert_ne!(owned_by(Some("a")), owned_by(None));
     }
 }

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
+    time::Duration,
 };
 
 use crate::{
@@ -35,6 +36,12 @@ pub struct CompileKey {
 pub enum Input<'a> {
     Object(Kind, &'a ObjectKey),
     SlicesOf(&'a ObjectKey),
+    /// Those of a Service's EndpointSlices that have DNS names.
+    NamesOf(&'a ObjectKey),
+    /// The addresses of a namespace's DNS name, as looked up at some interval.
+    Name(&'a str, &'a str, Duration),
+    /// The zones of a proxy's pods.
+    PodsOf(&'a ObjectKey),
     SetsOf(&'a ObjectKey),
     GrantsIn(&'a str),
     /// The namespaces whose policies those grants name.
@@ -42,6 +49,8 @@ pub enum Input<'a> {
     Policies(&'a Lookup),
     Compiled(&'a CompileKey),
     Record(&'a ProxyId),
+    /// The version of Envoy that a proxy runs.
+    Envoy(&'a ProxyId),
     /// The records that list the Gateway with this UID.
     RostersWith(&'a str),
     /// The resolved listeners of a Gateway or ListenerSet.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use crate::model::{
     Cluster, Effects, Rule,
-    rule_body::{Edits, HeaderEdits, PathEdit, RouteMatch, RuleBody},
+    rule_body::{
+        Edits, HeaderEdits, HeaderWrite, HostEdit, PathEdit, RegexRewrite, RouteMatch, RuleBody,
+    },
 };
 
 /// What each of these costs besides its text.
@@ -15,7 +17,11 @@ const LABEL: usize = 96;
 const MATCH: usize = 128;
 const HEADER: usize = 16;
 const BACKEND: usize = 64;
+const REDIRECT: usize = 128;
+const NAME: usize = 128;
 const CLUSTER: usize = 1024;
+/// A name that the controller looks up: its task, and its addresses.
+const LOOKUP: usize = 4096;
 /// What the controller holds of each, once for all hostnames: as written, resolved and encoded.
 const HELD_RULE: usize = 256;
 const HELD_MATCH: usize = 384;
@@ -30,6 +36,13 @@ pub fn held<'a>(bodies: impl Iterator<Item = &'a RuleBody>) -> usize {
 /// Of a route on one listener, whose rules come to `rules` for each hostname.
 pub fn on_hosts(hosts: &[Arc<str>], rules: usize) -> usize {
     let of_host = |host: &Arc<str>| HOSTNAME + LABEL * host.split('.').count() + rules;
+    hosts.iter().map(of_host).sum()
+}
+
+/// Of a name for each match under each hostname, which is about as long as `rule` and the hostname.
+pub fn of_names(rule: &str, hosts: &[Arc<str>], rules: &[Rule]) -> usize {
+    let matches: usize = rules.iter().map(|rule| rule.body.matches.len()).sum();
+    let of_host = |host: &Arc<str>| matches * (NAME + rule.len() + host.len());
     hosts.iter().map(of_host).sum()
 }
 
@@ -58,11 +71,22 @@ pub fn of_body(body: &RuleBody) -> usize {
 pub fn of_cluster(cluster: &Cluster) -> usize {
     let tls = cluster.tls().into_iter();
     let texts = tls.flat_map(|tls| tls.ca.iter().chain(&tls.dns_names).chain(&tls.uris));
-    CLUSTER + texts.map(String::len).sum::<usize>()
+    let settings = cluster.settings();
+    let of_policy = settings.naming_bytes().len() + settings.balancing.table_weight;
+    let names = (0..cluster.members.len()).filter_map(|member| cluster.names_to_look_up(member));
+    CLUSTER
+        + LOOKUP * names.flatten().count()
+        + cluster.weight()
+        + of_policy
+        + texts.map(String::len).sum::<usize>()
 }
 
 fn of_match(spec: &RouteMatch) -> usize {
-    let named = spec.headers.iter().chain(&spec.query_parameters);
+    let named = spec
+        .headers
+        .iter()
+        .chain(&spec.query_parameters)
+        .chain(spec.cookies.iter());
     let named: usize = named
         .map(|each| HEADER + each.name.len() + each.value.len())
         .sum();
@@ -71,27 +95,41 @@ fn of_match(spec: &RouteMatch) -> usize {
 
 fn of_edits(edits: Option<&Edits>) -> usize {
     let Some(edits) = edits else { return 0 };
-    let redirect = edits.redirect.iter();
-    let hosts = edits
-        .host
-        .iter()
-        .chain(redirect.clone().flat_map(|redirect| &redirect.host));
-    let paths = edits
-        .path
-        .iter()
-        .chain(redirect.flat_map(|redirect| &redirect.path));
-    let paths = paths.map(|(PathEdit::ReplaceAll(path) | PathEdit::ReplacePrefix(path))| path);
-    let texts: usize = hosts.chain(paths).map(String::len).sum();
-    texts + of_headers(&edits.request) + of_headers(&edits.response)
+    let host = match &edits.host {
+        None | Some(HostEdit::Backend) => 0,
+        Some(HostEdit::Literal(host)) => host.len(),
+        Some(HostEdit::Header(name)) => name.len(),
+        Some(HostEdit::FromPath(rewrite)) => of_regex(rewrite),
+    };
+    let redirect = edits.redirect.as_ref().map_or(0, |redirect| {
+        REDIRECT + redirect.host.as_ref().map_or(0, String::len) + of_path(redirect.path.as_ref())
+    });
+    let answer = edits.answer.as_ref();
+    let answer = answer.map_or(0, |answer| answer.body.len() + of_written(&answer.headers));
+    let headers = of_headers(&edits.request) + of_headers(&edits.response);
+    host + of_path(edits.path.as_ref()) + redirect + answer + headers
+}
+
+fn of_path(edit: Option<&PathEdit>) -> usize {
+    match edit {
+        None => 0,
+        Some(PathEdit::Whole(path) | PathEdit::Prefix(path)) => path.len(),
+        Some(PathEdit::Matches(rewrite)) => of_regex(rewrite),
+    }
+}
+
+fn of_regex(rewrite: &RegexRewrite) -> usize {
+    rewrite.pattern.len() + rewrite.substitution.len()
 }
 
 fn of_headers(edits: &HeaderEdits) -> usize {
-    let written = edits
-        .written
-        .iter()
-        .map(|header| header.name.len() + header.value.len());
-    let removed = edits.removed.iter().map(String::len);
-    written.chain(removed).map(|text| HEADER + text).sum()
+    let removed = edits.removed.iter().map(|name| HEADER + name.len());
+    of_written(&edits.written) + removed.sum::<usize>()
+}
+
+fn of_written(headers: &[HeaderWrite]) -> usize {
+    let of_header = |header: &HeaderWrite| HEADER + header.name.len() + header.format.len();
+    headers.iter().map(of_header).sum()
 }
 
 fn of_effects(effects: &Effects) -> usize {
@@ -99,5 +137,5 @@ fn of_effects(effects: &Effects) -> usize {
     let filters = route.filters.iter();
     let filters =
         filters.map(|(name, config)| name.len() + config.type_url.len() + config.value.len());
-    route.action.bytes().len() + filters.sum::<usize>()
+    route.fields.bytes().len() + route.action.bytes().len() + filters.sum::<usize>()
 }

@@ -1,5 +1,7 @@
 //! What a route's status says about one of its parents.
 
+use std::collections::HashMap;
+
 use crate::model::{Condition, Problem};
 
 /// The first problem of each sort, over all of a parent's listeners.
@@ -11,7 +13,12 @@ pub struct Findings {
     /// It is served, but not everywhere that it would be.
     pub over_limit: Option<Problem>,
     pub ignored: Vec<String>,
+    /// Something is served, but not as its author may expect.
+    pub warning: Option<Problem>,
     pub any_rule_valid: bool,
+    /// Of the secrets and filter configurations that the route's own filters and policies bring, by
+    /// their addresses.
+    pub shared_sizes: HashMap<usize, usize>,
 }
 
 impl Findings {
@@ -28,10 +35,17 @@ impl Findings {
         if let Some(problem) = self.locked {
             conditions.push(Condition::new(Condition::LOCKED, true, problem));
         }
-        let over_limit = self
-            .over_limit
-            .map(|problem| Condition::new(Condition::WARNING, true, problem));
-        conditions.extend(over_limit.or_else(|| Condition::ignoring(&self.ignored)));
+        let as_warning = |problem| Condition::new(Condition::WARNING, true, problem);
+        let over_limit = self.over_limit.map(as_warning);
+        let of_fields = over_limit.or_else(|| Condition::ignoring(&self.ignored));
+        // A status has one condition of each type.
+        conditions.extend(match (of_fields, self.warning) {
+            (Some(first), Some(second)) => {
+                let message = format!("{}; {}", first.message, second.message);
+                Some(as_warning(Problem::new(first.reason, message)))
+            }
+            (first, second) => first.or(second.map(as_warning)),
+        });
         conditions.into()
     }
 }

@@ -1,9 +1,13 @@
 //! A proxy's frame: what its Gateways and their ListenerSets ask for, apart from routes.
 
+pub(super) mod http3;
+mod overlap;
+mod sockets;
+
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use super::{
-    annotations,
+    annotations, backend_defaults,
     dependencies::Input,
     listeners::{self, Lineup},
     ownership::{Accepted, Member},
@@ -21,7 +25,7 @@ use crate::{
     model::{
         Blueprint, Certificate, Condition, Frame, FrameIndex, Listener, Parent, Problem, ProxyId,
         Settings,
-        ports::{self, Bound, Protocol, Socket},
+        ports::{Bound, Socket},
         reason,
     },
     policy::Lookup,
@@ -55,6 +59,7 @@ pub fn resolve(
         parents: Vec::new(),
         listeners: Vec::new(),
         filter_row: features::filter_row(),
+        compatibility: reader.installation.compatibility,
         index: FrameIndex::default(),
     };
     let mut lineup = Lineup::default();
@@ -75,12 +80,36 @@ pub fn resolve(
     frame.listeners = lineup.listeners;
     frame.listeners.shrink_to_fit();
     frame.build_index();
-    set_ports(&mut frame, earlier_ports);
+    http3::decide(&mut frame.listeners);
+    overlap::mark(&mut frame.listeners);
+    note_losses(reader, &frame.listeners);
+    sockets::assign(&mut frame, earlier_ports);
+    sockets::name_statistics(&mut frame);
     if record.is_none() && !deserves_objects(&frame) {
         frame.candidate = None;
         frame.settings = None;
     }
     frame
+}
+
+fn note_losses(reader: &mut Reader, listeners: &[Listener]) {
+    for listener in listeners {
+        let closure = listener
+            .locked
+            .iter()
+            .filter(|problem| problem.reason == reason::CONFLICTED);
+        // A certificate that we refuse may be one that Envoy Gateway serves.
+        let unresolved = listener
+            .unresolved
+            .iter()
+            .filter(|_| !listener.is_serving());
+        let problems = closure.chain(unresolved).map(|problem| &*problem.message);
+        let warnings = listener.warnings.iter().map(|warning| &*warning.message);
+        for message in warnings.chain(problems) {
+            let what = format!("listener {}: {message}", listener.id);
+            reader.note_unsupported(&listener.gateway, what);
+        }
+    }
 }
 
 /// A Gateway that was never accepted gets no objects, unless all that it lacks is certificates.
@@ -92,29 +121,6 @@ fn deserves_objects(frame: &Frame) -> bool {
             .is_none_or(|problem| problem.reason == reason::LISTENERS_NOT_VALID)
     };
     !frame.blueprint.ports.is_empty() && frame.gateways().any(is_sound)
-}
-
-fn set_ports(frame: &mut Frame, earlier_ports: &[Bound]) {
-    let mut named: BTreeMap<Socket, Protocol> = BTreeMap::new();
-    for listener in &frame.listeners {
-        let (parent_kind, _) = listener.parent;
-        if let Some(protocol) = listener.protocol
-            && (listener.holds_port() || parent_kind == Kind::Gateway)
-        {
-            // A port is named after the least of its protocols, whichever listener came first.
-            let least = named.entry(listener.socket()).or_insert(protocol);
-            *least = protocol.min(*least);
-        }
-    }
-    let blueprint = &mut frame.blueprint;
-    blueprint.ports = named.clone().into_iter().collect();
-    // Only where it matters, or the record of each new port would change the frame once more.
-    if let Some(settings) = &frame.settings
-        && ports::reassign(named.into_keys(), settings, earlier_ports)
-            != blueprint.container_ports(settings)
-    {
-        blueprint.earlier_ports = earlier_ports.to_vec();
-    }
 }
 
 fn blueprint(installation: &Installation, id: &ProxyId, gateway: &Gateway) -> Blueprint {
@@ -187,7 +193,7 @@ fn add_gateway(reader: &mut Reader, frame: &mut Frame, lineup: &mut Lineup, memb
         (Kind::Gateway, &gateway.meta),
         &gateway.spec.listeners,
     );
-    let mut parent = gateway_parent(reader, member, own);
+    let mut parent = gateway_parent(reader, member, frame.settings.as_deref(), own);
     let blueprint = &mut frame.blueprint;
     // In a fleet, a later Gateway must not be able to pause or recreate everyone's proxy.
     if gateway.meta.key == *blueprint.primary_gateway()
@@ -260,6 +266,7 @@ fn add_listener_set(
         conditions: vec![condition],
         addresses: Vec::new(),
         client_certificate: Ok(None),
+        backend_defaults: Arc::default(),
     });
 }
 
@@ -272,13 +279,14 @@ fn add_listeners<'a>(
     parent: (Kind, &Meta),
     specs: &[gateway::Listener],
 ) -> Result<&'a [Listener], Problem> {
-    let (_, meta) = parent;
+    let (kind, meta) = parent;
     let limit = reader.installation.limits.listeners;
     if lineup.count_of(&meta.key.namespace) + specs.len() > limit {
         let message = format!(
             "its namespace would have more than {limit} listeners on this proxy; the installer can \
              raise limits.listeners"
         );
+        reader.note_unsupported(&gateway.meta.key, format!("{kind} {}: {message}", meta.key));
         return Err(Problem::new(reason::LIMIT_EXCEEDED, message).at("spec.listeners"));
     }
     let first = lineup.listeners.len();
@@ -347,6 +355,7 @@ fn acceptance(
 fn gateway_parent(
     reader: &mut Reader,
     member: &Member,
+    settings: Option<&Settings>,
     own: Result<&[Listener], Problem>,
 ) -> Parent {
     let gateway = &member.gateway;
@@ -362,7 +371,9 @@ fn gateway_parent(
     let Acceptance { refusal, condition } =
         acceptance(refusal, own, |listener| listener.refusal.is_none());
 
-    let client_certificate = client_certificate(reader, gateway);
+    let own_certificate = client_certificate(reader, gateway);
+    let (backend_defaults, client_certificate) =
+        backend_defaults::of(reader, member, settings, own_certificate);
     let unresolved = client_certificate.clone().err().or_else(|| {
         let listener = own.iter().find(|listener| listener.unresolved.is_some())?;
         Some(Problem::new(
@@ -409,6 +420,7 @@ fn gateway_parent(
         conditions,
         addresses,
         client_certificate,
+        backend_defaults,
     }
 }
 

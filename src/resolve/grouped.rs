@@ -28,6 +28,12 @@ impl<T: PartialEq> Grouped<T> {
             .map(|(_, member)| member)
     }
 
+    pub fn get(&self, key: &ObjectKey) -> Option<&T> {
+        let members = self.groups.get(self.group_of.get(key)?)?;
+        let place = members.binary_search_by(|(other, _)| other.cmp(key));
+        Some(&members[place.ok()?].1)
+    }
+
     pub fn group_of(&self, key: &ObjectKey) -> Option<&ObjectKey> {
         self.group_of.get(key)
     }

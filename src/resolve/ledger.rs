@@ -16,7 +16,25 @@ pub type Subject = (Kind, ObjectKey);
 pub struct Verdict {
     pub subject: (Kind, ObjectKey),
     pub ancestor: (Kind, ObjectKey),
+    pub(crate) section: Section,
     pub conditions: Vec<Condition>,
+}
+
+/// The part of an ancestor that a verdict is about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Section {
+    Whole,
+    Listener(Box<str>),
+    /// Where a route was resolved. It stands for that route's `parentRefs`, once those are settled.
+    OfRoute(Box<str>),
+}
+
+impl Verdict {
+    /// If not, it only says that another policy overrides this one, or is merged with it.
+    pub(crate) fn is_decisive(&self) -> bool {
+        let mut conditions = self.conditions.iter();
+        conditions.any(|condition| condition.r#type == Condition::ACCEPTED)
+    }
 }
 
 /// Something that works for a Gateway under Envoy Gateway, and does not under us.
@@ -39,11 +57,12 @@ impl Ledger {
     /// Replaces a unit's verdicts. Returns the subjects of the old and the new.
     pub fn set_verdicts(&mut self, unit: &Unit, verdicts: Vec<Verdict>) -> BTreeSet<Subject> {
         let mut affected = self.subjects.remove(unit).unwrap_or_default();
+        let mut earlier = BTreeMap::new();
         for subject in &affected {
             let Some(by_unit) = self.verdicts.get_mut(subject) else {
                 continue;
             };
-            by_unit.remove(unit);
+            earlier.extend(by_unit.remove(unit).map(|old| (subject.clone(), old)));
             if by_unit.is_empty() {
                 self.verdicts.remove(subject);
             }
@@ -60,6 +79,13 @@ impl Ledger {
                 .or_default()
                 .insert(subject.clone());
             affected.insert(subject);
+        }
+        // A Gateway's policy hears from each route that overrides it, so its status is long to make.
+        for (subject, old) in earlier {
+            let new = self.verdicts.get(&subject).and_then(|all| all.get(unit));
+            if new == Some(&old) && !old.iter().any(Verdict::is_decisive) {
+                affected.remove(&subject);
+            }
         }
         affected
     }

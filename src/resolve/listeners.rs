@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
+    frame::http3,
     policies::{Applicable, Protection},
     reader::Reader,
     tls::{self, CaReasons},
@@ -11,7 +12,7 @@ use crate::{
     api::{GATEWAY_GROUP, Kind, Meta, gateway},
     features,
     model::{
-        CaBundle, ClientCa, Culprit, Listener, Problem,
+        CaBundle, ClientCa, Culprit, Listener, Problem, Staple,
         ports::{Protocol, Socket},
         reason,
     },
@@ -23,9 +24,10 @@ const CA_REASONS: CaReasons = CaReasons {
     content: reason::INVALID_CA_CERTIFICATE_REF,
 };
 
-fn route_kinds(protocol: Option<Protocol>) -> &'static [Kind] {
-    match protocol {
+fn route_kinds(listener: &Listener) -> &'static [Kind] {
+    match listener.protocol {
         Some(Protocol::Http | Protocol::Https) => &[Kind::HTTPRoute, Kind::GRPCRoute],
+        Some(Protocol::Tls) if listener.terminates_tls() => &[Kind::TLSRoute, Kind::TCPRoute],
         Some(Protocol::Tls) => &[Kind::TLSRoute],
         Some(Protocol::Tcp) => &[Kind::TCPRoute],
         Some(Protocol::Udp) => &[Kind::UDPRoute],
@@ -41,6 +43,8 @@ pub struct Lineup {
     /// hostname there.
     ports: BTreeMap<Socket, usize>,
     hosts: BTreeMap<(Socket, Box<str>), usize>,
+    /// Of the first on each port that is asked to serve HTTP/3.
+    http3: BTreeMap<u16, usize>,
     by_namespace: BTreeMap<Arc<str>, usize>,
 }
 
@@ -60,6 +64,11 @@ impl Lineup {
             self.ports.entry(socket).or_insert(position);
             self.hosts
                 .insert((socket, listener.host().into()), position);
+        }
+        if http3::is_asked(&listener) {
+            self.http3
+                .entry(listener.port())
+                .or_insert(self.listeners.len());
         }
         self.listeners.push(listener);
     }
@@ -94,7 +103,7 @@ pub fn resolve(
         gateway: gateway.meta.key.clone(),
         spec: spec.clone(),
         protocol,
-        kinds: route_kinds(protocol).to_vec(),
+        kinds: Vec::new(),
         refusal: None,
         unresolved: None,
         locked: None,
@@ -103,6 +112,10 @@ pub fn resolve(
         client_ca: None,
         client: None,
         effects: features::listener_defaults(),
+        is_closed: false,
+        serves_http3: false,
+        stat_prefix: "".into(),
+        warnings: Vec::new(),
     };
 
     let mut chain = vec![Target {
@@ -130,11 +143,15 @@ pub fn resolve(
     }
     if protocol == Some(Protocol::Https) {
         resolve_client_ca(reader, gateway, &mut listener);
+        keep_gateways_validation(&mut listener);
     }
+    check_default_host(&mut listener);
+    listener.kinds = route_kinds(&listener).to_vec();
     restrict_kinds(&mut listener);
     let refusal = match protocol {
         Some(protocol) => conflict(&listener, protocol, earlier)
             .or_else(|| sibling_conflict(&listener, protocol, &gateway.spec.listeners))
+            .or_else(|| http3_conflict(&listener, protocol, earlier))
             .or_else(|| rejection(reader, &listener)),
         None => Some(
             Problem::new(
@@ -170,8 +187,31 @@ fn apply_policies(
     let client = policies.client_traffic(reader, listener, senior);
     listener.effects = client.effects;
     listener.client = client.as_written;
+    listener.is_closed = client.is_closed;
     if client.locked.is_some() {
         listener.locked = client.locked;
+    }
+}
+
+/// A policy's client validation replaces the Gateway's, but a tenant must not be able to let in
+/// those whom the Gateway's owner keeps out. Envoy cannot apply both.
+fn keep_gateways_validation(listener: &mut Listener) {
+    if let Some(validation) = &listener.effects.listener.tls.validation
+        && *validation.namespace != *listener.gateway.namespace
+        && listener.client_ca.as_ref().is_some_and(|ca| !ca.optional)
+    {
+        let message = "traffic is refused because a ClientTrafficPolicy from another namespace \
+                       cannot replace the Gateway's spec.tls.frontend with its tls.clientValidation";
+        listener.locked = Some(Problem::new(reason::CONFLICTED, message));
+        listener.is_closed = true;
+    }
+}
+
+/// Envoy Gateway would take a route's hostname, and so drain the listener as routes change.
+fn check_default_host(listener: &mut Listener) {
+    let is_asked_for = listener.effects.listener.has_default_host && listener.speaks_http();
+    if is_asked_for && listener.exact_host().is_none() {
+        listener.warn("http1.http10.useDefaultHost has no effect without an exact hostname");
     }
 }
 
@@ -235,6 +275,14 @@ fn resolve_certificates(reader: &mut Reader, listener: &mut Listener) {
             listener.certificates.push(certificate);
         }
     }
+    let mut certificates = listener.certificates.iter();
+    if let Some(certificate) = certificates.find(|it| it.details.staple == Staple::Unusable) {
+        let message = format!(
+            "Secret {}: tls.ocsp-staple is not an OCSP response for tls.crt, and is left out",
+            certificate.name
+        );
+        listener.warn(&message);
+    }
 }
 
 fn resolve_client_ca(reader: &mut Reader, gateway: &gateway::Gateway, listener: &mut Listener) {
@@ -290,6 +338,20 @@ fn sibling_conflict(
             rival.name, rival.port
         ),
     ))
+}
+
+/// A UDP listener takes the port from its own namespace's HTTP/3, but not from another's.
+fn http3_conflict(listener: &Listener, protocol: Protocol, earlier: &Lineup) -> Option<Problem> {
+    let rival = &earlier.listeners[*earlier.http3.get(&listener.port())?];
+    let ((_, own), (_, theirs)) = (&listener.parent, &rival.parent);
+    if protocol != Protocol::Udp || own.namespace == theirs.namespace {
+        return None;
+    }
+    let message = format!(
+        "listener {} already has port {} with HTTP/3",
+        rival.id, rival.spec.port
+    );
+    Some(Problem::new(reason::PROTOCOL_CONFLICT, message))
 }
 
 fn conflict(listener: &Listener, protocol: Protocol, earlier: &Lineup) -> Option<Problem> {

@@ -4,8 +4,11 @@
 //! endpoints. Each is a pure function of what it reads through a [`reader::Reader`], which notes
 //! those reads. A change reruns exactly the units that read the changed thing.
 
+mod ancestors;
 mod annotations;
 mod attach;
+mod backend_defaults;
+mod backend_object;
 mod backend_tls;
 mod backends;
 mod budget;
@@ -13,8 +16,11 @@ mod certificates;
 mod checks;
 mod claims;
 mod cluster_name;
+mod clusters;
 mod compilation;
+mod compiled_sizes;
 mod dependencies;
+mod endpoints;
 mod engine;
 mod expansion;
 mod findings;
@@ -25,9 +31,11 @@ mod holdings;
 mod ledger;
 mod line;
 mod listeners;
+pub(crate) mod names;
 mod ownership;
 mod parameters;
 mod policies;
+mod proxy_pods;
 mod quota;
 mod reader;
 mod rejections;

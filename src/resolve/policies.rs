@@ -1,24 +1,25 @@
 //! The policies on a rule or a listener: which is in force, and which close it.
 
+mod client;
+mod report;
+
 use std::{collections::HashSet, sync::Arc};
 
-use super::{reader::Reader, shared_port};
+use super::reader::Reader;
 use crate::{
-    api::{Kind, Meta, policy::ClientTraffic},
-    features,
-    model::{Condition, Effects, Listener, Problem, keys, ports::Protocol, reason},
+    api::{Kind, Meta},
+    model::{Condition, Effects, Listener, Problem, keys, reason},
     policy::{self, Attached, Compiled, Policy, Rank, Restriction, Target, status},
 };
 
 /// The policies on a chain of targets that runs from the most specific to the Gateway.
 pub struct Applicable<'a> {
+    chain: Vec<Target<'a>>,
     gateway: &'a Meta,
     /// By rank, then by age.
     candidates: Vec<Candidate<'a>>,
     /// Those that may be meant for a target in the chain, by an entry that cannot be read.
     doubtful: Vec<Attached<'a>>,
-    /// The chain starts at a route. Then its listener reports on its parents' policies.
-    is_for_route: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -36,17 +37,10 @@ pub enum Protection {
     Locked(Problem),
 }
 
-pub struct ClientPolicy {
-    pub effects: Arc<Effects>,
-    pub as_written: Option<Arc<ClientTraffic>>,
-    /// Why the listener is closed, if its port leaves no room for what a policy strips.
-    pub locked: Option<Problem>,
-}
-
 impl<'a> Applicable<'a> {
     pub fn to<'store: 'a>(
         reader: &mut Reader<'store>,
-        chain: &[Target],
+        chain: &[Target<'a>],
         gateway: &'a Meta,
     ) -> Self {
         let (mut candidates, mut doubtful) = (Vec::new(), Vec::new());
@@ -56,7 +50,7 @@ impl<'a> Applicable<'a> {
                 note_not_enforced(reader, gateway, policy);
             } else if attached.is_doubtful {
                 doubtful.push(attached);
-            } else if let Some(compiled) = reader.compiled(policy, None) {
+            } else if let Some(compiled) = reader.compiled(policy, None, &gateway.key) {
                 candidates.push(Candidate {
                     policy,
                     compiled,
@@ -69,71 +63,33 @@ impl<'a> Applicable<'a> {
             gateway,
             candidates,
             doubtful,
-            is_for_route: chain
-                .first()
-                .is_some_and(|target| Kind::ROUTES.contains(&target.kind)),
+            chain: chain.to_vec(),
         }
     }
 
-    /// `senior` is the first listener on the same port, if that is another.
-    pub fn client_traffic(
+    /// Whether the chain starts at a route. Then its listener reports on its parents' policies.
+    fn is_for_route(&self) -> bool {
+        let first = self.chain.first();
+        first.is_some_and(|target| Kind::ROUTES.contains(&target.kind))
+    }
+
+    /// The policy that `nearest` is to be merged into, if it is to be: the closest that is not the
+    /// route's.
+    fn merge_parent(
         &self,
-        reader: &mut Reader,
-        listener: &Listener,
-        senior: Option<&Listener>,
-    ) -> ClientPolicy {
-        const KIND: Kind = Kind::ClientTrafficPolicy;
-        let valid = || {
-            self.of_kind(KIND).filter_map(|candidate| {
-                Some((candidate, candidate.compiled.effects.as_ref().ok()?))
-            })
-        };
-        let guards = |candidate: &Candidate| {
-            candidate.compiled.restriction == Restriction::Guards && !self.waives(candidate.policy)
-        };
-        // Or the first tenant on a port could take it from those that come later.
-        let gateways_guard = valid()
-            .find(|(candidate, _)| candidate.rank.is_inherited())
-            .filter(|(candidate, _)| {
-                guards(candidate) && listener.protocol == Some(Protocol::Http)
-            });
-        let objection =
-            |_: &mut Reader, _: &Candidate, effects: &Effects| match (senior, gateways_guard) {
-                (Some(senior), _) if !shared_port::suits(effects, senior) => {
-                    Some(status::conflicted_on_port(&senior.id))
-                }
-                (None, Some((_, guard))) if effects.listener != guard.listener => {
-                    Some(status::conflicted_with_gateway())
-                }
-                _ => None,
-            };
-        let winners = self.winners(reader, KIND, objection);
-        let winner = winners.first();
-        let mut client = ClientPolicy {
-            effects: winner
-                .and_then(|winner| winner.compiled.effects.clone().ok())
-                .unwrap_or_else(features::listener_defaults),
-            as_written: winner.and_then(|winner| winner.compiled.as_written.clone()),
-            locked: None,
-        };
-        let lost = valid()
-            .take_while(|(candidate, _)| {
-                winner.is_none_or(|winner| candidate.policy.key != winner.policy.key)
-            })
-            .find(|(candidate, _)| guards(candidate) && listener.speaks_http());
-        let Some((candidate, effects)) = lost else {
-            return client;
-        };
-        if let Some(fitted) = senior.and_then(|senior| shared_port::fitted(effects, senior)) {
-            client.effects = fitted;
-            client.as_written.clone_from(&candidate.compiled.as_written);
+        reader: &Reader,
+        nearest: &Candidate,
+        all: &[Candidate<'a>],
+    ) -> Option<Candidate<'a>> {
+        let is_stream = |target: &Target| !matches!(target.kind, Kind::HTTPRoute | Kind::GRPCRoute);
+        let always_merges = nearest.policy.key.kind == Kind::BackendTrafficPolicy
+            && reader.installation.compatibility.streams_inherit_fields()
+            && self.chain.first().is_some_and(is_stream);
+        if nearest.is_on_route && (nearest.compiled.asks_to_merge || always_merges) {
+            all.iter().copied().find(|candidate| !candidate.is_on_route)
         } else {
-            client.locked = Some(Problem {
-                reason: reason::CONFLICTED,
-                ..status::locked(&[waiver_name(candidate.policy)])
-            });
+            None
         }
-        client
     }
 
     /// The most specific policy replaces the others, unless a route's asks to be merged into its
@@ -145,15 +101,21 @@ impl<'a> Applicable<'a> {
             .filter(|each| each.compiled.effects.is_ok())
             .collect();
         let fails_merged = |reader: &mut Reader, candidate: &Candidate, _: &Effects| {
-            let parent = merge_parent(candidate, &valid)?;
-            let merged = reader.compiled(candidate.policy, Some(parent.policy))?;
+            let parent = self.merge_parent(reader, candidate, &valid)?;
+            let merged =
+                reader.compiled(candidate.policy, Some(parent.policy), &self.gateway.key)?;
             merged.effects.clone().err()
         };
         let winners = self.winners(reader, kind, fails_merged);
-        let nearest = winners.first()?;
-        let parent = merge_parent(nearest, &winners).map(|parent| parent.policy);
+        let (nearest, wider) = winners.split_first()?;
+        let parent = self.merge_parent(reader, nearest, wider);
+        self.set_relations(reader, nearest, wider, parent.as_ref());
         reader
-            .compiled(nearest.policy, parent)?
+            .compiled(
+                nearest.policy,
+                parent.map(|parent| parent.policy),
+                &self.gateway.key,
+            )?
             .effects
             .clone()
             .ok()
@@ -187,7 +149,12 @@ impl<'a> Applicable<'a> {
             }
             if self.reports_on(candidate.is_on_route) {
                 let failure = failure.iter().map(|problem| &problem.message);
-                for what in failure.chain(&candidate.compiled.unknown) {
+                let warnings = candidate.compiled.warnings.iter().map(ToString::to_string);
+                for what in failure
+                    .chain(&candidate.compiled.unknown)
+                    .cloned()
+                    .chain(warnings)
+                {
                     reader.note_unsupported(&self.gateway.key, format!("{kind} {key}: {what}"));
                 }
                 self.set_status(reader, &candidate, candidate.compiled, refusal);
@@ -237,7 +204,7 @@ impl<'a> Applicable<'a> {
                 None if effects.is_ok() => winner = Some(candidate),
                 Some(winner) if winner.rank < candidate.rank => break,
                 Some(winner) if winner.compiled.effects == *effects => {}
-                _ if *restriction != Restriction::Guards || self.waives(candidate.policy) => {}
+                _ if !restriction.guards() || self.waives(candidate.policy) => {}
                 _ => lost.push(candidate.policy),
             }
         }
@@ -249,19 +216,17 @@ impl<'a> Applicable<'a> {
         let mut closing = Vec::new();
         for Attached {
             policy,
+            rank,
             is_on_route,
             ..
         } in &self.doubtful
         {
             if self.reports_on(*is_on_route) {
                 let problem = policy.doubt.as_ref().map(|doubt| doubt.problem.clone());
-                reader.set_status(
-                    (policy.key.kind, &policy.key.object),
-                    (Kind::Gateway, &self.gateway.key),
-                    vec![Condition::unless(Condition::ACCEPTED, problem)],
-                );
+                let conditions = vec![Condition::unless(Condition::ACCEPTED, problem)];
+                reader.add_verdict(self.verdict(policy, *rank, conditions));
             }
-            let is_guard = policy.if_lost == Restriction::Guards && speaks_http && !is_on_route;
+            let is_guard = policy.if_lost.guards() && speaks_http && !is_on_route;
             if (is_guard || policy.if_lost.limits_who_is_served()) && !self.waives(policy) {
                 closing.push(&***policy);
             }
@@ -278,11 +243,6 @@ impl<'a> Applicable<'a> {
         let mut doubtful = self.doubtful.iter().filter(|each| each.is_on_route);
         sure.any(|each| restricts(each.policy, each.compiled.restriction))
             || doubtful.any(|each| restricts(each.policy, each.policy.if_lost))
-    }
-
-    /// Or each of a Gateway's policies would have a verdict for each of its routes.
-    fn reports_on(&self, is_on_route: bool) -> bool {
-        is_on_route || !self.is_for_route
     }
 
     fn waives(&self, policy: &Policy) -> bool {
@@ -328,20 +288,24 @@ impl<'a> Applicable<'a> {
         let Some(nearest) = restricting.first() else {
             return Ok(None);
         };
-        let parent = merge_parent(nearest, restricting);
-        let Some(merged) = reader.compiled(nearest.policy, parent.map(|parent| parent.policy))
-        else {
+        let parent = self.merge_parent(reader, nearest, restricting);
+        let Some(merged) = reader.compiled(
+            nearest.policy,
+            parent.map(|parent| parent.policy),
+            &self.gateway.key,
+        ) else {
             return Ok(None);
         };
         let decides =
             |rank: Rank| rank == nearest.rank || parent.is_some_and(|parent| parent.rank == rank);
 
-        let mut has_conflict = false;
+        let (mut has_conflict, mut wider) = (false, Vec::new());
         for peers in restricting.chunk_by(|one, next| one.rank == next.rank) {
             let (oldest, younger) = (&peers[0], &peers[1..]);
             let compiled = if oldest.rank == nearest.rank {
                 merged
             } else {
+                wider.push(*oldest);
                 oldest.compiled
             };
             let refusal = match &compiled.effects {
@@ -361,6 +325,7 @@ impl<'a> Applicable<'a> {
             }
         }
         if merged.restriction == Restriction::Enforced && speaks_http && !has_conflict {
+            self.set_relations(reader, nearest, &wider, parent.as_ref());
             return Ok(merged.effects.clone().ok());
         }
         // The wider ones too, if they would close it next, so that one waiver can name them all.
@@ -382,50 +347,6 @@ impl<'a> Applicable<'a> {
             .copied()
             .filter(move |candidate| candidate.policy.key.kind == kind)
     }
-
-    /// Other kinds get theirs from [`Self::winners`].
-    fn set_restricting_status(
-        &self,
-        reader: &mut Reader,
-        candidate: &Candidate,
-        compiled: &Compiled,
-        refusal: Option<Problem>,
-    ) {
-        if features::is_restricting_kind(candidate.policy.key.kind)
-            && self.reports_on(candidate.is_on_route)
-        {
-            self.set_status(reader, candidate, compiled, refusal);
-        }
-    }
-
-    fn set_status(
-        &self,
-        reader: &mut Reader,
-        candidate: &Candidate,
-        compiled: &Compiled,
-        refusal: Option<Problem>,
-    ) {
-        let policy = candidate.policy;
-        let subject = (policy.key.kind, &policy.key.object);
-        // A target that can be read must not hide one that cannot.
-        let doubt = policy.doubt.as_ref().map(|doubt| doubt.problem.clone());
-        let refusal = doubt.or(refusal);
-        reader.set_status(
-            subject,
-            (Kind::Gateway, &self.gateway.key),
-            status::conditions(compiled, refusal),
-        );
-    }
-}
-
-/// The policy that `nearest` is to be merged into, if it asks for that: the closest that is not the
-/// route's.
-fn merge_parent<'a>(nearest: &Candidate, all: &[Candidate<'a>]) -> Option<Candidate<'a>> {
-    if nearest.is_on_route && nearest.compiled.asks_to_merge {
-        all.iter().copied().find(|candidate| !candidate.is_on_route)
-    } else {
-        None
-    }
 }
 
 /// The one lock of a listener that its routes cannot work out from their own policies.
@@ -433,7 +354,7 @@ pub fn port_lock(listener: &Listener) -> Option<&Problem> {
     listener
         .locked
         .as_ref()
-        .filter(|problem| problem.reason == reason::CONFLICTED)
+        .filter(|problem| problem.reason == reason::CONFLICTED || listener.is_closed)
 }
 
 fn waiver_name(policy: &Policy) -> String {

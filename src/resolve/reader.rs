@@ -6,11 +6,15 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::Value;
+
 use super::{
-    cluster_name,
+    backend_object::Known,
+    cluster_name::{self, Made},
     compilation::Compilations,
     dependencies::{CompileKey, Input, Token},
-    ledger::{Subject, Unsupported, Verdict},
+    ledger::{Section, Subject, Unsupported, Verdict},
+    names::{Answer, Name},
     rejections::{OfProxy, SetAside},
     store::{Fetched, Store},
 };
@@ -22,7 +26,10 @@ use crate::{
         policy::TargetSelector,
     },
     flags::Installation,
-    model::{Cluster, Condition, Culprit, Problem, ProxyId, Rejection, Upstream, reason},
+    model::{
+        Cluster, Condition, Culprit, EnvoyVersion, Prerequisite, Problem, ProxyId, Rejection,
+        Upstream, reason,
+    },
     policy::{Body, Compiled, Lookup, Policy, Reach, Target},
 };
 
@@ -32,10 +39,14 @@ pub struct Reader<'a> {
     pub store: &'a Store,
     compilations: &'a Compilations,
     pub notes: Notes,
-    /// Of the proxy that the unit works for.
+    /// The one that the unit works for.
+    proxy: Option<ProxyId>,
+    /// Of that proxy.
     rejections: Option<&'a OfProxy>,
     /// Those that the unit has made, by Service and port. A name takes long to make from a CA bundle.
     clusters: HashMap<(ObjectKey, u16), Vec<Arc<Cluster>>>,
+    pub made: Made,
+    pub known: Known,
     /// Where in the notes the verdicts on each subject and ancestor are.
     verdict_positions: HashMap<(Subject, Subject), Vec<usize>>,
     /// Found once, since a route can have thousands of references and a namespace many grants.
@@ -59,12 +70,15 @@ pub struct Notes {
     pub awaited_objects: Vec<Subject>,
     /// Policies that have not been compiled yet.
     pub awaited_policies: Vec<CompileKey>,
+    pub awaited_names: Vec<Name>,
 }
 
 impl Notes {
     /// If not, the unit's result is thrown away, and it runs again when the rest has come.
     pub fn had_all_inputs(&self) -> bool {
-        self.awaited_objects.is_empty() && self.awaited_policies.is_empty()
+        self.awaited_objects.is_empty()
+            && self.awaited_policies.is_empty()
+            && self.awaited_names.is_empty()
     }
 }
 
@@ -86,8 +100,11 @@ impl<'a> Reader<'a> {
             store,
             compilations,
             notes: Notes::default(),
+            proxy: None,
             rejections: None,
             clusters: HashMap::new(),
+            made: Made::default(),
+            known: Known::default(),
             verdict_positions: HashMap::new(),
             grants: HashMap::new(),
         }
@@ -97,9 +114,20 @@ impl<'a> Reader<'a> {
         self.notes.reads.insert(input.token());
     }
 
-    /// From now on, what this proxy's Envoy has rejected counts.
+    /// From now on, this proxy's Envoy counts: its version, and what it has rejected.
     pub fn enter(&mut self, proxy: &ProxyId) {
+        self.proxy = Some(proxy.clone());
         self.rejections = self.store.rejections.of(proxy);
+    }
+
+    /// An image whose tag names no version is taken to be new enough.
+    pub fn is_envoy_older_than(&mut self, needed: EnvoyVersion) -> bool {
+        let Some(proxy) = &self.proxy else {
+            return false;
+        };
+        self.notes.reads.insert(Input::Envoy(proxy).token());
+        let version = self.store.envoys.get(proxy);
+        version.is_some_and(|version| *version < needed)
     }
 
     /// Of anything but a route's own rules.
@@ -145,7 +173,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
-        self.clusters.values().flatten()
+        self.clusters.values().flatten().chain(self.made.clusters())
     }
 
     /// Says what `subject`'s status should have for `ancestor`.
@@ -156,12 +184,16 @@ impl<'a> Reader<'a> {
         conditions: Vec<Condition>,
     ) {
         let owned = |(kind, key): (Kind, &ObjectKey)| (kind, key.clone());
-        let verdict = Verdict {
+        self.add_verdict(Verdict {
             subject: owned(subject),
             ancestor: owned(ancestor),
+            section: Section::Whole,
             conditions,
-        };
-        let about = (owned(subject), owned(ancestor));
+        });
+    }
+
+    pub fn add_verdict(&mut self, verdict: Verdict) {
+        let about = (verdict.subject.clone(), verdict.ancestor.clone());
         let positions = self.verdict_positions.entry(about).or_default();
         let verdicts = &mut self.notes.verdicts;
         if !positions.iter().any(|at| verdicts[*at] == verdict) {
@@ -181,7 +213,7 @@ impl<'a> Reader<'a> {
 
     /// Words for an object that is not in the store.
     pub fn absent(&self, kind: Kind, key: &ObjectKey) -> String {
-        if self.installation.watches(&key.namespace) {
+        if !kind.is_namespaced() || self.installation.watches(&key.namespace) {
             if let Some(problem) = self.store.undecodable.get(&(kind, key.clone())) {
                 return format!("{kind} {key} is refused: {}", problem.message);
             }
@@ -211,6 +243,20 @@ impl<'a> Reader<'a> {
                 self.notes.awaited_objects.push((kind, key.clone()));
                 Err(format!("{kind} {key} has not been read yet"))
             }
+        }
+    }
+
+    pub fn addresses(&mut self, name: &Name) -> &'a Answer {
+        self.notes.reads.insert(name.token());
+        self.store.names.get(name)
+    }
+
+    /// The spec of one of [`Kind::REFERENTS`]. The error says why there is none.
+    pub fn spec(&mut self, kind: Kind, key: &ObjectKey) -> Result<Value, String> {
+        self.note(Input::Object(kind, key));
+        match self.store.specs.get(&(kind, key.clone())) {
+            Some(text) => Ok(serde_json::from_str(text).unwrap_or_default()),
+            None => Err(self.absent(kind, key)),
         }
     }
 
@@ -302,17 +348,36 @@ impl<'a> Reader<'a> {
         self.store.policies.find(lookup)
     }
 
-    /// `None` until it has been compiled.
-    pub fn compiled(&mut self, own: &Policy, parent: Option<&Policy>) -> Option<&'a Compiled> {
+    fn holds(&mut self, prerequisite: &Prerequisite, gateway: &ObjectKey) -> bool {
+        match prerequisite {
+            Prerequisite::Envoy(version) => !self.is_envoy_older_than(*version),
+            Prerequisite::GatewayIn(namespace) => *namespace == gateway.namespace,
+        }
+    }
+
+    /// As it applies under `gateway`. `None` until it has been compiled.
+    pub fn compiled(
+        &mut self,
+        own: &Policy,
+        parent: Option<&Policy>,
+        gateway: &ObjectKey,
+    ) -> Option<&'a Compiled> {
         let key = CompileKey {
             own: own.key.clone(),
             parent: parent.map(|parent| parent.key.clone()),
         };
         self.note(Input::Compiled(&key));
-        let Some(compiled) = self.compilations.get(&key) else {
+        let Some(mut compiled) = self.compilations.get(&key) else {
             self.notes.awaited_policies.push(key);
             return None;
         };
+        while let Some(reduction) = compiled
+            .reductions
+            .iter()
+            .find(|each| !self.holds(&each.unless, gateway))
+        {
+            compiled = &reduction.compiled;
+        }
         if let Ok(effects) = &compiled.effects
             && let Some(entry) = self.set_aside(None, |culprit| culprit.is_in_policy(effects))
         {

@@ -24,15 +24,17 @@ pub struct SetAside {
     /// The units that apply it note this.
     pub token: Token,
     /// What a policy with the culprit in it becomes, for each way to be lost.
-    as_policy: [Compiled; 3],
+    as_policy: [Compiled; 5],
 }
 
 impl SetAside {
     pub fn as_policy(&self, if_lost: Restriction) -> &Compiled {
-        let [skipped, guarding, denying] = &self.as_policy;
+        let [skipped, guarding, validating, both, denying] = &self.as_policy;
         match if_lost {
             Restriction::None => skipped,
             Restriction::Guards => guarding,
+            Restriction::Validates { also_guards: false } => validating,
+            Restriction::Validates { also_guards: true } => both,
             Restriction::Enforced | Restriction::Denies => denying,
         }
     }
@@ -85,8 +87,14 @@ impl Rejections {
             witness: witness.clone(),
             rejection,
             token: Input::Rejection(self.last_number).token(),
-            as_policy: [Restriction::None, Restriction::Guards, Restriction::Denies]
-                .map(|restriction| Compiled::refused(problem.clone(), restriction)),
+            as_policy: [
+                Restriction::None,
+                Restriction::Guards,
+                Restriction::Validates { also_guards: false },
+                Restriction::Validates { also_guards: true },
+                Restriction::Denies,
+            ]
+            .map(|restriction| Compiled::refused(problem.clone(), restriction)),
         });
         self.by_token.insert(entry.token, entry.clone());
         let of_proxy = self.by_proxy.entry(proxy.clone()).or_default();

@@ -1,116 +1,30 @@
 //! A route's rules on one listener.
 
+mod clusters;
+mod place;
+
 use std::sync::Arc;
 
+pub use self::place::Place;
 use super::{
-    backends::{self, BackendError, Referrer},
     checks::{self, Position},
-    cluster_name,
     findings::Findings,
     policies::{Applicable, Protection, port_lock},
     reader::Reader,
-    rule_body::{self, InvalidMatch, ReadRule},
+    rule_body::{self, FilterFault, InvalidMatch, ReadRule},
 };
 use crate::{
     api::{
-        Kind, Meta, Reference,
+        Kind, Reference,
         route::{self, Filter, Fraction, Mirror, Route},
     },
-    features,
+    features::{self, credential_injection::Credential},
     field_error::FieldError,
     model::{
-        Cluster, Culprit, Effects, Listener, Parent, Problem, Rule, RuleAction, Traffic, Upstream,
-        WeightedService, reason,
+        Cluster, Culprit, Effects, Parent, Problem, Rule, RuleAction, Traffic, Upstream, reason,
     },
-    policy::{self, Attached, PolicyKey, Rank, Target},
+    policy::{self, Target},
 };
-
-/// A route where it is served. One that no listener takes is resolved without a listener, for its
-/// status.
-pub struct Place<'a> {
-    pub kind: Kind,
-    pub route: &'a Meta,
-    pub gateway: &'a Parent,
-    pub parent: &'a Parent,
-    pub listener: Option<&'a Listener>,
-}
-
-/// What a listener does to a route's rules.
-#[derive(PartialEq)]
-pub struct Influence {
-    may_use_tls: bool,
-    lock: Option<Problem>,
-    /// Each with its rank, and whether it is only in doubt.
-    policies: Vec<(PolicyKey, Rank, bool)>,
-}
-
-impl Influence {
-    pub fn restricts(&self) -> bool {
-        self.policies
-            .iter()
-            .any(|(policy, ..)| features::is_restricting_kind(policy.kind))
-    }
-}
-
-impl<'a> Place<'a> {
-    /// What a policy can target to reach the rule, the most specific first.
-    fn targets(&self, rule: &'a route::Rule) -> Vec<Target<'a>> {
-        let mut chain = self.parent_targets();
-        if !chain.is_empty() {
-            let own = Target {
-                kind: self.kind,
-                meta: self.route,
-                section: rule.name.as_deref(),
-            };
-            chain.insert(0, own);
-        }
-        chain
-    }
-
-    fn parent_targets(&self) -> Vec<Target<'a>> {
-        let Some(listener) = self.listener else {
-            return Vec::new();
-        };
-        let mut chain = vec![Target {
-            kind: self.parent.kind,
-            meta: &self.parent.meta,
-            section: Some(&listener.spec.name),
-        }];
-        if self.parent.kind != Kind::Gateway {
-            chain.push(Target {
-                kind: Kind::Gateway,
-                meta: &self.gateway.meta,
-                section: None,
-            });
-        }
-        chain
-    }
-
-    /// Two listeners of one parent give a route the same rules if this is equal.
-    pub fn influence(&self, reader: &mut Reader) -> Influence {
-        let attached = policy::attached(&reader.store.policies, &self.parent_targets(), reader);
-        let identity = |each: &Attached| (each.policy.key.clone(), each.rank, each.is_doubtful);
-        Influence {
-            may_use_tls: self.referrer().may_use_tls,
-            lock: self.listener.and_then(|listener| listener.locked.clone()),
-            policies: attached.iter().map(identity).collect(),
-        }
-    }
-
-    fn referrer(&self) -> Referrer<'a> {
-        let may_use_tls = match (self.kind, self.listener) {
-            (Kind::UDPRoute, _) | (_, None) => false,
-            (Kind::TLSRoute, Some(listener)) => listener.terminates_tls(),
-            _ => true,
-        };
-        Referrer {
-            kind: self.kind,
-            namespace: &self.route.key.namespace,
-            gateway: Some(self.gateway),
-            may_use_tls,
-        }
-    }
-}
 
 pub fn resolve(
     reader: &mut Reader,
@@ -157,14 +71,14 @@ pub fn is_restricted(reader: &mut Reader, kind: Kind, route: &Route, gateway: &P
 /// Why a rule answers 500. It never just skips a filter, which could be a safeguard.
 enum RuleFailure {
     /// A value that we cannot serve.
-    Invalid(FieldError),
+    Invalid(Problem),
     /// A filter's reference does not resolve.
     Unresolved,
 }
 
 impl From<FieldError> for RuleFailure {
     fn from(error: FieldError) -> Self {
-        Self::Invalid(error)
+        Self::Invalid(Problem::in_field(reason::UNSUPPORTED_VALUE, error))
     }
 }
 
@@ -188,9 +102,14 @@ impl RuleResolver<'_, '_> {
             spec,
             body,
             invalid_match,
+            warnings,
+            ..
         } = self.rule;
-        if spec.session_persistence.is_some() {
-            self.ignore("sessionPersistence");
+        for warning in warnings {
+            self.warn(warning.clone());
+        }
+        for field in features::session_persistence::ignored_fields(spec) {
+            self.ignore(field);
         }
         let policies = Applicable::to(
             self.reader,
@@ -213,7 +132,8 @@ impl RuleResolver<'_, '_> {
         };
 
         if let Some(InvalidMatch { error, widened }) = invalid_match {
-            let error = self.note_invalid(error.clone());
+            let error = error.clone().within(&self.at);
+            self.note_unsupported(&error.to_string());
             self.findings.invalid.get_or_insert(Problem::new(
                 reason::UNSUPPORTED_VALUE,
                 format!("Dropped Rule: {error}"),
@@ -249,11 +169,10 @@ impl RuleResolver<'_, '_> {
                 self.close_if_rejected(&mut rule);
             }
             Err(RuleFailure::Unresolved) => self.findings.any_rule_valid = true,
-            Err(RuleFailure::Invalid(error)) => {
-                let error = self.note_invalid(error);
-                self.findings
-                    .invalid
-                    .get_or_insert(Problem::in_field(reason::UNSUPPORTED_VALUE, error));
+            Err(RuleFailure::Invalid(problem)) => {
+                let problem = problem.at(&self.at);
+                self.note_unsupported(&problem.message);
+                self.findings.invalid.get_or_insert(problem);
             }
         }
         Some(rule)
@@ -272,102 +191,106 @@ impl RuleResolver<'_, '_> {
     }
 
     fn action(&mut self, backend_policy: Option<Arc<Effects>>) -> Result<RuleAction, RuleFailure> {
+        let place = self.place;
         let upstream = backend_policy
             .as_ref()
             .map(|effects| effects.upstream.clone())
-            .unwrap_or_default();
-        let backends = self.backends(&upstream);
+            .unwrap_or_default()
+            .for_route(place.kind, place.host, &place.listeners_upstream());
+        let with_credentials = |credentials: &Vec<Arc<Credential>>| {
+            let all = credentials.iter();
+            all.fold(upstream.clone(), |upstream, each| each.added_to(upstream))
+        };
+        let upstreams: Vec<_> = self.rule.credentials.iter().map(with_credentials).collect();
+        let backends = self.backends(&upstreams);
         let mirrors = self.filters(&upstream)?;
-        let effects = features::rule_effects(self.rule.spec, backend_policy.clone())?;
+        let context = features::RuleContext {
+            kind: place.kind,
+            route: &place.route.key,
+            index: self.rule.index,
+            compatibility: self.reader.installation.compatibility,
+            listener_limits_idle_streams: place.limits_idle_streams(),
+        };
+        let effects = features::rule_effects(self.rule.spec, &context, backend_policy.clone())?;
         let traffic = effects
             .as_ref()
             .map(|effects| &effects.route.traffic)
             .filter(|traffic| **traffic != Traffic::default());
+        let mut all_effects: Vec<_> = effects.iter().cloned().collect();
+        all_effects.extend(features::grpc_web::effects_for(place.kind));
+        all_effects.extend(features::backend_protocol::websockets::effects_for(
+            place.kind, &backends,
+        ));
+        all_effects.extend(self.resolver_effects(&backends));
+        for credential in self.rule.credentials.iter().flatten() {
+            if !all_effects
+                .iter()
+                .any(|known| Arc::ptr_eq(known, &credential.effects))
+            {
+                self.count_shared(&credential.effects);
+                all_effects.push(credential.effects.clone());
+            }
+        }
+        if let Some(policy) = &backend_policy
+            && !policy.shared.is_empty()
+            && self.has_own_backend_policy()
+        {
+            self.count_shared(policy);
+        }
         Ok(RuleAction {
             backends,
-            mirrors: mirrors.ok_or(RuleFailure::Unresolved)?.into(),
+            mirrors: mirrors.into(),
             traffic: traffic.cloned().map(Box::new),
-            effects: effects.into_iter().collect(),
+            effects: all_effects.into(),
             policies: backend_policy.into_iter().collect(),
         })
     }
 
-    fn backends(&mut self, upstream: &Upstream) -> Box<[Option<Arc<Cluster>>]> {
-        let mut clusters = Vec::new();
-        for (index, backend) in self.rule.spec.backend_refs.iter().enumerate() {
-            clusters.push(self.cluster(
-                &backend.target,
-                upstream,
-                &format!("backendRefs[{index}]"),
-            ));
-        }
-        if self.place.kind == Kind::UDPRoute {
-            Box::new([self.udp_cluster(&clusters)])
-        } else {
-            clusters.into()
-        }
+    /// What a Gateway's policy brings exists once for all its routes, and is not theirs to pay for.
+    fn has_own_backend_policy(&mut self) -> bool {
+        let targets = self.place.targets(self.rule.spec);
+        let attached = policy::attached(&self.reader.store.policies, &targets, self.reader);
+        attached
+            .iter()
+            .any(|each| each.is_on_route && each.policy.key.kind == Kind::BackendTrafficPolicy)
     }
 
-    /// Envoy cannot split UDP between clusters, so one has all of the rule's backends.
-    fn udp_cluster(&self, clusters: &[Option<Arc<Cluster>>]) -> Option<Arc<Cluster>> {
-        let mut members: Vec<WeightedService> = Vec::new();
-        for (cluster, share) in clusters.iter().zip(&self.rule.body.shares) {
-            if share.weight > 0 {
-                let service = cluster
-                    .iter()
-                    .flat_map(|cluster| &cluster.members)
-                    .find_map(|(service, _)| service.clone());
-                members.push((service, share.weight));
-            }
-        }
-        if members.iter().all(|(service, _)| service.is_none()) {
-            return None;
-        }
-        Some(cluster_name::named(
-            members.into(),
-            Upstream {
-                udp: true,
-                ..Upstream::default()
-            },
-        ))
+    fn count_shared(&mut self, effects: &Effects) {
+        let all = effects.shared.iter();
+        let sizes = all.map(|shared| (Arc::as_ptr(shared).addr(), shared.bytes.length()));
+        self.findings.shared_sizes.extend(sizes);
     }
 
-    fn cluster(
-        &mut self,
-        reference: &Reference,
-        upstream: &Upstream,
-        field: &str,
-    ) -> Option<Arc<Cluster>> {
-        match backends::cluster(self.reader, &self.place.referrer(), reference, upstream) {
-            Ok(cluster) => Some(cluster),
-            // The policy's or the Gateway's status says why.
-            Err(BackendError::BrokenTls(_)) => None,
-            Err(BackendError::Unresolved(problem)) => {
-                self.note_unresolved(problem, field);
-                None
-            }
-        }
-    }
-
-    /// Checks every filter. Returns the mirrors, or `None` if any filter's reference does not
-    /// resolve.
-    fn filters(&mut self, upstream: &Upstream) -> Result<Option<Vec<MirrorTarget>>, FieldError> {
+    /// Checks every filter. Returns the mirrors whose backends resolve: the others are left out.
+    fn filters(&mut self, upstream: &Upstream) -> Result<Vec<MirrorTarget>, RuleFailure> {
         let (mut mirrors, mut all_resolve) = (Vec::new(), true);
-        for (field, filter, position) in all_filters(self.rule.spec) {
+        for (index, (field, filter, position)) in
+            all_filters(self.rule.spec).into_iter().enumerate()
+        {
             if let Some(reference) = &filter.extension_ref {
-                self.refuse_extension(reference, &field);
-                all_resolve = false;
+                if !rule_body::is_extension(reference) {
+                    self.refuse_extension(reference, &field);
+                    all_resolve = false;
+                }
+                checks::extension(filter).map_err(|error| error.within(&field))?;
                 continue;
             }
             checks::filter(filter, position).map_err(|error| error.within(&field))?;
             if let Some(mirror) = &filter.request_mirror {
-                match self.cluster(&mirror.backend_ref, upstream, &field) {
-                    Some(cluster) => mirrors.push((cluster, mirrored_share(mirror))),
-                    None => all_resolve = false,
-                }
+                let cluster = self.mirror_cluster(&mirror.backend_ref, upstream, (index, &field));
+                mirrors.extend(cluster.map(|cluster| (cluster, mirrored_share(mirror))));
             }
         }
-        Ok(all_resolve.then_some(mirrors))
+        match &self.rule.filter_fault {
+            Some(FilterFault::Invalid(problem)) => Err(RuleFailure::Invalid(problem.clone())),
+            Some(FilterFault::Missing(error)) => {
+                let problem = Problem::new(reason::UNSUPPORTED_VALUE, &error.message);
+                self.note_unresolved(problem, &error.path);
+                Err(RuleFailure::Unresolved)
+            }
+            None if all_resolve => Ok(mirrors),
+            None => Err(RuleFailure::Unresolved),
+        }
     }
 
     fn refuse_extension(&mut self, reference: &Reference, field: &str) {
@@ -380,7 +303,7 @@ impl RuleResolver<'_, '_> {
         self.note_unresolved(
             Problem::new(
                 reason::INVALID_KIND,
-                format!("{what}: extension filters are not supported"),
+                format!("{what}: the only supported extension filter is HTTPRouteFilter"),
             ),
             field,
         );
@@ -400,11 +323,10 @@ impl RuleResolver<'_, '_> {
             .get_or_insert_with(|| problem.at(field).at(&self.at));
     }
 
-    /// Returns the error with its path in the route.
-    fn note_invalid(&mut self, error: FieldError) -> FieldError {
-        let error = error.within(&self.at);
-        self.note_unsupported(&error.to_string());
-        error
+    fn warn(&mut self, warning: FieldError) {
+        let problem = Problem::in_field(reason::UNSUPPORTED_VALUE, warning.within(&self.at));
+        self.note_unsupported(&problem.message);
+        self.findings.warning.get_or_insert(problem);
     }
 
     fn note_unsupported(&mut self, what: &str) {

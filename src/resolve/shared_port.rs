@@ -8,7 +8,9 @@ use crate::model::{Effects, Listener, ports::Protocol};
 /// that is everything.
 pub fn suits(effects: &Effects, senior: &Listener) -> bool {
     if senior.protocol == Some(Protocol::Http) {
-        effects.listener == senior.effects.listener
+        effects
+            .listener
+            .is_alike_without_tls(&senior.effects.listener)
     } else {
         effects.listener.port == senior.effects.listener.port
     }

@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use super::{
     backends::{self, BackendError, Referrer},
+    clusters,
     dependencies::{CompileKey, Input},
     reader::Reader,
+    tls::{self, CaReasons},
 };
 use crate::{
     api::{Kind, Reference},
+    compatibility::Compatibility,
     features::{self, Sources},
-    model::{Cluster, Upstream},
+    model::{CaEntry, Cluster, Upstream, reason},
     policy::{Compiled, Merged},
 };
 
@@ -38,6 +41,10 @@ pub fn compile(reader: &mut Reader, key: &CompileKey) -> Option<Compiled> {
 }
 
 impl Sources for Reader<'_> {
+    fn compatibility(&self) -> Compatibility {
+        self.installation.compatibility
+    }
+
     fn entry(
         &mut self,
         from: (Kind, &str),
@@ -58,6 +65,24 @@ impl Sources for Reader<'_> {
             .ok_or_else(|| format!("{kind} {key} has no key {entry}"))
     }
 
+    fn ca(&mut self, from: (Kind, &str), reference: &Reference) -> Result<Arc<CaEntry>, String> {
+        let reasons = CaReasons {
+            kind: reason::INVALID,
+            content: reason::INVALID,
+        };
+        let mut reference = reference.clone();
+        reference.kind.get_or_insert(Kind::Secret.name().into());
+        tls::ca_entry(self, from, &reference, &reasons).map_err(|problem| problem.message)
+    }
+
+    fn revocation_lists(
+        &mut self,
+        from: (Kind, &str),
+        reference: &Reference,
+    ) -> Result<Arc<CaEntry>, String> {
+        tls::revocation_lists(self, from, reference)
+    }
+
     fn backend(
         &mut self,
         (kind, namespace): (Kind, &str),
@@ -69,12 +94,13 @@ impl Sources for Reader<'_> {
             gateway: None,
             may_use_tls: true,
         };
-        backends::cluster(self, &from, reference, &Upstream::default()).map_err(|error| match error
-        {
-            BackendError::Unresolved(problem) => problem.message,
-            BackendError::BrokenTls(problem) => {
-                format!("the Service's BackendTLSPolicy: {}", problem.message)
-            }
-        })
+        match backends::resolve(self, &from, reference, &Upstream::default()) {
+            Ok(destination) => Ok(clusters::shared(self, &destination)),
+            Err(BackendError::Unresolved(problem)) => Err(problem.message),
+            Err(BackendError::BrokenTls(problem)) => Err(format!(
+                "the Service's BackendTLSPolicy: {}",
+                problem.message
+            )),
+        }
     }
 }

@@ -46,7 +46,7 @@ fn closed(originals: Box<[Match]>, matches: Box<[Match]>) -> Box<[Rule]> {
     };
     Box::new([Rule {
         index: 0,
-        body: Arc::new(rule_body::body(&spec, &matches)),
+        body: Arc::new(rule_body::closed_body(&spec, &matches)),
         widened: Some(matches),
         action: None,
     }])

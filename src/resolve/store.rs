@@ -15,6 +15,8 @@ use super::{
     grants::Grants,
     grouped::Grouped,
     ledger::Subject,
+    names::Names,
+    proxy_pods,
     rejections::Rejections,
     stubs,
 };
@@ -29,7 +31,7 @@ use crate::{
     features,
     field_error::FieldError,
     json,
-    model::{Problem, reason},
+    model::{EnvoyVersion, Problem, ProxyId, ProxyPod, reason},
     policy::{Body, Index, Policy, PolicyKey},
 };
 
@@ -62,10 +64,16 @@ pub struct Store {
     pub namespaces: HashMap<ObjectKey, Labels>,
     pub services: HashMap<ObjectKey, Service>,
     pub slices: Grouped<EndpointSlice>,
+    pub(super) proxy_pods: Grouped<Box<[ProxyPod]>>,
+    pub(super) names: Names,
+    /// The specs of [`Kind::REFERENTS`], as JSON text.
+    pub specs: HashMap<Subject, Box<str>>,
     /// Only the referenced ones; `None` until it has been read.
     pub materials: BTreeMap<(Kind, ObjectKey), Option<Fetched>>,
     pub certificates: Certificates,
     pub rejections: Rejections,
+    /// Of the proxies whose image says which Envoy it is.
+    pub envoys: HashMap<ProxyId, EnvoyVersion>,
     /// Objects whose latest version is refused or did not decode. A stub or the last good version,
     /// if any, stays above.
     pub undecodable: HashMap<(Kind, ObjectKey), Problem>,
@@ -190,6 +198,11 @@ impl Store {
         changed
     }
 
+    /// Returns whether that is a change.
+    pub fn put_envoy(&mut self, proxy: &ProxyId, version: Option<EnvoyVersion>) -> bool {
+        put(&mut self.envoys, proxy.clone(), version)
+    }
+
     /// Why a route is only a stub, as its status says it.
     pub fn route_refusal(&self, kind: Kind, key: &ObjectKey) -> Option<Problem> {
         let problem = self.undecodable.get(&(kind, key.clone()))?;
@@ -266,7 +279,9 @@ impl Store {
                 self.materials.insert(subject, Some(refused));
                 return Vec::new();
             }
-            Kind::Service | Kind::EndpointSlice => {
+            _ if matches!(kind, Kind::Service | Kind::EndpointSlice)
+                || Kind::REFERENTS.contains(&kind) =>
+            {
                 return self.try_put(kind, key, None).unwrap_or_default();
             }
             _ => {
@@ -314,6 +329,14 @@ impl Store {
             _ if Kind::ROUTES.contains(&kind) => {
                 return Ok(self.put_route(kind, key, typed(key, object)?));
             }
+            _ if Kind::REFERENTS.contains(&kind) => {
+                let spec = object.map(|object| object["spec"].to_string().into());
+                let is_changed = put(&mut self.specs, (kind, own), spec);
+                if is_changed && kind == Kind::ClusterTrustBundle {
+                    self.certificates.put_trust_bundle(key, object.is_some());
+                }
+                is_changed
+            }
             _ => false,
         };
         Ok(token_if(is_changed, kind, key))
@@ -356,11 +379,18 @@ impl Store {
                 EndpointSlice::of(slice),
             )
         });
-        self.slices
-            .put(key, slice)
-            .iter()
-            .map(|service| Input::SlicesOf(service).token())
-            .collect()
+        let new = slice.as_ref().map(|(_, slice)| slice);
+        let mut versions = self.slices.get(key).into_iter().chain(new);
+        let has_names = versions.any(|slice| !slice.names.is_empty());
+        let mut changed = Vec::new();
+        for service in self.slices.put(key, slice) {
+            changed.push(Input::SlicesOf(&service).token());
+            changed.extend(has_names.then(|| Input::NamesOf(&service).token()));
+        }
+        let pods = object.and_then(|slice| proxy_pods::of_slice(key, slice));
+        let proxies = self.proxy_pods.put(key, pods);
+        changed.extend(proxies.iter().map(|proxy| Input::PodsOf(proxy).token()));
+        changed
     }
 
     fn put_policy(&mut self, kind: Kind, key: &ObjectKey, policy: Option<Policy>) -> Vec<Token> {

@@ -72,10 +72,20 @@ pub fn attachments<'a>(
 /// depend on certificates, for one.
 pub fn see_no_difference(frame: &Frame, other: &Frame, parent: &Parent) -> bool {
     fn of_parent(parent: &Parent) -> impl PartialEq {
-        (&parent.meta, &parent.gateway, &parent.client_certificate)
+        (
+            &parent.meta,
+            &parent.gateway,
+            &parent.client_certificate,
+            &parent.backend_defaults,
+        )
     }
     fn of_listener(listener: &Listener) -> impl PartialEq {
-        (&listener.spec, &listener.locked, &listener.effects)
+        (
+            &listener.spec,
+            &listener.locked,
+            listener.is_closed,
+            &listener.effects,
+        )
     }
     other
         .parent(parent.kind, &parent.meta.key)

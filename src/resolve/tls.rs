@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{certificates::Version, reader::Reader};
+use super::{certificates::Version, dependencies::Input, reader::Reader};
 use crate::{
-    api::{Kind, Reference},
-    model::{CaBundle, CaEntry, Certificate, Culprit, Problem, Rejection},
+    api::{Kind, ObjectKey, Reference, backend::Material},
+    model::{CaBundle, CaEntry, Certificate, Culprit, ForeignSecret, Problem},
 };
 
 /// Why a reference gives no certificate, or not its Secret's latest.
@@ -55,6 +55,10 @@ pub fn certificate<'a>(
         return Err(Problem::new(invalid, format!("{key} must be a Secret")).into());
     }
     reader.permit(from, (Kind::Secret, &key))?;
+    if let Some(foreign) = foreign_secret(reader, &key) {
+        let foreign = foreign.map_err(|message| Problem::new(invalid, message))?;
+        return Ok(Arc::new(foreign.certificate()));
+    }
     let mut error = reader.material(Kind::Secret, &key).err();
     let Some(history) = reader.store.certificates.history(&key) else {
         return Err(Problem::new(invalid, error.unwrap_or_default()).into());
@@ -82,9 +86,21 @@ pub fn certificate<'a>(
     })
 }
 
+/// `None` unless the Secret refers to an SDS server.
+fn foreign_secret(reader: &mut Reader, key: &ObjectKey) -> Option<Result<ForeignSecret, String>> {
+    let material = reader.material(Kind::Secret, key).ok();
+    let material = material.filter(|material| material.refers_to_sds)?;
+    let foreign = if reader.installation.enable_sds_secret_ref {
+        ForeignSecret::of(material)
+    } else {
+        Err("references to SDS servers are off; the installer can set features.sdsSecretRef")
+    };
+    Some(foreign.map_err(|message| format!("Secret {key}: {message}")))
+}
+
 /// The reasons that a CA reference can fail with.
 pub struct CaReasons {
-    /// It names neither a ConfigMap nor a Secret.
+    /// It names a kind that holds no CAs.
     pub kind: &'static str,
     /// The object is missing, or holds no certificates.
     pub content: &'static str,
@@ -103,6 +119,21 @@ pub fn ca_bundle(
     references: &[Reference],
     reasons: &CaReasons,
 ) -> ResolvedCas {
+    let (_, namespace) = from;
+    if let [only] = references
+        && only.kind_or(Kind::ConfigMap) == Some(Kind::Secret)
+        && let key = only.key(namespace)
+        && reader.permit(from, (Kind::Secret, &key)).is_ok()
+        && let Some(foreign) = foreign_secret(reader, &key)
+    {
+        let bundle = foreign.map(|ForeignSecret(name)| Arc::new(CaBundle::foreign(name)));
+        return ResolvedCas {
+            bundle: bundle.clone().ok(),
+            unresolved: bundle
+                .err()
+                .map(|message| Problem::new(reasons.content, message)),
+        };
+    }
     let (mut entries, mut unresolved) = (Vec::new(), None);
     for reference in references {
         match ca_entry(reader, from, reference, reasons) {
@@ -118,35 +149,104 @@ pub fn ca_bundle(
     }
 }
 
-fn ca_entry(
+/// One object's CAs. A reference without a kind is to a ConfigMap.
+pub fn ca_entry(
     reader: &mut Reader,
     from: (Kind, &str),
     reference: &Reference,
     reasons: &CaReasons,
 ) -> Result<Arc<CaEntry>, Problem> {
     let (_, namespace) = from;
-    let key = reference.key(namespace);
-    let Some(kind @ (Kind::ConfigMap | Kind::Secret)) = reference.kind_or(Kind::ConfigMap) else {
-        return Err(Problem::new(
-            reasons.kind,
-            format!("{key} must be a ConfigMap or a Secret"),
-        ));
+    // Envoy Gateway takes it under any group, and its own examples give none.
+    let (kind, key) = if reference.kind.as_deref() == Some(Kind::ClusterTrustBundle.name()) {
+        (Kind::ClusterTrustBundle, ObjectKey::global(&reference.name))
+    } else {
+        let key = reference.key(namespace);
+        let Some(kind @ (Kind::ConfigMap | Kind::Secret)) = reference.kind_or(Kind::ConfigMap)
+        else {
+            let message = format!("{key} must be a ConfigMap, a Secret or a ClusterTrustBundle");
+            return Err(Problem::new(reasons.kind, message));
+        };
+        reader.permit(from, (kind, &key))?;
+        (kind, key)
     };
-    reader.permit(from, (kind, &key))?;
-    reader
-        .material(kind, &key)
-        .map_err(|error| Problem::new(reasons.content, error))?;
-    let Some(entry) = reader.store.certificates.ca(&(kind, key.clone())) else {
-        return Err(Problem::new(
-            reasons.content,
-            format!("{kind} {key}: ca.crt is missing or is not PEM certificates"),
-        ));
+    let entry = match kind {
+        Kind::ClusterTrustBundle => in_trust_bundle(reader, &key),
+        _ => in_material(reader, from, kind, &key),
     };
+    let entry = entry.map_err(|message| Problem::new(reasons.content, message))?;
     let culprit = Culprit::Ca(entry.clone());
-    let refuse =
-        |rejection: &Rejection| rejection.problem(reasons.content, &format!("{kind} {key}"));
     match reader.rejection(|rejected| *rejected == culprit) {
-        Some(rejection) => Err(refuse(rejection)),
-        None => Ok(entry.clone()),
+        Some(rejection) => Err(rejection.problem(reasons.content, &format!("{kind} {key}"))),
+        None => Ok(entry),
     }
+}
+
+fn in_trust_bundle(reader: &mut Reader, key: &ObjectKey) -> Result<Arc<CaEntry>, String> {
+    const KIND: Kind = Kind::ClusterTrustBundle;
+    let (store, subject) = (reader.store, (KIND, key.clone()));
+    reader.note(Input::Object(KIND, key));
+    if !store.specs.contains_key(&subject) {
+        return Err(reader.absent(KIND, key));
+    }
+    let text = || {
+        Some(
+            reader.spec(KIND, key).ok()?["trustBundle"]
+                .as_str()?
+                .to_owned(),
+        )
+    };
+    let entry = store.certificates.ca(&subject, text);
+    entry.ok_or_else(|| format!("{KIND} {key}: spec.trustBundle is not PEM certificates"))
+}
+
+fn in_material(
+    reader: &mut Reader,
+    (referrer, _): (Kind, &str),
+    kind: Kind,
+    key: &ObjectKey,
+) -> Result<Arc<CaEntry>, String> {
+    let material = reader.material(kind, key)?;
+    if material.refers_to_sds {
+        return Err(format!(
+            "{kind} {key} refers to an SDS server, which can only be the sole CA of a Gateway, BackendTLSPolicy or Backend"
+        ));
+    }
+    // A server's chain often ends in a public CA, all of whose customers would be let in.
+    let chain = material.certificate.as_deref();
+    let chain = chain.filter(|_| referrer != Kind::ClientTrafficPolicy);
+    let text = material.ca.as_deref().or(chain).or(only_value(material));
+    let certificates = &reader.store.certificates;
+    text.and_then(|text| certificates.ca(&(kind, key.clone()), || Some(text)))
+        .ok_or_else(|| format!("{kind} {key}: ca.crt is missing or is not PEM certificates"))
+}
+
+/// The revocation lists in a Secret, which is what a reference without a kind is to, or in a
+/// ConfigMap.
+pub fn revocation_lists(
+    reader: &mut Reader,
+    from: (Kind, &str),
+    reference: &Reference,
+) -> Result<Arc<CaEntry>, String> {
+    let (_, namespace) = from;
+    let key = reference.key(namespace);
+    let Some(kind @ (Kind::ConfigMap | Kind::Secret)) = reference.kind_or(Kind::Secret) else {
+        return Err(format!("{key} must be a ConfigMap or a Secret"));
+    };
+    reader
+        .permit(from, (kind, &key))
+        .map_err(|problem| problem.message)?;
+    let material = reader.material(kind, &key)?;
+    let text = material.others.get("ca.crl").map(String::as_str);
+    let certificates = &reader.store.certificates;
+    text.or(only_value(material))
+        .and_then(|text| certificates.revocation_lists(&(kind, key.clone()), text))
+        .ok_or_else(|| format!("{kind} {key}: ca.crl is missing or is not PEM revocation lists"))
+}
+
+fn only_value(material: &Material) -> Option<&str> {
+    let named = [&material.ca, &material.certificate, &material.key];
+    let mut values = named.into_iter().flatten().chain(material.others.values());
+    let first = values.next()?;
+    values.next().is_none().then_some(first)
 }

@@ -15,6 +15,9 @@ const OURS: &[&str] = &[
     Condition::CONFLICTED,
     Condition::PARTIALLY_INVALID,
     Condition::INSECURE_FRONTEND_VALIDATION_MODE,
+    Condition::OVERLAPPING_TLS_CONFIG,
+    Condition::OVERRIDDEN,
+    Condition::MERGED,
     Condition::PARAMETERS_WARNING,
 ];
 

@@ -42,6 +42,11 @@ pub fn class(accepted: &Condition, old: &Value, stamp: Stamp) -> Value {
     })
 }
 
+/// For an object whose status has nothing else of ours.
+pub(crate) fn only_conditions(own: &[Condition], old: &Value, stamp: Stamp) -> Value {
+    json!({ "conditions": conditions::merge(&old["conditions"], own, stamp) })
+}
+
 pub fn gateway(
     proxy: &Proxy,
     gateway: &Parent,
@@ -230,7 +235,11 @@ fn listeners(
             "conditions": conditions::merge(&old["conditions"], &own, stamp),
         })
     };
-    proxy.frame.listeners_of(parent).map(entry).collect()
+    let frame = &proxy.frame;
+    if frame.settings.is_none() && !frame.compatibility.lists_unserved_listeners() {
+        return Vec::new();
+    }
+    frame.listeners_of(parent).map(entry).collect()
 }
 
 fn listener_conditions(listener: &Listener, situation: &Situation) -> Vec<Condition> {
@@ -254,6 +263,7 @@ fn listener_conditions(listener: &Listener, situation: &Situation) -> Vec<Condit
     if let Some(problem) = &listener.locked {
         all.push(Condition::new(Condition::LOCKED, true, problem.clone()));
     }
+    all.extend(listener.warnings.iter().cloned());
     all
 }
 

@@ -8,4 +8,5 @@ mod gateway;
 
 pub use conditions::Stamp;
 pub use entries::Entries;
+pub(crate) use gateway::only_conditions;
 pub use gateway::{Situation, class, gateway, listener_set, withdrawn};

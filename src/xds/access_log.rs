@@ -32,6 +32,11 @@ const DEFAULT_FIELDS: &[(&str, &str)] = &[
     (":authority", "%REQ(:AUTHORITY)%"),
     ("bytes_received", "%BYTES_RECEIVED%"),
     ("bytes_sent", "%BYTES_SENT%"),
+    (
+        "connection_termination_details",
+        "%CONNECTION_TERMINATION_DETAILS%",
+    ),
+    ("downstream_local_address", "%DOWNSTREAM_LOCAL_ADDRESS%"),
     ("downstream_remote_address", "%DOWNSTREAM_REMOTE_ADDRESS%"),
     ("duration", "%DURATION%"),
     ("method", "%REQ(:METHOD)%"),
@@ -44,12 +49,17 @@ const DEFAULT_FIELDS: &[(&str, &str)] = &[
     ("start_time", "%START_TIME%"),
     ("upstream_cluster", "%UPSTREAM_CLUSTER%"),
     ("upstream_host", "%UPSTREAM_HOST%"),
+    ("upstream_local_address", "%UPSTREAM_LOCAL_ADDRESS%"),
     (
         "upstream_transport_failure_reason",
         "%UPSTREAM_TRANSPORT_FAILURE_REASON%",
     ),
     ("user-agent", "%REQ(USER-AGENT)%"),
     ("x-envoy-origin-path", "%REQ(X-ENVOY-ORIGINAL-PATH?:PATH)%"),
+    (
+        "x-envoy-upstream-service-time",
+        "%RESP(X-ENVOY-UPSTREAM-SERVICE-TIME)%",
+    ),
     ("x-forwarded-for", "%REQ(X-FORWARDED-FOR)%"),
     ("x-request-id", "%REQ(X-REQUEST-ID)%"),
 ];

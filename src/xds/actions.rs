@@ -1,35 +1,35 @@
 //! What a matched HTTP or gRPC rule does.
 
+mod redirect;
+mod rewrite;
+
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use envoy_types::pb::envoy::{
     config::{
         core::v3::{
+            data_source::Specifier,
             header_value_option::HeaderAppendAction,
+            substitution_format_string::Format,
             {self as core},
         },
         route::v3::{
-            redirect_action::{PathRewriteSpecifier, RedirectResponseCode, SchemeRewriteSpecifier},
             route_action::{self, ClusterNotFoundResponseCode, ClusterSpecifier},
-            weighted_cluster::{ClusterWeight, cluster_weight},
+            weighted_cluster::{ClusterWeight, RandomValueSpecifier, cluster_weight},
             {self as pb},
         },
     },
-    r#type::{
-        matcher::v3::RegexMatchAndSubstitute,
-        v3::{FractionalPercent, fractional_percent::DenominatorType},
-    },
+    r#type::v3::{FractionalPercent, fractional_percent::DenominatorType},
 };
 use envoy_types::pb::google::protobuf::Any;
 use http::StatusCode;
 
 use crate::{
     api::Kind,
-    envoy::{duration, literal_header, number, regex},
+    envoy::{duration, flag, formatted_header, number, source},
     model::{
         Binding, Cluster, Effects, Listener, Rule, RuleAction,
-        ports::Protocol,
-        rule_body::{Edits, HeaderEdits, HeaderWrite, PathEdit, Redirect, Share},
+        rule_body::{DirectResponse, Edits, HeaderWrite, HostEdit, Share},
     },
 };
 
@@ -49,15 +49,10 @@ pub fn answer(status: StatusCode) -> pb::route::Action {
     })
 }
 
-/// All of a route but its match. `prefix` is the matched path.
+/// All of a route but its name and match. `prefix` is the matched path.
 pub fn route(listener: &Listener, binding: &Binding, rule: &Rule, prefix: &str) -> pb::Route {
-    let name = match &rule.body.name {
-        Some(rule) => format!("{}/{}/{rule}", binding.kind, binding.route_key()),
-        None => format!("{}/{}", binding.kind, binding.route_key()),
-    };
     let Some(action) = &rule.action else {
         return pb::Route {
-            name,
             action: Some(answer(StatusCode::INTERNAL_SERVER_ERROR)),
             ..Default::default()
         };
@@ -65,9 +60,15 @@ pub fn route(listener: &Listener, binding: &Binding, rule: &Rule, prefix: &str) 
     let no_edits = Edits::default();
     let edits = rule.body.edits.as_deref().unwrap_or(&no_edits);
     let is_grpc = binding.kind == Kind::GRPCRoute;
-    let envoy_action = if let Some(redirect) = &edits.redirect {
-        pb::route::Action::Redirect(redirection(listener, redirect, prefix))
-    } else if let Some(target) = target(&rule.body.shares, &action.backends) {
+    let mut response_headers = Vec::new();
+    let envoy_action = if let Some(response) = &edits.answer {
+        response_headers = written(&response.headers);
+        direct_response(response)
+    } else if let Some(spec) = &edits.redirect {
+        let (redirect, location) = redirect::build(listener, spec, prefix);
+        response_headers.extend(location);
+        pb::route::Action::Redirect(redirect)
+    } else if let Some(target) = target(edits, &rule.body.shares, &action.backends) {
         pb::route::Action::Route(forward(target, action, edits, prefix, is_grpc))
     } else if is_grpc {
         // Envoy turns this into UNAVAILABLE, which Gateway API asks for.
@@ -75,16 +76,20 @@ pub fn route(listener: &Listener, binding: &Binding, rule: &Rule, prefix: &str) 
     } else {
         answer(StatusCode::INTERNAL_SERVER_ERROR)
     };
-    pb::Route {
-        name,
+    response_headers.extend(written(&edits.response.written));
+    let mut route = pb::Route {
         action: Some(envoy_action),
-        request_headers_to_add: written(&edits.request),
+        request_headers_to_add: written(&edits.request.written),
         request_headers_to_remove: edits.request.removed.clone(),
-        response_headers_to_add: written(&edits.response),
+        response_headers_to_add: response_headers,
         response_headers_to_remove: edits.response.removed.clone(),
         typed_per_filter_config: filters(action.effects.iter().map(Arc::as_ref)),
         ..Default::default()
+    };
+    for effects in &action.effects {
+        effects.route.fields.merge_into(&mut route);
     }
+    route
 }
 
 /// All but the match of a route that has only what a policy gives it.
@@ -96,7 +101,7 @@ pub fn of_policy(effects: &Effects, cluster: &str) -> pb::Route {
     pb::Route {
         action: Some(pb::route::Action::Route(forward)),
         typed_per_filter_config: filters([effects].into_iter()),
-        ..Default::default()
+        ..effects.route.fields.decode()
     }
 }
 
@@ -106,20 +111,39 @@ fn filters<'a>(all: impl Iterator<Item = &'a Effects>) -> HashMap<String, Any> {
         .collect()
 }
 
-fn written(edits: &HeaderEdits) -> Vec<core::HeaderValueOption> {
+/// The body is always a format: Envoy limits a plain one's size for the whole route table.
+fn direct_response(response: &DirectResponse) -> pb::route::Action {
+    let body = || core::SubstitutionFormatString {
+        format: Some(Format::TextFormatSource(source(Specifier::InlineBytes(
+            response.body.clone(),
+        )))),
+        ..Default::default()
+    };
+    pb::route::Action::DirectResponse(pb::DirectResponseAction {
+        status: response.status.into(),
+        body: None,
+        body_format: (!response.body.is_empty()).then(body),
+    })
+}
+
+fn written(headers: &[HeaderWrite]) -> Vec<core::HeaderValueOption> {
     let write = |header: &HeaderWrite| {
         let action = if header.appends {
             HeaderAppendAction::AppendIfExistsOrAdd
         } else {
             HeaderAppendAction::OverwriteIfExistsOrAdd
         };
-        literal_header(&header.name, &header.value, action)
+        formatted_header(&header.name, &header.format, action)
     };
-    edits.written.iter().map(write).collect()
+    headers.iter().map(write).collect()
 }
 
 /// `None` if no valid backend has a share.
-fn target(shares: &[Share], backends: &[Option<Arc<Cluster>>]) -> Option<ClusterSpecifier> {
+fn target(
+    edits: &Edits,
+    shares: &[Share],
+    backends: &[Option<Arc<Cluster>>],
+) -> Option<ClusterSpecifier> {
     let weighted: Vec<_> = shares
         .iter()
         .zip(backends)
@@ -128,14 +152,20 @@ fn target(shares: &[Share], backends: &[Option<Arc<Cluster>>]) -> Option<Cluster
     if weighted.iter().all(|(_, cluster)| cluster.is_none()) {
         return None;
     }
-    if let [(_, Some(only))] = weighted[..]
+    // Backends that share a cluster have their weights inside it.
+    if let (_, Some(only)) = weighted[0]
+        && weighted.iter().all(|(_, cluster)| {
+            cluster
+                .as_ref()
+                .is_some_and(|other| other.name == only.name)
+        })
         && shares.iter().all(|share| share.edits.is_none())
     {
         return Some(ClusterSpecifier::Cluster(only.name.to_string()));
     }
     let clusters = weighted
         .into_iter()
-        .map(|(share, cluster)| cluster_weight(share, cluster.as_ref()))
+        .map(|(share, cluster)| cluster_weight(edits, share, cluster.as_ref()))
         .collect();
     Some(ClusterSpecifier::WeightedClusters(pb::WeightedCluster {
         clusters,
@@ -143,22 +173,30 @@ fn target(shares: &[Share], backends: &[Option<Arc<Cluster>>]) -> Option<Cluster
     }))
 }
 
-fn cluster_weight(share: &Share, cluster: Option<&Arc<Cluster>>) -> ClusterWeight {
+fn cluster_weight(of_rule: &Edits, share: &Share, cluster: Option<&Arc<Cluster>>) -> ClusterWeight {
     let no_edits = Edits::default();
     let edits = share.edits.as_deref().unwrap_or(&no_edits);
-    ClusterWeight {
+    let mut weight = ClusterWeight {
         name: cluster_name(cluster),
         weight: number(share.weight),
-        request_headers_to_add: written(&edits.request),
+        request_headers_to_add: written(&edits.request.written),
         request_headers_to_remove: edits.request.removed.clone(),
-        response_headers_to_add: written(&edits.response),
+        response_headers_to_add: written(&edits.response.written),
         response_headers_to_remove: edits.response.removed.clone(),
-        host_rewrite_specifier: edits
-            .host
-            .clone()
-            .map(cluster_weight::HostRewriteSpecifier::HostRewriteLiteral),
         ..Default::default()
+    };
+    if let Some(HostEdit::Literal(host)) = &edits.host {
+        weight.host_rewrite_specifier = Some(
+            cluster_weight::HostRewriteSpecifier::HostRewriteLiteral(host.clone()),
+        );
+        // Envoy has a switch for this only on the whole route.
+        if of_rule.host.is_none() && !of_rule.hides_old_host {
+            let append = HeaderAppendAction::AppendIfExistsOrAdd;
+            let old_host = formatted_header("x-forwarded-host", "%REQ(:AUTHORITY)%", append);
+            weight.request_headers_to_add.push(old_host);
+        }
     }
+    weight
 }
 
 fn forward(
@@ -181,15 +219,19 @@ fn forward(
             .iter()
             .map(|(cluster, share)| mirror(cluster, *share))
             .collect(),
-        host_rewrite_specifier: edits
-            .host
-            .clone()
-            .map(route_action::HostRewriteSpecifier::HostRewriteLiteral),
-        regex_rewrite: edits.path.as_ref().map(|path| path_rewrite(path, prefix)),
+        host_rewrite_specifier: edits.host.as_ref().map(rewrite::host),
+        append_x_forwarded_host: edits.host.is_some() && !edits.hides_old_host,
+        regex_rewrite: edits.path.as_ref().map(|path| rewrite::path(path, prefix)),
         ..Default::default()
     };
     for effects in &action.effects {
         effects.route.action.merge_into(&mut forward);
+    }
+    if let Some(ClusterSpecifier::WeightedClusters(split)) = &mut forward.cluster_specifier
+        && !forward.hash_policy.is_empty()
+    {
+        // Or a client would keep its endpoint in each backend, but not its backend.
+        split.random_value_specifier = flag(true).map(RandomValueSpecifier::UseHashPolicy);
     }
     if is_grpc {
         // Envoy's default of 15 s would cut streams off.
@@ -212,61 +254,4 @@ fn mirror(cluster: &Cluster, per_million: u32) -> route_action::RequestMirrorPol
         disable_shadow_host_suffix_append: true,
         ..Default::default()
     }
-}
-
-fn path_rewrite(edit: &PathEdit, prefix: &str) -> RegexMatchAndSubstitute {
-    let prefix = regex_syntax::escape(prefix.trim_end_matches('/'));
-    let (pattern, substitution) = match edit {
-        PathEdit::ReplaceAll(path) if path.is_empty() => ("^/.*$".to_owned(), "/"),
-        PathEdit::ReplaceAll(path) => ("^/.*$".to_owned(), path.as_str()),
-        PathEdit::ReplacePrefix(replacement) => match replacement.trim_end_matches('/') {
-            "" => (format!("^{prefix}/*"), "/"),
-            replacement => (format!("^{prefix}"), replacement),
-        },
-    };
-    // A backslash would refer to a group.
-    RegexMatchAndSubstitute {
-        pattern: Some(regex(&pattern)),
-        substitution: substitution.replace('\\', r"\\"),
-    }
-}
-
-fn redirection(listener: &Listener, spec: &Redirect, prefix: &str) -> pb::RedirectAction {
-    let code = match spec.status {
-        Some(301) => RedirectResponseCode::MovedPermanently,
-        Some(303) => RedirectResponseCode::SeeOther,
-        Some(307) => RedirectResponseCode::TemporaryRedirect,
-        Some(308) => RedirectResponseCode::PermanentRedirect,
-        _ => RedirectResponseCode::Found,
-    };
-    pb::RedirectAction {
-        host_redirect: spec.host.clone().unwrap_or_default(),
-        port_redirect: redirect_port(listener, spec).unwrap_or_default().into(),
-        scheme_rewrite_specifier: spec
-            .scheme
-            .clone()
-            .map(SchemeRewriteSpecifier::SchemeRedirect),
-        path_rewrite_specifier: spec.path.as_ref().map(|edit| match edit {
-            PathEdit::ReplaceAll(path) => PathRewriteSpecifier::PathRedirect(path.clone()),
-            PathEdit::ReplacePrefix(_) => {
-                PathRewriteSpecifier::RegexRewrite(path_rewrite(edit, prefix))
-            }
-        }),
-        response_code: code.into(),
-        ..Default::default()
-    }
-}
-
-/// `None` where the Location needs no port.
-fn redirect_port(listener: &Listener, spec: &Redirect) -> Option<u16> {
-    let usual_port = |scheme: &str| if scheme == "https" { 443 } else { 80 };
-    let own_scheme = listener.protocol.map_or("http", Protocol::name);
-    let scheme = spec.scheme.as_deref().unwrap_or(own_scheme);
-    let port = spec
-        .port
-        .or(spec.scheme.as_deref().map(usual_port))
-        .unwrap_or(listener.port());
-    // Unless the host is replaced, Envoy keeps the port of the request's Host.
-    let would_keep_a_port = spec.host.is_none() && listener.port() != usual_port(own_scheme);
-    (port != usual_port(scheme) || would_keep_a_port).then_some(port)
 }

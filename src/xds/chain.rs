@@ -1,28 +1,32 @@
 //! A listener's filter chains. What they have in common is encoded once.
 
+mod handshake;
+
 use std::{collections::HashMap, sync::Arc};
 
 use envoy_types::pb::envoy::{
     config::listener::v3 as pb,
     extensions::filters::network::{
+        connection_limit::v3::ConnectionLimit,
         http_connection_manager::v3::HttpConnectionManager,
         set_filter_state::v3::Config as SetFilterState,
         tcp_proxy::v3::{TcpProxy, tcp_proxy},
     },
+    r#type::v3::{HashPolicy, hash_policy},
 };
 use prost::Name;
 
+pub use self::handshake::of_policy as handshake_of_policy;
 use super::{
-    actions::cluster_name,
-    connection_manager::{self, stat_prefix},
+    connection_manager::{self, Transport},
     filter_row,
     resource::Phase,
+    tables, tcp_target,
     telemetry::Telemetry,
-    tls,
 };
 use crate::{
     envoy::{Rope, encode},
-    model::{ANY_HOST, Effects, Listener, RowFilter, Rule},
+    model::{ANY_HOST, Effects, Frame, Listener, RowFilter, Rule},
 };
 
 // The numbers of `Listener.filter_chains`, `FilterChain.filters` and `Filter.typed_config`.
@@ -37,21 +41,32 @@ pub fn entry(start: &pb::FilterChain, filters: Vec<Rope>) -> Rope {
 
 /// All of a chain but its filters.
 pub fn start(listener: &Listener, host: &str) -> pb::FilterChain {
-    let mut chain = pb::FilterChain {
-        name: host.into(),
-        ..Default::default()
-    };
-    if host != ANY_HOST {
-        chain.filter_chain_match = Some(pb::FilterChainMatch {
-            server_names: vec![host.into()],
-            ..Default::default()
-        });
-    }
+    let mut chain = for_host(host);
     if listener.terminates_tls() {
-        chain.transport_socket = Some(tls::downstream(listener));
+        chain.transport_socket = Some(handshake::over_tcp(listener));
         listener.effects.listener.tls_chain.merge_into(&mut chain);
     }
     chain
+}
+
+/// As [`start`].
+pub fn start_over_quic(listener: &Listener) -> pb::FilterChain {
+    pb::FilterChain {
+        transport_socket: Some(handshake::over_quic(listener)),
+        ..for_host(listener.host())
+    }
+}
+
+fn for_host(host: &str) -> pb::FilterChain {
+    let by_name = || pb::FilterChainMatch {
+        server_names: vec![host.into()],
+        ..Default::default()
+    };
+    pb::FilterChain {
+        name: host.into(),
+        filter_chain_match: (host != ANY_HOST).then(by_name),
+        ..Default::default()
+    }
 }
 
 /// A chain with no filters closes its connections.
@@ -59,8 +74,8 @@ pub fn build(listener: &Listener, host: &str, filters: Vec<Rope>) -> Rope {
     entry(&start(listener, host), filters)
 }
 
-pub fn in_each_phase(listener: &Listener, host: &str, filters: [Rope; 3]) -> [Rope; 3] {
-    let start = Rope::of(&start(listener, host));
+pub fn in_each_phase(start: &pb::FilterChain, filters: [Rope; 3]) -> [Rope; 3] {
+    let start = Rope::of(start);
     filters.map(|filters| Rope::field(FILTER_CHAINS, &[], vec![start.clone(), filters]))
 }
 
@@ -78,17 +93,33 @@ pub fn http_manager(start: &HttpConnectionManager, rest: Vec<Rope>) -> Rope {
     filter("envoy.filters.network.http_connection_manager", start, rest)
 }
 
-/// Makes the network filters of HTTP chains.
+pub fn connection_limit(listener: &Listener, effects: &Effects) -> Option<Rope> {
+    let limit = &effects.listener.connection_limit;
+    if limit.bytes().is_empty() {
+        return None;
+    }
+    let config = ConnectionLimit {
+        stat_prefix: listener.stat_prefix.to_string(),
+        ..limit.decode()
+    };
+    let name = "envoy.filters.network.connection_limit";
+    Some(filter(name, &config, Vec::new()))
+}
+
+/// Makes the network filters of the HTTP chains on one socket.
 pub struct Managers<'a> {
     row: &'a [RowFilter],
     telemetry: &'a Telemetry,
+    transport: Transport,
     marker: Option<Rope>,
-    /// For each phase, by the address of a policy's effects.
-    settings: HashMap<usize, [Rope; 3]>,
+    /// The last fields of an HTTPS listener's manager, if its routes have to see the protocol.
+    protocol_marker: Option<Rope>,
+    /// For each phase, by the address of a policy's effects and whether HTTP/3 is on offer.
+    settings: HashMap<(usize, bool), [Rope; 3]>,
 }
 
 impl<'a> Managers<'a> {
-    pub fn new(row: &'a [RowFilter], telemetry: &'a Telemetry) -> Self {
+    pub fn new(frame: &'a Frame, telemetry: &'a Telemetry, transport: Transport) -> Self {
         let marker = |config: SetFilterState| {
             filter(
                 "envoy.filters.network.set_filter_state",
@@ -96,9 +127,18 @@ impl<'a> Managers<'a> {
                 Vec::new(),
             )
         };
+        let marking_protocol = || {
+            Rope::of(&HttpConnectionManager {
+                early_header_mutation_extensions: vec![tables::protocol_marker()],
+                ..Default::default()
+            })
+        };
+        let row = frame.filter_row;
         Self {
             row,
+            protocol_marker: (!frame.compatibility.misdirects_http1()).then(marking_protocol),
             telemetry,
+            transport,
             marker: filter_row::marker(row).map(marker),
             settings: HashMap::new(),
         }
@@ -106,7 +146,13 @@ impl<'a> Managers<'a> {
 
     /// For each phase.
     pub fn filters(&mut self, listener: &Listener, effects: &'a Arc<Effects>) -> [Rope; 3] {
-        let row = || self.row.iter().map(filter_row::http_filter).collect();
+        let row = || {
+            let offer = listener
+                .quic_socket()
+                .map(|socket| connection_manager::http3_offer(socket.port));
+            let row = self.row.iter().map(filter_row::http_filter);
+            offer.into_iter().chain(row).collect()
+        };
         let encode = |phase| {
             Rope::of(&connection_manager::settings(
                 &effects.listener,
@@ -116,32 +162,52 @@ impl<'a> Managers<'a> {
         };
         let settings = self
             .settings
-            .entry(Arc::as_ptr(effects).addr())
+            .entry((Arc::as_ptr(effects).addr(), listener.serves_http3))
             .or_insert_with(|| Phase::ALL.map(encode));
-        let start = connection_manager::start(listener);
+        let start = connection_manager::start(listener, &effects.listener, self.transport);
+        let limit = connection_limit(listener, effects);
         settings.clone().map(|settings| {
-            let manager = http_manager(&start, vec![settings, self.telemetry.of_manager.clone()]);
-            Rope::join(self.marker.iter().cloned().chain([manager]).collect())
+            let mut rest = vec![settings, self.telemetry.of_manager.clone()];
+            if listener.terminates_tls() {
+                rest.extend(self.protocol_marker.clone());
+            }
+            let manager = http_manager(&start, rest);
+            let before = limit.iter().chain(&self.marker).cloned();
+            Rope::join(before.chain([manager]).collect())
         })
     }
 }
 
 /// `None` if the rule has no backend to give connections to.
 pub fn tcp_proxy(telemetry: &Telemetry, listener: &Listener, rule: &Rule) -> Option<Rope> {
-    let mut clusters = Vec::new();
-    for (cluster, share) in rule.action.as_ref()?.backends.iter().zip(&rule.body.shares) {
-        if share.weight > 0 {
-            clusters.push(tcp_proxy::weighted_cluster::ClusterWeight {
-                name: cluster_name(cluster.as_ref()),
-                weight: share.weight,
-                ..Default::default()
-            });
-        }
+    let action = rule.action.as_ref()?;
+    let mut start = leading_to(tcp_target::clusters(rule)?, listener);
+    let mut backends = action.backends.iter().flatten();
+    if backends.any(|cluster| cluster.settings().balancing.hashes_source_ip) {
+        let source = hash_policy::PolicySpecifier::SourceIp(hash_policy::SourceIp {});
+        start.hash_policy.push(HashPolicy {
+            policy_specifier: Some(source),
+        });
     }
-    if clusters.is_empty() {
-        return None;
+    let mut names = action
+        .effects
+        .iter()
+        .map(|it| it.route.fields.decode().stat_prefix);
+    if let Some(name) = names.find(|name| !name.is_empty()) {
+        start.stat_prefix = name;
     }
-    Some(tcp_proxy_to(clusters, telemetry, listener))
+    let resolver = tcp_target::sni_resolver(rule).map(|config| {
+        filter(
+            "envoy.filters.network.sni_dynamic_forward_proxy",
+            &config,
+            Vec::new(),
+        )
+    });
+    let proxy = tcp_filter(&start, telemetry, listener);
+    Some(match resolver {
+        Some(resolver) => Rope::join(vec![resolver, proxy]),
+        None => proxy,
+    })
 }
 
 pub fn tcp_proxy_to(
@@ -149,18 +215,28 @@ pub fn tcp_proxy_to(
     telemetry: &Telemetry,
     listener: &Listener,
 ) -> Rope {
-    let start = TcpProxy {
-        stat_prefix: stat_prefix(listener),
+    tcp_filter(&leading_to(clusters, listener), telemetry, listener)
+}
+
+fn leading_to(
+    clusters: Vec<tcp_proxy::weighted_cluster::ClusterWeight>,
+    listener: &Listener,
+) -> TcpProxy {
+    TcpProxy {
+        stat_prefix: listener.stat_prefix.to_string(),
         cluster_specifier: Some(tcp_proxy::ClusterSpecifier::WeightedClusters(
             tcp_proxy::WeightedCluster { clusters },
         )),
         ..Default::default()
-    };
+    }
+}
+
+fn tcp_filter(start: &TcpProxy, telemetry: &Telemetry, listener: &Listener) -> Rope {
     let from_policy = listener.effects.listener.tcp_proxy.bytes().to_vec();
     // In the order of their field numbers. Envoy takes other bytes for a change, and drains.
     let rest = vec![
         telemetry.of_tcp_proxy.clone(),
         Rope::new(from_policy, Vec::new()),
     ];
-    filter("envoy.filters.network.tcp_proxy", &start, rest)
+    filter("envoy.filters.network.tcp_proxy", start, rest)
 }

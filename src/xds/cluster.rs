@@ -1,90 +1,139 @@
-//! Clusters and their endpoints.
+//! How a cluster connects to its endpoints.
 
-use std::collections::HashMap;
+mod health;
+mod http;
+#[cfg(test)]
+mod tests;
+pub mod upgrades;
 
-use envoy_types::pb::{
-    envoy::{
-        config::{
-            cluster::v3::{
-                self as pb,
-                cluster::{
-                    self,
-                    common_lb_config::{LocalityConfigSpecifier, LocalityWeightedLbConfig},
-                },
-            },
-            core::v3 as core,
-            endpoint::v3 as endpoint,
-        },
-        extensions::upstreams::http::v3::{
-            HttpProtocolOptions,
-            http_protocol_options::{
-                ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
-            },
+use std::sync::Arc;
+
+use envoy_types::pb::envoy::{
+    config::{
+        cluster::v3::{self as pb, cluster},
+        core::v3::{
+            ProxyProtocolConfig, TransportSocket, proxy_protocol_config::Version,
+            transport_socket::ConfigType,
         },
     },
-    google::protobuf::Any,
+    extensions::{
+        clusters::composite::v3::{ClusterConfig, cluster_config::ClusterEntry},
+        transport_sockets::{
+            proxy_protocol::v3::ProxyProtocolUpstreamTransport, raw_buffer::v3::RawBuffer,
+        },
+    },
 };
 
-use super::tls;
+use super::{endpoints, upstream_tls};
 use crate::{
-    envoy::{CONNECT_TIMEOUT, ads, any, dns_cluster, duration, lb_endpoint, number},
-    model::{Cluster, Collector, Settings, Upstream, UsedCluster},
+    envoy::{CONNECT_TIMEOUT, any, dns_cluster, duration, number},
+    model::{Cluster, Collector, HttpVersion, Settings, Upstream},
 };
 
 const BUFFER_LIMIT: u32 = 32 * 1024;
 /// Envoy's default allows three retries at a time, for the whole cluster.
 const MAX_RETRIES: u32 = 1024;
-const DISCARD_PORT: u16 = 9;
 
 pub fn backend(backend: &Cluster, settings: &Settings) -> pb::Cluster {
     let plain = Upstream::default();
     let upstream = backend.upstream.as_deref().unwrap_or(&plain);
+    let from_policy = upstream.cluster_settings();
     // Envoy rejects zero.
     let connect_timeout = upstream
         .connect_timeout
         .filter(|timeout| !timeout.is_zero());
+    let mut cluster = pb::Cluster {
+        name: backend.name.to_string(),
+        connect_timeout: Some(duration(connect_timeout.unwrap_or(CONNECT_TIMEOUT))),
+        per_connection_buffer_limit_bytes: number(BUFFER_LIMIT),
+        transport_socket: socket(upstream),
+        typed_extension_protocol_options: http::options(upstream),
+        track_cluster_stats: tracked_stats(settings),
+        health_checks: health::check(upstream, settings).into_iter().collect(),
+        ..Default::default()
+    };
+    if from_policy.balancing.policy.bytes().is_empty() {
+        cluster.set_lb_policy(cluster::LbPolicy::LeastRequest);
+    } else {
+        cluster.load_balancing_policy = Some(from_policy.balancing.policy.decode());
+    }
+    from_policy.fields.merge_into(&mut cluster);
+    cluster.circuit_breakers.get_or_insert_with(no_limits);
+    endpoints::set_discovery(&mut cluster, backend);
+    match &from_policy.http.attempts[..] {
+        [] => cluster,
+        attempts => composite(cluster, attempts),
+    }
+}
+
+/// Envoy's defaults are 1,024, and each idle WebSocket counts as a connection and a request.
+fn no_limits() -> pb::CircuitBreakers {
     let thresholds = pb::circuit_breakers::Thresholds {
+        max_connections: number(u32::MAX),
+        max_pending_requests: number(u32::MAX),
+        max_requests: number(u32::MAX),
         max_retries: number(MAX_RETRIES),
         ..Default::default()
     };
-    let mut cluster = pb::Cluster {
-        name: backend.name.to_string(),
-        cluster_discovery_type: Some(cluster::ClusterDiscoveryType::Type(
-            cluster::DiscoveryType::Eds.into(),
-        )),
-        eds_cluster_config: Some(cluster::EdsClusterConfig {
-            eds_config: Some(ads()),
+    pb::CircuitBreakers {
+        thresholds: vec![thresholds],
+        ..Default::default()
+    }
+}
+
+/// `None` is plain TCP.
+fn socket(upstream: &Upstream) -> Option<TransportSocket> {
+    let settings = upstream.cluster_settings();
+    let only_http2 = upstream.http2 && settings.http.version != HttpVersion::OfClient;
+    let socket = upstream
+        .tls
+        .as_ref()
+        .map(|settings| upstream_tls::socket(settings, only_http2));
+    match settings.proxy_protocol {
+        Some(version) => Some(after_proxy_header(version, socket)),
+        None => socket,
+    }
+}
+
+fn after_proxy_header(version: Version, socket: Option<TransportSocket>) -> TransportSocket {
+    let plain = || TransportSocket {
+        name: "envoy.transport_sockets.raw_buffer".into(),
+        config_type: Some(ConfigType::TypedConfig(any(&RawBuffer {}))),
+    };
+    let config = ProxyProtocolUpstreamTransport {
+        config: Some(ProxyProtocolConfig {
+            version: version.into(),
             ..Default::default()
         }),
-        connect_timeout: Some(duration(connect_timeout.unwrap_or(CONNECT_TIMEOUT))),
-        lb_policy: cluster::LbPolicy::LeastRequest.into(),
-        per_connection_buffer_limit_bytes: number(BUFFER_LIMIT),
-        circuit_breakers: Some(pb::CircuitBreakers {
-            thresholds: vec![thresholds],
-            ..Default::default()
-        }),
-        transport_socket: upstream
-            .tls
-            .as_ref()
-            .map(|settings| tls::upstream(settings, upstream.http2)),
-        typed_extension_protocol_options: protocol_options(upstream),
-        track_cluster_stats: tracked_stats(settings),
+        transport_socket: Some(socket.unwrap_or_else(plain)),
         ..Default::default()
     };
-    if upstream.udp {
-        // Each member is a locality, which carries its weight.
-        let by_locality =
-            LocalityConfigSpecifier::LocalityWeightedLbConfig(LocalityWeightedLbConfig {});
-        cluster.common_lb_config = Some(cluster::CommonLbConfig {
-            locality_config_specifier: Some(by_locality),
-            ..Default::default()
-        });
-        cluster.set_lb_policy(cluster::LbPolicy::RoundRobin);
+    TransportSocket {
+        name: "envoy.transport_sockets.upstream_proxy_protocol".into(),
+        config_type: Some(ConfigType::TypedConfig(any(&config))),
     }
-    if let Some(settings) = &upstream.settings {
-        settings.fields.merge_into(&mut cluster);
+}
+
+/// Envoy takes upstream filters and the limit on retries from the cluster that the route names, and
+/// all else from the one that it attempts.
+fn composite(model: pb::Cluster, attempts: &[Arc<str>]) -> pb::Cluster {
+    let entry = |name: &Arc<str>| ClusterEntry {
+        name: name.to_string(),
+    };
+    let r#type = cluster::CustomClusterType {
+        name: "envoy.clusters.composite".into(),
+        typed_config: Some(any(&ClusterConfig {
+            clusters: attempts.iter().map(entry).collect(),
+        })),
+    };
+    pb::Cluster {
+        name: model.name,
+        cluster_discovery_type: Some(cluster::ClusterDiscoveryType::ClusterType(r#type)),
+        lb_policy: cluster::LbPolicy::ClusterProvided.into(),
+        typed_extension_protocol_options: model.typed_extension_protocol_options,
+        circuit_breakers: Some(no_limits()),
+        ..Default::default()
     }
-    cluster
 }
 
 fn tracked_stats(settings: &Settings) -> Option<pb::TrackClusterStats> {
@@ -95,67 +144,6 @@ fn tracked_stats(settings: &Settings) -> Option<pb::TrackClusterStats> {
         ..Default::default()
     };
     (tracked != pb::TrackClusterStats::default()).then_some(tracked)
-}
-
-fn protocol_options(upstream: &Upstream) -> HashMap<String, Any> {
-    if !upstream.http2
-        && upstream.idle_timeout.is_none()
-        && upstream.max_connection_duration.is_none()
-    {
-        return HashMap::new();
-    }
-    let protocol = if upstream.http2 {
-        ProtocolConfig::Http2ProtocolOptions(core::Http2ProtocolOptions::default())
-    } else {
-        ProtocolConfig::HttpProtocolOptions(core::Http1ProtocolOptions::default())
-    };
-    let options = HttpProtocolOptions {
-        common_http_protocol_options: Some(core::HttpProtocolOptions {
-            idle_timeout: upstream.idle_timeout.map(duration),
-            max_connection_duration: upstream.max_connection_duration.map(duration),
-            ..Default::default()
-        }),
-        upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(
-            ExplicitHttpConfig {
-                protocol_config: Some(protocol),
-            },
-        )),
-        ..Default::default()
-    };
-    HashMap::from([(
-        "envoy.extensions.upstreams.http.v3.HttpProtocolOptions".to_owned(),
-        any(&options),
-    )])
-}
-
-pub fn endpoints(used: &UsedCluster) -> endpoint::ClusterLoadAssignment {
-    let mut localities = Vec::new();
-    for (index, ((service, weight), addresses)) in
-        used.cluster.members.iter().zip(&used.endpoints).enumerate()
-    {
-        let lb_endpoints = match service {
-            Some(_) => addresses
-                .iter()
-                .map(|address| lb_endpoint(&address.ip().to_string(), address.port()))
-                .collect(),
-            // An invalid backend's share of datagrams must be dropped.
-            None => vec![lb_endpoint("127.0.0.1", DISCARD_PORT)],
-        };
-        localities.push(endpoint::LocalityLbEndpoints {
-            locality: Some(core::Locality {
-                sub_zone: index.to_string(),
-                ..Default::default()
-            }),
-            load_balancing_weight: number(*weight),
-            lb_endpoints,
-            ..Default::default()
-        });
-    }
-    endpoint::ClusterLoadAssignment {
-        cluster_name: used.cluster.name.to_string(),
-        endpoints: localities,
-        ..Default::default()
-    }
 }
 
 /// The cluster that telemetry is sent to.
@@ -181,7 +169,7 @@ impl CollectorCluster {
 
     pub fn build(&self) -> pb::Cluster {
         pb::Cluster {
-            typed_extension_protocol_options: protocol_options(&Upstream {
+            typed_extension_protocol_options: http::options(&Upstream {
                 http2: self.speaks_grpc,
                 ..Upstream::default()
             }),

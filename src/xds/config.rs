@@ -1,12 +1,13 @@
 //! One proxy's encoded Envoy resources, kept up to date piece by piece.
 
+mod clusters;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use super::{
-    cluster,
     filter_row::SharedFilter,
     listener::{self, Port},
     resource::{Phase, Type},
@@ -17,7 +18,10 @@ use super::{
 };
 use crate::{
     envoy::Rope,
-    model::{Binding, Changes, Frame, Proxy, Settings, Shared, SharedKey, ports::Socket},
+    model::{
+        Binding, Changes, Frame, Proxy, Settings, Shared, SharedKey, UpstreamTls, UsedCluster,
+        ports::Socket,
+    },
 };
 
 #[derive(Default)]
@@ -29,6 +33,8 @@ pub struct Config {
     pub(super) tables: Tables,
     pub(super) ports: BTreeMap<Socket, Port>,
     pub(super) secrets: BTreeMap<Arc<str>, Secret>,
+    /// The name of a cluster's endpoints, if it is not the cluster's.
+    endpoint_names: BTreeMap<Arc<str>, Arc<str>>,
 }
 
 fn phase_of(draining: bool) -> Phase {
@@ -102,15 +108,11 @@ impl Config {
         clusters: &BTreeSet<Arc<str>>,
     ) -> bool {
         let before = self.snapshot.total_revision();
-        for name in clusters {
-            if let Some(used) = proxy.clusters.get(name)
-                && self
-                    .snapshot
-                    .get(Type::Endpoints, Phase::Serving, name)
-                    .is_some()
-            {
-                let endpoints = Rope::of(&cluster::endpoints(used));
-                self.snapshot.set(Type::Endpoints, name, Some(endpoints));
+        for used in clusters.iter().filter_map(|name| proxy.clusters.get(name)) {
+            let name = used.cluster.endpoints_name();
+            let known = self.snapshot.get(Type::Endpoints, Phase::Serving, &name);
+            if known.is_some() {
+                self.set_endpoints(&name, Some(used));
             }
         }
         self.snapshot.total_revision() != before
@@ -123,11 +125,7 @@ impl Config {
             self.set_secrets(proxy);
         }
         for name in &changes.clusters {
-            let used = proxy.clusters.get(name);
-            let cluster = used.map(|used| Rope::of(&cluster::backend(&used.cluster, settings)));
-            self.snapshot.set(Type::Cluster, name, cluster);
-            let endpoints = used.map(|used| Rope::of(&cluster::endpoints(used)));
-            self.snapshot.set(Type::Endpoints, name, endpoints);
+            self.set_cluster(name, proxy.clusters.get(name), settings);
         }
         self.set_shared(proxy, &changes.shared);
 
@@ -149,12 +147,42 @@ impl Config {
         }
     }
 
+    fn set_cluster(&mut self, name: &Arc<str>, used: Option<&UsedCluster>, settings: &Settings) {
+        let cluster = used.map(|used| clusters::cluster(used, settings));
+        self.snapshot.set(Type::Cluster, name, cluster);
+        let old = self.endpoint_names.remove(name);
+        let new = used.map_or_else(|| name.clone(), |used| self.name_endpoints(used));
+        if let Some(old) = old.filter(|old| *old != new) {
+            self.set_endpoints(&old, None);
+        }
+        self.set_endpoints(&new, used);
+    }
+
+    fn set_endpoints(&mut self, name: &Arc<str>, used: Option<&UsedCluster>) {
+        self.snapshot
+            .set(Type::Endpoints, name, used.and_then(clusters::endpoints));
+        let by_pod = used.and_then(clusters::endpoints_of_pods);
+        self.snapshot
+            .set_endpoints_of_pods(name, by_pod.unwrap_or_default());
+    }
+
+    fn name_endpoints(&mut self, used: &UsedCluster) -> Arc<str> {
+        let (cluster, name) = (&used.cluster.name, used.cluster.endpoints_name());
+        if name != *cluster {
+            self.endpoint_names.insert(cluster.clone(), name.clone());
+        }
+        name
+    }
+
     fn set_all_clusters(&mut self, proxy: &Proxy, settings: &Settings) {
         let (mut clusters, mut endpoints) = (Resources::new(), Resources::new());
+        let mut of_pods = BTreeMap::new();
+        self.endpoint_names.clear();
         for (name, used) in &proxy.clusters {
-            let cluster = cluster::backend(&used.cluster, settings);
-            clusters.insert(name.clone(), Rope::of(&cluster));
-            endpoints.insert(name.clone(), Rope::of(&cluster::endpoints(used)));
+            clusters.insert(name.clone(), clusters::cluster(used, settings));
+            let name = self.name_endpoints(used);
+            of_pods.extend(clusters::endpoints_of_pods(used).map(|all| (name.clone(), all)));
+            endpoints.extend(clusters::endpoints(used).map(|rope| (name, rope)));
         }
         for cluster in &self.telemetry.clusters {
             clusters.insert(cluster.name.as_str().into(), Rope::of(cluster));
@@ -166,20 +194,27 @@ impl Config {
         }
         self.snapshot.replace(Type::Cluster, clusters);
         self.snapshot.replace(Type::Endpoints, endpoints);
+        self.snapshot.replace_endpoints_of_pods(of_pods);
     }
 
     fn may_change_secrets(&self, proxy: &Proxy, changes: &Changes) -> bool {
         let is_secret = |key: &SharedKey| matches!(key, SharedKey::Secret(_));
-        let brings_or_frees_a_bundle = |name: &Arc<str>| match proxy.clusters.get(name) {
-            Some(used) => used
-                .cluster
-                .tls()
-                .and_then(|tls| tls.bundle.as_ref())
-                .is_some_and(|bundle| !self.secrets.contains_key(&bundle.name)),
+        let brings_one = |tls: &UpstreamTls| {
+            let mut bundle = tls.bundle.iter();
+            tls.own_certificate.is_some()
+                || bundle.any(|bundle| !self.secrets.contains_key(&bundle.name))
+        };
+        let brings_or_frees_one = |name: &Arc<str>| match proxy.clusters.get(name) {
+            Some(used) => self.is_replaced(used) || used.cluster.all_tls().any(brings_one),
             None => !self.secrets.is_empty(),
         };
-        changes.shared.iter().any(is_secret)
-            || changes.clusters.iter().any(brings_or_frees_a_bundle)
+        changes.shared.iter().any(is_secret) || changes.clusters.iter().any(brings_or_frees_one)
+    }
+
+    /// Whether another version of the cluster has had its name until now.
+    fn is_replaced(&self, used: &UsedCluster) -> bool {
+        let old = self.endpoint_names.get(&used.cluster.name);
+        old.is_some_and(|old| *old != used.cluster.endpoints_name())
     }
 
     fn set_secrets(&mut self, proxy: &Proxy) {

@@ -1,6 +1,8 @@
 //! All that is said with one Envoy: its configuration, and after a rejection the probes that find
 //! whose fault it is. It is a pure state machine.
 
+use std::sync::Arc;
+
 use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
 
 use super::{
@@ -12,6 +14,8 @@ use crate::model::Rejection;
 #[derive(Default)]
 pub struct Conversation {
     pub stream: Stream,
+    /// Its name.
+    pod: Arc<str>,
     inquiry: Option<Box<Inquiry>>,
     /// The serial up to which Envoy has taken the bindings, or has had them probed.
     cleared: u64,
@@ -26,6 +30,13 @@ pub enum Step {
 }
 
 impl Conversation {
+    pub fn with(pod: Arc<str>) -> Self {
+        Self {
+            pod,
+            ..Self::default()
+        }
+    }
+
     /// Returns true if the request rejects a part of the configuration.
     pub fn receive(&mut self, request: DeltaDiscoveryRequest) -> bool {
         if let Some(inquiry) = &mut self.inquiry {
@@ -40,7 +51,7 @@ impl Conversation {
     }
 
     pub fn step(&mut self, config: &Config) -> Step {
-        let latest = &config.snapshot;
+        let latest = &*config.snapshot.for_pod(&self.pod);
         loop {
             if self.inquiry.is_none() {
                 self.close_inquiry(latest);
@@ -57,7 +68,7 @@ impl Conversation {
             };
             let probes = inquiry.probes();
             let Some(culprits) = inquiry.conclusion() else {
-                return Step::Send(self.with_probes(probes, config));
+                return Step::Send(self.with_probes(probes, latest));
             };
             self.inquiry = None;
             if !culprits.is_empty() {
@@ -91,13 +102,13 @@ impl Conversation {
         }
     }
 
-    fn with_probes(&mut self, mut probes: Vec<Response>, config: &Config) -> Vec<Response> {
+    fn with_probes(&mut self, mut probes: Vec<Response>, latest: &Snapshot) -> Vec<Response> {
         for probe in probes.iter().filter(|probe| probe.r#type == Type::Cluster) {
             for cluster in &probe.resources {
                 self.stream.note_stray_cluster(cluster.name.clone());
             }
         }
-        probes.extend(self.stream.endpoints_and_secrets(&config.snapshot));
+        probes.extend(self.stream.endpoints_and_secrets(latest));
         probes
     }
 }

@@ -1,13 +1,16 @@
 //! One Envoy listener for each port.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use envoy_types::pb::{
     envoy::{
         config::{core::v3 as core, listener::v3 as pb},
         extensions::filters::{
             listener::tls_inspector::v3::TlsInspector,
-            udp::udp_proxy::v3::{Route, UdpProxyConfig, udp_proxy_config::RouteSpecifier},
+            udp::udp_proxy::v3::{
+                Route, UdpProxyConfig,
+                udp_proxy_config::{HashPolicy, RouteSpecifier, hash_policy::PolicySpecifier},
+            },
         },
     },
     xds::{
@@ -18,7 +21,7 @@ use envoy_types::pb::{
 
 use super::{
     chain::{self, Managers},
-    connection_manager::stat_prefix,
+    connection_manager::Transport,
     resource::Phase,
     telemetry::Telemetry,
 };
@@ -46,15 +49,18 @@ pub fn build(
     number: u16,
 ) -> Option<(Port, [Rope; 3])> {
     let on_port: Vec<_> = proxy.frame.listeners_on(socket).collect();
-    let first_serving = on_port.iter().find(|listener| listener.is_serving())?;
     let mut listener = bound_to(socket, host, number);
     let mut port = Port {
         name: listener.name.as_str().into(),
         bindings: Vec::new(),
     };
+    if socket.udp && on_port.is_empty() {
+        return Some((port, over_quic(proxy, telemetry, socket, listener)?));
+    }
+    let first_serving = on_port.iter().find(|listener| listener.is_serving())?;
     if socket.udp {
         let (_, bindings) = proxy.hosts_of(&first_serving.id).next()?;
-        let binding = winner(bindings)?;
+        let binding = winner(bindings, ANY_HOST)?;
         listener.listener_filters = vec![udp_proxy(telemetry, first_serving, binding)?];
         port.bindings.push(binding.clone());
         let rope = Rope::of(&listener);
@@ -70,31 +76,86 @@ pub fn build(
     ) {
         listener.listener_filters.push(listener_filter(
             "envoy.filters.listener.tls_inspector",
-            any(&TlsInspector::default()),
+            any(&inspector(&on_port)),
         ));
     }
-    let mut managers = Managers::new(proxy.frame.filter_row, telemetry);
+    let mut managers = Managers::new(&proxy.frame, telemetry, Transport::Tcp);
     let mut chains = Vec::new();
     if first_serving.protocol == Some(Protocol::Http) {
         let filters = managers.filters(first_serving, port_wide);
-        chains.push(chain::in_each_phase(first_serving, ANY_HOST, filters));
+        let start = chain::start(first_serving, ANY_HOST);
+        chains.push(chain::in_each_phase(&start, filters));
     } else {
         for listener in on_port.iter().filter(|listener| listener.is_serving()) {
-            if listener.protocol == Some(Protocol::Https) {
+            if listener.is_closed {
+                // Its routes refuse too, but they reach Envoy after it.
+                let closing = chain::build(listener, listener.host(), Vec::new());
+                chains.push(Phase::ALL.map(|_| closing.clone()));
+            } else if listener.protocol == Some(Protocol::Https) {
                 let filters = managers.filters(listener, &listener.effects);
-                chains.push(chain::in_each_phase(listener, listener.host(), filters));
+                let start = chain::start(listener, listener.host());
+                chains.push(chain::in_each_phase(&start, filters));
             } else {
                 chains.extend(tcp_chains(proxy, telemetry, listener, &mut port));
             }
         }
     }
-    let start = encode(&listener);
-    let phases = Phase::ALL.map(|phase| {
+    Some((port, with_chains(&listener, &chains, telemetry)))
+}
+
+fn with_chains(listener: &pb::Listener, chains: &[[Rope; 3]], telemetry: &Telemetry) -> [Rope; 3] {
+    let start = encode(listener);
+    Phase::ALL.map(|phase| {
         let chains = chains.iter().map(|phases| phases[phase as usize].clone());
         let parts = chains.chain([telemetry.of_listener.clone()]);
         Rope::new(start.clone(), parts.collect())
+    })
+}
+
+/// A change to it drains the whole port, so only the first listener's namespace has a say.
+fn inspector(on_port: &[&Listener]) -> TlsInspector {
+    let (_, first) = &on_port[0].parent;
+    let mut inspector = TlsInspector::default();
+    for listener in on_port {
+        let (_, parent) = &listener.parent;
+        if parent.namespace == first.namespace {
+            let asked = &listener.effects.listener.tls.inspector;
+            asked.merge_into(&mut inspector);
+        }
+    }
+    inspector
+}
+
+/// HTTP/3 for the HTTPS listeners that have the number of the UDP `socket`. One that does not serve
+/// it is safe from a wider one that does, whose route table answers 421 for it.
+fn over_quic(
+    proxy: &Proxy,
+    telemetry: &Telemetry,
+    socket: Socket,
+    mut quic: pb::Listener,
+) -> Option<[Rope; 3]> {
+    let over_tcp = Socket {
+        udp: false,
+        ..socket
+    };
+    let mut managers = Managers::new(&proxy.frame, telemetry, Transport::Quic);
+    let mut chains = Vec::new();
+    for listener in proxy.frame.listeners_on(over_tcp) {
+        if listener.serves_http3 && listener.is_serving() {
+            let filters = managers.filters(listener, &listener.effects);
+            let start = chain::start_over_quic(listener);
+            chains.push(chain::in_each_phase(&start, filters));
+        }
+    }
+    // The port's other settings are TCP's.
+    let first = proxy.frame.listeners_on(over_tcp).next()?;
+    let port_wide = first.effects.listener.port.decode();
+    quic.per_connection_buffer_limit_bytes = port_wide.per_connection_buffer_limit_bytes;
+    quic.udp_listener_config = Some(pb::UdpListenerConfig {
+        quic_options: Some(pb::QuicProtocolOptions::default()),
+        ..Default::default()
     });
-    Some((port, phases))
+    (!chains.is_empty()).then(|| with_chains(&quic, &chains, telemetry))
 }
 
 pub fn bound_to(socket: Socket, host: &str, number: u16) -> pb::Listener {
@@ -128,7 +189,7 @@ fn tcp_chains(
     let mut by_host = BTreeMap::from([(listener.host(), None)]);
     for (host, bindings) in proxy.hosts_of(&listener.id) {
         if proxy.frame.belongs_to(host, listener)
-            && let Some(binding) = winner(bindings)
+            && let Some(binding) = winner(bindings, host)
         {
             let rule = binding.rules.first();
             let filter = rule.and_then(|rule| chain::tcp_proxy(telemetry, listener, rule));
@@ -136,16 +197,21 @@ fn tcp_chains(
             port.bindings.push(binding.clone());
         }
     }
+    let limit = chain::connection_limit(listener, &listener.effects);
     let in_each_phase = |(host, filter): (&str, Option<Rope>)| {
-        let chain = chain::build(listener, host, filter.into_iter().collect());
+        let limit = limit.clone().filter(|_| filter.is_some());
+        let chain = chain::build(listener, host, limit.into_iter().chain(filter).collect());
         Phase::ALL.map(|_| chain.clone())
     };
     by_host.into_iter().map(in_each_phase).collect()
 }
 
-/// A connection can follow only one rule: the first of the oldest route.
-fn winner(bindings: &[Arc<Binding>]) -> Option<&Arc<Binding>> {
-    bindings.iter().min_by_key(|binding| binding.seniority())
+/// A connection can follow only one rule: the first of the route that names its hostname most
+/// closely, or of the oldest of those.
+fn winner<'a>(bindings: &'a [Arc<Binding>], host: &str) -> Option<&'a Arc<Binding>> {
+    bindings
+        .iter()
+        .min_by_key(|binding| (Reverse(binding.closeness(host)), binding.seniority()))
 }
 
 fn udp_proxy(
@@ -165,8 +231,13 @@ fn udp_proxy(
         on_match: Some(matcher::on_match::OnMatch::Action(route)),
         ..Default::default()
     };
+    let by_source = HashPolicy {
+        policy_specifier: Some(PolicySpecifier::SourceIp(true)),
+    };
+    let hashes_source = cluster.settings().balancing.hashes_source_ip;
     let config = UdpProxyConfig {
-        stat_prefix: stat_prefix(listener),
+        stat_prefix: listener.stat_prefix.to_string(),
+        hash_policies: Vec::from_iter(hashes_source.then_some(by_source)),
         route_specifier: Some(RouteSpecifier::Matcher(Matcher {
             on_no_match: Some(always.into()),
             ..Default::default()

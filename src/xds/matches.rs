@@ -3,7 +3,7 @@
 use envoy_types::pb::envoy::{
     config::route::v3::{
         query_parameter_matcher::QueryParameterMatchSpecifier,
-        route_match::PathSpecifier,
+        route_match::{ConnectMatcher, PathSpecifier},
         {self as pb},
     },
     r#type::matcher::v3::{StringMatcher, string_matcher::MatchPattern},
@@ -21,8 +21,9 @@ pub fn by_path(path: PathSpecifier) -> pb::RouteMatch {
     }
 }
 
-pub fn build(spec: &RouteMatch) -> pb::RouteMatch {
+pub fn build(spec: &RouteMatch, is_for_connect: bool) -> pb::RouteMatch {
     let path = match spec.path_kind {
+        _ if is_for_connect => PathSpecifier::ConnectMatcher(ConnectMatcher {}),
         PathKind::Exact => PathSpecifier::Path(spec.path.to_string()),
         PathKind::Regex => PathSpecifier::SafeRegex(regex(&spec.path)),
         PathKind::Prefix => match spec.path.trim_end_matches('/') {
@@ -36,7 +37,13 @@ pub fn build(spec: &RouteMatch) -> pb::RouteMatch {
             value_matcher(parameter),
         )),
     };
+    let cookie = |cookie: &NamedValue| pb::CookieMatcher {
+        name: cookie.name.to_string(),
+        string_match: Some(value_matcher(cookie)),
+        invert_match: false,
+    };
     pb::RouteMatch {
+        cookies: spec.cookies.iter().map(cookie).collect(),
         headers: spec
             .headers
             .iter()

@@ -34,7 +34,7 @@ use super::{
     suspects::Suspect,
     tables,
     telemetry::Telemetry,
-    tls,
+    tls, upstream_tls,
 };
 use crate::{
     envoy::{Rope, any, encode, flag, source, tls_socket},
@@ -93,7 +93,10 @@ pub fn groups(suspects: &[Suspect]) -> impl Iterator<Item = &[Suspect]> {
     // Two policies' settings for a whole port would overwrite each other, and CAs can be large.
     let can_share = |one: &Suspect, next: &Suspect| {
         discriminant(one) == discriminant(next)
-            && !matches!(one, Suspect::ListenerPolicy(_) | Suspect::Ca(_))
+            && !matches!(
+                one,
+                Suspect::ListenerPolicy(_) | Suspect::Handshake(_) | Suspect::Ca(_)
+            )
     };
     suspects
         .chunk_by(can_share)
@@ -205,6 +208,11 @@ impl Prober {
                 Sample::chain(FilterChain::default(), vec![manager])
             }
             Suspect::ListenerPolicy(position) => listener_policy(&listeners[*position]),
+            // A cluster's context, unlike a listener's, is checked without a certificate.
+            Suspect::Handshake(position) => {
+                let tls = &listeners[*position].effects.listener.tls;
+                self.cluster_with(chain::handshake_of_policy(tls))
+            }
             Suspect::Listener(position) => {
                 Sample::chain(own_chain(&listeners[*position]), Vec::new())
             }
@@ -217,9 +225,10 @@ impl Prober {
             Suspect::ServerCertificate(certificate) => server_certificate(certificate),
             Suspect::ClientCertificate(certificate) => self.cluster_with(presenting(certificate)),
             Suspect::Ca(entry) => self.cluster_with(trusting(entry)),
-            Suspect::BackendTls(settings) => {
-                self.cluster(Upstream::default(), Some(tls::upstream(settings, false)))
-            }
+            Suspect::BackendTls(settings) => self.cluster(
+                Upstream::default(),
+                Some(upstream_tls::socket(settings, false)),
+            ),
             Suspect::ClusterPolicy(effects) => self.cluster(effects.upstream.clone(), None),
             Suspect::SharedCluster(shared) => {
                 let cluster = cluster_pb::Cluster::decode(&*shared.bytes.to_vec());
@@ -255,6 +264,7 @@ impl Prober {
             name: NAME.into(),
             members: Box::default(),
             upstream: Some(Box::new(upstream)),
+            plan: None,
         };
         let discovery = cluster_pb::cluster::DiscoveryType::Static;
         Sample::Cluster(Box::new(cluster_pb::Cluster {

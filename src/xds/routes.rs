@@ -5,18 +5,25 @@ use std::{cmp::Reverse, sync::Arc};
 use envoy_types::pb::envoy::config::route::v3 as pb;
 use http::StatusCode;
 
-use super::{actions, filter_row, matches};
+use super::{
+    actions,
+    cluster::upgrades::{Detours, only_upgrades},
+    filter_row, matches,
+};
 use crate::{
-    envoy::{Rope, encode},
+    compatibility::Compatibility,
+    envoy::{Rope, encode, wire},
     model::{
-        Binding, Listener, RowFilter, Rule,
+        Binding, Frame, Listener, RowFilter, Rule,
         ports::Protocol,
-        rule_body::{PathEdit, RouteMatch},
+        rule_body::{Origin, PathEdit, RouteMatch},
     },
 };
 
 /// The number of `VirtualHost.routes`.
 const ROUTES: u32 = 3;
+/// The number of `Route.name`.
+const NAME: u32 = 14;
 
 /// A shorter action takes less room as a copy than as a shared piece.
 const MIN_SHARED_ACTION: usize = 256;
@@ -24,13 +31,21 @@ const MIN_SHARED_ACTION: usize = 256;
 /// For each rule and each of its matches, entries of `VirtualHost.routes`.
 type EncodedRules = Arc<[Box<[Rope]>]>;
 
+#[derive(Clone)]
+enum Encoding {
+    ForAllHosts(EncodedRules),
+    /// In the order of the binding's hostnames, which are part of routes' names. All but the names
+    /// is shared.
+    ByHost(Arc<[EncodedRules]>),
+}
+
 pub struct EncodedBinding {
     pub binding: Arc<Binding>,
     /// The later it was encoded, the greater.
     pub serial: u64,
     /// All that the encoding takes from the listener.
     origin: (Option<Protocol>, u16),
-    rules: EncodedRules,
+    rules: Encoding,
     under_narrower_hosts: Option<EncodedRules>,
 }
 
@@ -39,19 +54,20 @@ impl EncodedBinding {
     pub fn new(
         binding: &Arc<Binding>,
         listener: &Listener,
-        row: &[RowFilter],
+        frame: &Frame,
         sibling: Option<&Self>,
         serial: u64,
     ) -> Self {
-        let encode_all = |rules: &[Rule]| {
-            let encode = |rule| encode_rule(listener, binding, rule, row).into();
+        let encode_all = |rules: &[Rule]| -> EncodedRules {
+            let encode = |rule| encode_rule(listener, binding, rule, frame.filter_row).into();
             rules.iter().map(encode).collect()
         };
         let rules = match sibling {
-            Some(sibling) if sibling.suits(listener) && sibling.binding.rules == binding.rules => {
+            Some(sibling) if sibling.suits(listener) && sibling.encodes(binding) => {
                 sibling.rules.clone()
             }
-            _ => encode_all(&binding.rules),
+            _ => named_by_host(listener, binding, frame)
+                .unwrap_or_else(|| Encoding::ForAllHosts(encode_all(&binding.rules))),
         };
         Self {
             binding: binding.clone(),
@@ -60,6 +76,11 @@ impl EncodedBinding {
             rules,
             under_narrower_hosts: binding.under_narrower_hosts.as_deref().map(encode_all),
         }
+    }
+
+    fn encodes(&self, other: &Binding) -> bool {
+        let is_for_all_hosts = matches!(self.rules, Encoding::ForAllHosts(_));
+        (is_for_all_hosts || self.binding.hosts == other.hosts) && self.binding.rules == other.rules
     }
 
     /// Only a redirect depends on its listener.
@@ -74,21 +95,44 @@ impl EncodedBinding {
 
     /// The same for bindings that share their encoding.
     pub fn address(&self) -> usize {
-        Arc::as_ptr(&self.rules).addr()
+        match &self.rules {
+            Encoding::ForAllHosts(rules) => Arc::as_ptr(rules).addr(),
+            Encoding::ByHost(all) => Arc::as_ptr(all).addr(),
+        }
     }
 
-    fn entries(&self, placement: Placement) -> impl Iterator<Item = Entry<'_>> {
+    fn for_host(&self, host: &str) -> &[Box<[Rope]>] {
+        match &self.rules {
+            Encoding::ForAllHosts(rules) => rules,
+            Encoding::ByHost(all) => {
+                let mut hosts = self.binding.hosts.iter().zip(all.iter());
+                let found = hosts.find(|(own, _)| ***own == *host);
+                found.map_or(&[], |(_, rules)| rules)
+            }
+        }
+    }
+
+    fn entries(
+        &self,
+        host: &str,
+        placement: Placement,
+    ) -> impl Iterator<Item = Entry<'_>> + use<'_> {
         let binding = &*self.binding;
         let stand_ins = (&binding.under_narrower_hosts, &self.under_narrower_hosts);
         let (rules, encoded) = match (placement, stand_ins) {
-            (Placement::NarrowerHost, (Some(rules), Some(encoded))) => (rules, encoded),
-            _ => (&binding.rules, &self.rules),
+            (Placement::NarrowerHost, (Some(rules), Some(encoded))) => (rules, &**encoded),
+            _ => (&binding.rules, self.for_host(host)),
         };
-        let matches = rules.iter().flat_map(|rule| &rule.body.matches);
+        let closeness = binding.closeness(host);
+        let matches = rules
+            .iter()
+            .flat_map(|rule| rule.body.matches.iter().map(move |each| (rule, each)));
         matches
             .zip(encoded.iter().flatten())
-            .map(move |(r#match, routes)| Entry {
+            .map(move |((rule, r#match), routes)| Entry {
                 binding,
+                closeness,
+                rule,
                 r#match,
                 routes,
             })
@@ -105,35 +149,123 @@ pub enum Placement {
 /// One match of one rule.
 struct Entry<'a> {
     binding: &'a Binding,
+    closeness: (bool, usize),
+    rule: &'a Rule,
     r#match: &'a RouteMatch,
     routes: &'a Rope,
 }
 
 /// The routes of one hostname, in order of precedence.
-pub fn in_order(bindings: &[Arc<EncodedBinding>], placement: Placement, keep_order: bool) -> Rope {
+pub fn in_order(
+    host: &str,
+    bindings: &[Arc<EncodedBinding>],
+    placement: Placement,
+    compatibility: Compatibility,
+    keep_order: bool,
+) -> Rope {
     let mut entries: Vec<_> = bindings
         .iter()
-        .flat_map(|binding| binding.entries(placement))
+        .flat_map(|binding| binding.entries(host, placement))
         .collect();
     // The sort is stable, so ties keep the order of rules and matches.
     entries.sort_by_key(|entry| {
         let specificity = (!keep_order).then_some(Reverse(entry.r#match.specificity));
-        (specificity, entry.binding.seniority(), entry.binding.kind)
+        let closeness = compatibility
+            .ranks_routes_by_hostname()
+            .then_some(Reverse(entry.closeness));
+        (
+            closeness,
+            specificity,
+            entry.binding.seniority(),
+            entry.binding.kind,
+        )
     });
     // Only the first of equal matches can ever be reached.
-    entries.dedup_by(|later, earlier| later.r#match == earlier.r#match);
+    entries.dedup_by(|later, earlier| {
+        later.r#match == earlier.r#match
+            && later.rule.matches_connect() == earlier.rule.matches_connect()
+    });
     Rope::join(entries.iter().map(|entry| entry.routes.clone()).collect())
 }
 
-/// One for each match. A protected route becomes two: itself, for connections whose chain has its
-/// filters, and a refusal for the rest.
+/// For each match, its entries of `VirtualHost.routes`.
 pub fn encode_rule(
     listener: &Listener,
     binding: &Binding,
     rule: &Rule,
     row: &[RowFilter],
 ) -> Vec<Rope> {
-    let action_for = |spec: &RouteMatch| actions::route(listener, binding, rule, &spec.path);
+    let name = match &rule.body.name {
+        Some(rule) => format!("{}/{}/{rule}", binding.kind, binding.route_key()),
+        None => format!("{}/{}", binding.kind, binding.route_key()),
+    };
+    let entries = |routes: Vec<Halves>| Rope::join(routes.into_iter().map(Halves::entry).collect());
+    let all = routes_of(listener, binding, rule, row, &name);
+    all.into_iter().map(entries).collect()
+}
+
+/// `None` unless routes are named after their match and hostname, as in Envoy Gateway.
+fn named_by_host(listener: &Listener, binding: &Binding, frame: &Frame) -> Option<Encoding> {
+    let mut unnamed = Vec::new();
+    for rule in &binding.rules {
+        let rule_name =
+            frame
+                .compatibility
+                .rule_name(binding.kind, binding.route_key(), rule.index)?;
+        let all = routes_of(listener, binding, rule, frame.filter_row, "");
+        let whole = |routes: Vec<Halves>| routes.into_iter().map(Halves::whole).collect();
+        let names = match_names(&rule_name, binding, rule);
+        let matches: Vec<(String, Vec<Rope>)> =
+            names.into_iter().zip(all.into_iter().map(whole)).collect();
+        unnamed.push(matches);
+    }
+    let for_host = |host: &Arc<str>| -> EncodedRules {
+        let host = host.replace('.', "_");
+        let entries = |(name, routes): &(String, Vec<Rope>)| {
+            let name = wire::wrap(NAME, format!("{name}/{host}").as_bytes());
+            let entry = |route: &Rope| Rope::field(ROUTES, &name, vec![route.clone()]);
+            Rope::join(routes.iter().map(entry).collect())
+        };
+        let rules = unnamed.iter();
+        rules
+            .map(|matches| matches.iter().map(entries).collect())
+            .collect()
+    };
+    Some(Encoding::ByHost(
+        binding.hosts.iter().map(for_host).collect(),
+    ))
+}
+
+/// A rule that has no matches of its own or from a filter counts as match -1.
+fn match_names(rule_name: &str, binding: &Binding, rule: &Rule) -> Vec<String> {
+    let written = binding.route.spec.rules.get(rule.index);
+    let has_matches = written.is_some_and(|spec| !spec.matches.is_empty());
+    let mut number = -1;
+    let name = |spec: &RouteMatch| {
+        if spec.origin == Origin::Written && (has_matches || !spec.cookies.is_empty()) {
+            number += 1;
+        }
+        match spec.origin {
+            Origin::Preflight => format!("{rule_name}/match/{number}/cors-preflight"),
+            Origin::Written | Origin::GrpcCalls => format!("{rule_name}/match/{number}"),
+        }
+    };
+    rule.body.matches.iter().map(name).collect()
+}
+
+/// The routes of each match. A protected one has two: itself, for connections whose chain has its
+/// filters, and a refusal for the rest. Upgrades may have a route of their own before them.
+fn routes_of(
+    listener: &Listener,
+    binding: &Binding,
+    rule: &Rule,
+    row: &[RowFilter],
+    name: &str,
+) -> Vec<Vec<Halves>> {
+    let action_for = |spec: &RouteMatch| pb::Route {
+        name: name.into(),
+        ..actions::route(listener, binding, rule, &spec.path)
+    };
     let first = action_for(&rule.body.matches[0]);
     let is_needed = |filter: &&RowFilter| {
         filter.protects && first.typed_per_filter_config.contains_key(filter.name)
@@ -143,25 +275,41 @@ pub fn encode_rule(
         .filter(is_needed)
         .map(filter_row::has_filter)
         .collect();
-    let shared = (!replaces_a_prefix(rule)).then(|| Rope::of(&first));
+    let is_shared = !replaces_a_prefix(rule);
+    let shared = is_shared.then(|| Rope::of(&first));
+    let upgrades = Detours::of(rule).map(|detours| {
+        let shared = is_shared.then(|| Rope::of(&detours.action(first.clone())));
+        (detours, shared)
+    });
 
     let encode_match = |spec: &RouteMatch| {
         let action = shared
             .clone()
             .unwrap_or_else(|| Rope::of(&action_for(spec)));
-        let r#match = matches::build(spec);
-        if marks.is_empty() {
-            return with_action(r#match, action);
+        let r#match = matches::build(spec, rule.matches_connect());
+        if marks.is_empty() && upgrades.is_none() {
+            return vec![Halves::new(r#match, action)];
         }
         let guarded = pb::RouteMatch {
             filter_state: marks.clone(),
             ..r#match.clone()
         };
-        let refusal = pb::Route {
-            name: first.name.clone(),
-            ..answering(r#match, StatusCode::INTERNAL_SERVER_ERROR)
-        };
-        Rope::join(vec![with_action(guarded, action), entry(&refusal)])
+        let mut routes = Vec::new();
+        if let Some((detours, shared)) = &upgrades {
+            let own = || Rope::of(&detours.action(action_for(spec)));
+            let action = shared.clone().unwrap_or_else(own);
+            routes.push(Halves::new(only_upgrades(guarded.clone()), action));
+        }
+        routes.push(Halves::new(guarded, action));
+        if !marks.is_empty() {
+            let refusal = Rope::of(&pb::Route {
+                name: name.into(),
+                action: Some(actions::answer(StatusCode::INTERNAL_SERVER_ERROR)),
+                ..Default::default()
+            });
+            routes.push(Halves::new(r#match, refusal));
+        }
+        routes
     };
     rule.body.matches.iter().map(encode_match).collect()
 }
@@ -173,18 +321,39 @@ fn replaces_a_prefix(rule: &Rule) -> bool {
     };
     let redirected = edits.redirect.iter().flat_map(|redirect| &redirect.path);
     let mut paths = edits.path.iter().chain(redirected);
-    paths.any(|edit| matches!(edit, PathEdit::ReplacePrefix(_)))
+    paths.any(|edit| matches!(edit, PathEdit::Prefix(_)))
 }
 
-fn with_action(r#match: pb::RouteMatch, action: Rope) -> Rope {
-    let start = encode(&pb::Route {
-        r#match: Some(r#match),
-        ..Default::default()
-    });
-    if action.length() < MIN_SHARED_ACTION {
-        Rope::field(ROUTES, &[start, action.to_vec()].concat(), Vec::new())
-    } else {
-        Rope::field(ROUTES, &start, vec![action])
+/// One of Envoy's routes, encoded.
+struct Halves {
+    r#match: Vec<u8>,
+    action: Rope,
+}
+
+impl Halves {
+    fn new(r#match: pb::RouteMatch, action: Rope) -> Self {
+        let r#match = encode(&pb::Route {
+            r#match: Some(r#match),
+            ..Default::default()
+        });
+        Self { r#match, action }
+    }
+
+    fn whole(self) -> Rope {
+        Rope::new(self.r#match, vec![self.action])
+    }
+
+    /// As an entry of `VirtualHost.routes`.
+    fn entry(self) -> Rope {
+        if self.action.length() < MIN_SHARED_ACTION {
+            Rope::field(
+                ROUTES,
+                &[self.r#match, self.action.to_vec()].concat(),
+                Vec::new(),
+            )
+        } else {
+            Rope::field(ROUTES, &self.r#match, vec![self.action])
+        }
     }
 }
 

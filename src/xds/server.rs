@@ -51,8 +51,8 @@ impl Service {
         let mut session = Session {
             hub,
             gatekeeper,
+            conversation: Conversation::with(peer.pod.name.clone()),
             peer,
-            conversation: Conversation::default(),
             has_replied: false,
             hand_over_at: None,
             give_up_at: None,

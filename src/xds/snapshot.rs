@@ -1,7 +1,7 @@
 //! A proxy's encoded resources at one moment. A copy is cheap, so a stream can finish delivering
 //! one while the next is made.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{
     filter_row::SharedFilter,
@@ -18,6 +18,8 @@ pub struct Snapshot {
     revisions: ByType<u64>,
     draining_listeners: Arc<Resources>,
     unhealthy_listeners: Arc<Resources>,
+    /// By the name of a resource of [`Type::Endpoints`]: what some pods get instead, by their names.
+    endpoints_of_pods: Arc<BTreeMap<Arc<str>, Resources>>,
     /// The parts that the resources of [`Type::Filter`] are made of.
     filters: Arc<BTreeMap<&'static str, SharedFilter>>,
 }
@@ -51,6 +53,31 @@ impl Snapshot {
 
     pub fn get(&self, r#type: Type, phase: Phase, name: &str) -> Option<&Rope> {
         self.of_type(r#type, phase).get(name)
+    }
+
+    pub fn for_pod(&self, pod: &str) -> Cow<'_, Self> {
+        let mut snapshot = Cow::Borrowed(self);
+        for (name, by_pod) in &*self.endpoints_of_pods {
+            if let Some(own) = by_pod.get(pod) {
+                let endpoints = &mut snapshot.to_mut().resources[Type::Endpoints];
+                put(endpoints, name, Some(own.clone()));
+            }
+        }
+        snapshot
+    }
+
+    pub fn set_endpoints_of_pods(&mut self, name: &Arc<str>, by_pod: Resources) {
+        let new = (!by_pod.is_empty()).then_some(by_pod);
+        if put(&mut self.endpoints_of_pods, name, new) {
+            self.revisions[Type::Endpoints] += 1;
+        }
+    }
+
+    pub fn replace_endpoints_of_pods(&mut self, new: BTreeMap<Arc<str>, Resources>) {
+        if *self.endpoints_of_pods != new {
+            self.endpoints_of_pods = Arc::new(new);
+            self.revisions[Type::Endpoints] += 1;
+        }
     }
 
     pub fn filter(&self, name: &str) -> Option<&SharedFilter> {
@@ -92,7 +119,11 @@ impl Snapshot {
 }
 
 /// Returns whether that changed anything.
-fn put(resources: &mut Arc<Resources>, name: &Arc<str>, new: Option<Rope>) -> bool {
+fn put<T: Clone + PartialEq>(
+    resources: &mut Arc<BTreeMap<Arc<str>, T>>,
+    name: &Arc<str>,
+    new: Option<T>,
+) -> bool {
     if resources.get(name) == new.as_ref() {
         return false;
     }

@@ -24,7 +24,10 @@ use super::{
     subscription::{ABSENT, Difference, Held, Sent, Subscription},
     tables,
 };
-use crate::{envoy::Rope, model::READY_TABLE};
+use crate::{
+    envoy::Rope,
+    model::{BEFORE_VERSION, READY_TABLE},
+};
 
 /// The types that a round delivers, in its order.
 const IN_ROUNDS: [Type; 4] = [Type::Cluster, Type::Filter, Type::Listener, Type::Routes];
@@ -386,7 +389,7 @@ impl Stream {
         gone: &[Arc<str>],
     ) -> Response {
         if r#type == Type::Cluster {
-            self.resend_endpoints(&changed);
+            self.resend_endpoints(config, &changed);
         }
         let mut resources = Vec::new();
         for name in &changed {
@@ -423,12 +426,18 @@ impl Stream {
     }
 
     /// A changed cluster warms up again, and waits for endpoints without asking for them.
-    fn resend_endpoints(&mut self, clusters: &[Arc<str>]) {
-        let endpoints = &mut self.subscriptions[Type::Endpoints];
-        for name in clusters {
-            if let Some(held) = endpoints.held.get_mut(name) {
-                *held = Held::Nothing;
-                endpoints.synced_revision = None;
+    fn resend_endpoints(&mut self, config: &Snapshot, clusters: &[Arc<str>]) {
+        let (endpoints, phase) = (&mut self.subscriptions[Type::Endpoints], self.phase);
+        for cluster in clusters {
+            let versions = format!("{cluster}{BEFORE_VERSION}");
+            let is_its = |name: &str| name == &**cluster || name.starts_with(&versions);
+            let following = endpoints.held.range_mut(cluster.clone()..);
+            for (name, held) in following.take_while(|(name, _)| is_its(name)) {
+                // An earlier version still serves, and must keep the endpoints that it has.
+                if config.get(Type::Endpoints, phase, name).is_some() {
+                    *held = Held::Nothing;
+                    endpoints.synced_revision = None;
+                }
             }
         }
     }

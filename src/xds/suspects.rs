@@ -30,8 +30,10 @@ pub enum Suspect {
     Matches(BoundRule),
     RoutePolicy(Arc<Effects>),
     FilterPart(&'static RowFilter, Arc<Shared>),
-    /// By its position in the frame, as is the next.
+    /// By its position in the frame, as are the next two.
     ListenerPolicy(usize),
+    /// The TLS settings and client validation of a listener's policy.
+    Handshake(usize),
     Listener(usize),
     TcpRule(BoundRule),
     ServerCertificate(Arc<Certificate>),
@@ -53,7 +55,9 @@ impl Suspect {
             Self::Rule(rule) | Self::TcpRule(rule) => Culprit::Action(rule),
             Self::Matches(rule) => Culprit::Matches(rule),
             Self::RoutePolicy(effects) | Self::ClusterPolicy(effects) => Culprit::Policy(effects),
-            Self::ListenerPolicy(at) => Culprit::Policy(frame.listeners[at].effects.clone()),
+            Self::ListenerPolicy(at) | Self::Handshake(at) => {
+                Culprit::Policy(frame.listeners[at].effects.clone())
+            }
             Self::Listener(at) => culprit_of(&frame.listeners[at]),
             Self::FilterPart(_, shared) | Self::SharedCluster(shared) => Culprit::Shared(shared),
             Self::ServerCertificate(certificate) | Self::ClientCertificate(certificate) => {
@@ -80,7 +84,7 @@ pub fn stages(config: &Config, frame: &Frame, rejected: &Rejected, cleared: u64)
     let with_clusters = vec![Suspect::EmptyListener, Suspect::EmptyCluster];
     // Envoy keeps a secret or filter that it has rejected, which then fails whatever comes to use it.
     match rejected.r#type {
-        Type::Secret => vec![with_clusters, in_secrets(config)],
+        Type::Secret => vec![with_clusters, in_secrets(config), in_handshakes(frame)],
         Type::Cluster => vec![
             with_clusters,
             in_clusters(config, rejected),
@@ -92,7 +96,7 @@ pub fn stages(config: &Config, frame: &Frame, rejected: &Rejected, cleared: u64)
             [
                 vec![with_clusters],
                 own,
-                vec![in_secrets(config), in_filters(config)],
+                vec![in_secrets(config), in_handshakes(frame), in_filters(config)],
             ]
             .concat()
         }
@@ -126,16 +130,25 @@ fn in_secrets(config: &Config) -> Stage {
     suspects
 }
 
+fn in_handshakes(frame: &Frame) -> Stage {
+    let mut seen = HashSet::new();
+    let is_new_policy = |(_, listener): &(usize, &Listener)| {
+        let tls = &listener.effects.listener.tls;
+        let is_set = tls.validation.is_some() || !tls.context.bytes().is_empty();
+        is_set && listener.terminates_tls() && seen.insert(Arc::as_ptr(&listener.effects))
+    };
+    let with_policy = frame.listeners.iter().enumerate().filter(is_new_policy);
+    with_policy.map(|(at, _)| Suspect::Handshake(at)).collect()
+}
+
 fn in_clusters(config: &Config, rejected: &Rejected) -> Stage {
     let is_rejected = |name: &Arc<str>| rejected.reasons.contains_key(name);
     let mut suspects = Stage::new();
     let mut seen = BTreeSet::new();
     for cluster in config.bindings().flat_map(|binding| binding.clusters()) {
-        if let Some(tls) = cluster.tls()
-            && is_rejected(&cluster.name)
-            && seen.insert(cluster.name.clone())
-        {
-            suspects.push(Suspect::BackendTls(tls.clone().presenting(None)));
+        if is_rejected(&cluster.name) && seen.insert(cluster.name.clone()) {
+            let all = cluster.all_tls();
+            suspects.extend(all.map(|tls| Suspect::BackendTls(tls.clone().presenting(None))));
         }
     }
     for policy in distinct_policies(config.bindings()) {
@@ -238,6 +251,9 @@ pub fn by_name(config: &Config, frame: &Frame, rejected: &Rejected) -> Vec<Rejec
             (Type::Secret, Some(Secret::OfPolicy(shared))) => {
                 blame(Culprit::Shared(shared.clone()));
             }
+            (Type::Listener, _) if asking_for_quic(config, frame, name).next().is_some() => {
+                asking_for_quic(config, frame, name).for_each(blame);
+            }
             (Type::Listener, _) if reason.starts_with(&format!("{name}: ")) => {
                 guests_on_port(config, frame, name)
                     .into_iter()
@@ -247,6 +263,27 @@ pub fn by_name(config: &Config, frame: &Frame, rejected: &Rejected) -> Vec<Rejec
         }
     }
     found
+}
+
+/// The policies without which there would be no QUIC listener `name`.
+fn asking_for_quic<'a>(
+    config: &'a Config,
+    frame: &'a Frame,
+    name: &'a str,
+) -> impl Iterator<Item = Culprit> {
+    let is_on_it = move |listener: &&Listener| {
+        let port = listener.quic_socket().and_then(|it| config.ports.get(&it));
+        port.is_some_and(|port| *port.name == *name)
+    };
+    let mut seen = HashSet::new();
+    let policies = frame
+        .listeners
+        .iter()
+        .filter(is_on_it)
+        .map(|it| &it.effects);
+    policies
+        .filter(move |effects| seen.insert(Arc::as_ptr(effects)))
+        .map(|effects| Culprit::Policy(effects.clone()))
 }
 
 /// The listeners of a port that the proxy's owner does not use. The owner's own ports are not set

@@ -1,6 +1,10 @@
 //! Route tables and their virtual hosts. A hostname's routes are put in order once, and shared by
 //! the virtual hosts of all narrower hostnames.
 
+mod misdirected;
+#[cfg(test)]
+mod tests;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
@@ -9,12 +13,14 @@ use std::{
 use envoy_types::pb::envoy::config::route::v3::{self as pb, route_match::PathSpecifier};
 use http::StatusCode;
 
+pub use self::misdirected::protocol_marker;
 use super::{
     matches,
     routes::{self, EncodedBinding, Placement},
     snapshot::Resources,
 };
 use crate::{
+    api::Kind,
     envoy::{Rope, encode},
     model::{
         ANY_HOST, Binding, Frame, HostKey, Listener, Proxy, READY_TABLE, Settings, covering_hosts,
@@ -76,12 +82,24 @@ pub fn ready_table() -> Rope {
 
 /// As an entry of `RouteConfiguration.virtual_hosts`.
 pub fn virtual_host(host: &str, routes: Vec<Rope>) -> Rope {
+    named_virtual_host(host.into(), host, routes)
+}
+
+fn named_virtual_host(name: String, host: &str, routes: Vec<Rope>) -> Rope {
     let start = pb::VirtualHost {
-        name: host.into(),
+        name,
         domains: vec![host.into()],
         ..Default::default()
     };
     Rope::field(VIRTUAL_HOSTS, &encode(&start), routes)
+}
+
+/// With its Gateway, and its ListenerSet if it has one.
+fn full_name(listener: &Listener) -> String {
+    match &listener.parent {
+        (Kind::Gateway, gateway) => format!("{gateway}/{}", listener.spec.name),
+        (_, set) => format!("{}/{set}/{}", listener.gateway, listener.spec.name),
+    }
 }
 
 fn has_table(listener: &Listener) -> bool {
@@ -104,6 +122,7 @@ impl Tables {
             let claim = (listener.protocol, listener.port(), listener.host());
             (
                 &listener.id,
+                &listener.gateway,
                 claim,
                 listener.holds_port(),
                 listener.is_serving(),
@@ -125,21 +144,21 @@ impl Tables {
         self.set_hostnames(proxy, settings, &keys);
 
         self.virtual_hosts.clear();
-        let mut misdirected = HashMap::new();
+        let mut known = HashMap::new();
         for listener in frame
             .listeners
             .iter()
             .filter(|listener| has_table(listener))
         {
             let table = self.virtual_hosts.entry(table_name(listener).into());
-            table.or_insert_with(|| neighbours(frame, listener, &mut misdirected));
+            table.or_insert_with(|| neighbours(frame, listener, &mut known));
         }
         for listener in frame
             .listeners
             .iter()
             .filter(|listener| listener.holds_port())
         {
-            self.hide_from_wider_listeners(frame, listener, &mut misdirected);
+            self.hide_from_wider_listeners(frame, listener, &mut known);
         }
         for listener in frame
             .listeners
@@ -149,7 +168,7 @@ impl Tables {
             let with_routes = proxy.hosts_of(&listener.id).map(|(host, _)| host.clone());
             self.set_virtual_hosts(frame, listener, with_routes.chain([listener.host().into()]));
         }
-        let table = |name: &Arc<str>| (name.clone(), self.table(name));
+        let table = |name: &Arc<str>| (name.clone(), self.table(frame, name));
         self.virtual_hosts.keys().map(table).collect()
     }
 
@@ -170,11 +189,13 @@ impl Tables {
             let Some(listener) = proxy.frame.listener(id).filter(|found| has_table(found)) else {
                 continue;
             };
-            add_narrower_hosts(proxy, listener, &mut hosts);
+            if proxy.frame.compatibility.falls_back_to_wider_hosts() {
+                add_narrower_hosts(proxy, listener, &mut hosts);
+            }
             self.set_virtual_hosts(&proxy.frame, listener, hosts.into_iter());
             names.insert(table_name(listener).into());
         }
-        let table = |name: Arc<str>| (name.clone(), self.table(&name));
+        let table = |name: Arc<str>| (name.clone(), self.table(&proxy.frame, &name));
         names.into_iter().map(table).collect()
     }
 
@@ -182,12 +203,17 @@ impl Tables {
         let mut siblings = Siblings::new();
         let mut replaced = Vec::new();
         for key in keys {
-            let (id, _) = key;
+            let (id, host) = key;
             let listener = proxy.frame.listener(id).filter(|found| has_table(found));
             let old = match listener.zip(proxy.hosts.get(key)) {
                 Some((listener, bindings)) => {
                     let encode = |binding| self.encode(proxy, listener, binding, &mut siblings);
-                    let new = Hostname::new(bindings.iter().map(encode).collect(), settings);
+                    let new = Hostname::new(
+                        host,
+                        bindings.iter().map(encode).collect(),
+                        &proxy.frame,
+                        settings,
+                    );
                     self.hostnames.insert(key.clone(), new)
                 }
                 None => self.hostnames.remove(key),
@@ -223,7 +249,7 @@ impl Tables {
         let encoded = Arc::new(EncodedBinding::new(
             binding,
             listener,
-            proxy.frame.filter_row,
+            &proxy.frame,
             siblings.get(&route).map(Arc::as_ref),
             self.last_serial,
         ));
@@ -238,14 +264,15 @@ impl Tables {
         &mut self,
         frame: &Frame,
         listener: &'a Listener,
-        misdirected: &mut Misdirected<'a>,
+        known: &mut Misdirected<'a>,
     ) {
         for wider in frame
             .listeners_for(listener.socket(), listener.host())
             .skip(1)
+            .filter(|wider| !misdirected::spares_http1(frame, wider))
         {
             if let Some(table) = self.virtual_hosts.get_mut(table_name(wider).as_str()) {
-                let (host, entry) = misdirect(listener.host(), misdirected);
+                let (host, entry) = misdirect(frame, listener.host(), known);
                 table.insert(host, entry);
             }
         }
@@ -260,6 +287,7 @@ impl Tables {
         let Some(table) = self.virtual_hosts.get_mut(table_name(listener).as_str()) else {
             return;
         };
+        let listener_name = full_name(listener);
         for host in hosts.filter(|host| frame.belongs_to(host, listener)) {
             let hostname = |host: &str| self.hostnames.get(&(listener.id.clone(), host.into()));
             let own = hostname(&host);
@@ -269,22 +297,29 @@ impl Tables {
                 table.remove(&host);
                 continue;
             }
-            let mut routes: Vec<_> = own.iter().map(|own| own.routes.clone()).collect();
-            for wider in covering_hosts(&host).iter().skip(1) {
-                routes.extend(hostname(wider).map(|wider| wider.under_narrower_hosts.clone()));
+            let mut routes = misdirected::ahead_of(&host, frame, listener);
+            routes.extend(own.map(|own| own.routes.clone()));
+            if frame.compatibility.falls_back_to_wider_hosts() {
+                for wider in covering_hosts(&host).iter().skip(1) {
+                    routes.extend(hostname(wider).map(|wider| wider.under_narrower_hosts.clone()));
+                }
             }
-            table.insert(host.clone(), virtual_host(&host, routes));
+            let name = frame.compatibility.virtual_host_name(&listener_name, &host);
+            table.insert(host.clone(), named_virtual_host(name, &host, routes));
         }
     }
 
-    fn table(&self, name: &str) -> Rope {
-        let header = pb::RouteConfiguration {
+    fn table(&self, frame: &Frame, name: &str) -> Rope {
+        let mut header = pb::RouteConfiguration {
             name: name.into(),
             ignore_port_in_host_matching: true,
             // So that a backend's header changes override its rule's.
             most_specific_header_mutations_wins: true,
             ..Default::default()
         };
+        if name.starts_with("https/") && !frame.compatibility.misdirects_http1() {
+            header.request_headers_to_remove = vec![misdirected::PROTOCOL_HEADER.into()];
+        }
         let hosts = self.virtual_hosts.get(name).into_iter().flatten();
         Rope::new(
             encode(&header),
@@ -294,9 +329,16 @@ impl Tables {
 }
 
 impl Hostname {
-    fn new(bindings: Box<[Arc<EncodedBinding>]>, settings: &Settings) -> Self {
-        let in_order =
-            |placement| routes::in_order(&bindings, placement, settings.spec.preserve_route_order);
+    fn new(
+        host: &str,
+        bindings: Box<[Arc<EncodedBinding>]>,
+        frame: &Frame,
+        settings: &Settings,
+    ) -> Self {
+        let keep_order = settings.spec.preserve_route_order;
+        let in_order = |placement| {
+            routes::in_order(host, &bindings, placement, frame.compatibility, keep_order)
+        };
         let routes = in_order(Placement::OwnHost);
         let has_stand_ins =
             |encoded: &Arc<EncodedBinding>| encoded.binding.under_narrower_hosts.is_some();
@@ -338,11 +380,12 @@ fn add_narrower_hosts(proxy: &Proxy, listener: &Listener, hosts: &mut BTreeSet<A
 /// The virtual hosts that answer 421, which tables share.
 type Misdirected<'a> = HashMap<&'a str, (Arc<str>, Rope)>;
 
-fn misdirect<'a>(host: &'a str, known: &mut Misdirected<'a>) -> (Arc<str>, Rope) {
+fn misdirect<'a>(frame: &Frame, host: &'a str, known: &mut Misdirected<'a>) -> (Arc<str>, Rope) {
     let build = || {
-        let any_path = matches::by_path(PathSpecifier::Prefix("/".into()));
-        let route = routes::answering(any_path, StatusCode::MISDIRECTED_REQUEST);
-        (host.into(), virtual_host(host, vec![routes::entry(&route)]))
+        (
+            host.into(),
+            virtual_host(host, vec![misdirected::for_any_host(frame)]),
+        )
     };
     known.entry(host).or_insert_with(build).clone()
 }
@@ -355,9 +398,11 @@ fn neighbours<'a>(frame: &'a Frame, listener: &Listener, known: &mut Misdirected
     }
     let on_port = frame.listeners_on(listener.socket());
     if on_port.len() > MAX_LISTED_NEIGHBOURS {
-        return Resources::from([misdirect(ANY_HOST, known)]);
+        return Resources::from([misdirect(frame, ANY_HOST, known)]);
     }
+    let spares_http1 = misdirected::spares_http1(frame, listener);
     on_port
-        .map(|other| misdirect(other.host(), known))
+        .filter(|other| !(spares_http1 && misdirected::is_narrower(other.host(), listener.host())))
+        .map(|other| misdirect(frame, other.host(), known))
         .collect()
 }

@@ -1,24 +1,14 @@
-//! TLS towards clients and towards backends.
+//! The secrets of TLS.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use envoy_types::pb::envoy::{
-    config::core::v3::TransportSocket,
-    extensions::transport_sockets::tls::v3::{
-        self as tls, certificate_validation_context::TrustChainVerification,
-        common_tls_context::ValidationContextType, downstream_tls_context::SessionTicketKeysType,
-        subject_alt_name_matcher::SanType,
-    },
+    config::core::v3::data_source::Specifier, extensions::transport_sockets::tls::v3 as tls,
 };
 
 use crate::{
-    envoy::{
-        Rope, Trust, any, encode, flag, inline, tls_context, tls_socket, trusting, upstream_tls,
-    },
-    model::{
-        CaBundle, Certificate, ClientCa, Listener, Proxy, Shared, SharedKey, UpstreamTls,
-        ports::Protocol,
-    },
+    envoy::{Rope, encode, inline, is_foreign_secret, source},
+    model::{CaBundle, Certificate, Proxy, Shared, SharedKey, Staple},
 };
 
 /// What an SDS secret is made from.
@@ -86,7 +76,13 @@ pub fn secrets(proxy: &Proxy) -> BTreeMap<Arc<str>, Secret> {
     }
     let for_clients = serving().filter_map(|listener| Some(&listener.client_ca.as_ref()?.bundle));
     let clusters = proxy.clusters.values();
-    let for_backends = clusters.filter_map(|used| used.cluster.tls()?.bundle.as_ref());
+    let to_backends = clusters.flat_map(|used| used.cluster.all_tls());
+    for certificate in to_backends.clone().flat_map(|tls| &tls.own_certificate) {
+        // A listener may have it too, and then has the last good one.
+        let secret = Secret::ClientCertificate(certificate.clone());
+        secrets.entry(certificate.name.clone()).or_insert(secret);
+    }
+    let for_backends = to_backends.flat_map(|tls| &tls.bundle);
     for bundle in for_clients.chain(for_backends) {
         secrets.insert(bundle.name.clone(), Secret::CaBundle(bundle.clone()));
     }
@@ -95,6 +91,7 @@ pub fn secrets(proxy: &Proxy) -> BTreeMap<Arc<str>, Secret> {
             secrets.insert(name.clone(), Secret::OfPolicy(shared.clone()));
         }
     }
+    secrets.retain(|name, _| !is_foreign_secret(name));
     secrets
 }
 
@@ -102,67 +99,10 @@ pub fn pair(certificate: &Certificate) -> tls::TlsCertificate {
     tls::TlsCertificate {
         certificate_chain: Some(inline(&certificate.chain)),
         private_key: Some(inline(&certificate.key)),
+        ocsp_staple: match &certificate.details.staple {
+            Staple::Response(der) => Some(source(Specifier::InlineBytes(der.to_vec()))),
+            Staple::Absent | Staple::Unusable => None,
+        },
         ..Default::default()
     }
-}
-
-pub fn downstream(listener: &Listener) -> TransportSocket {
-    let certificates: Vec<_> = listener
-        .certificates
-        .iter()
-        .map(|certificate| &*certificate.name)
-        .collect();
-    let alpn: &[&str] = if listener.protocol == Some(Protocol::Https) {
-        &["h2", "http/1.1"]
-    } else {
-        &[]
-    };
-    tls_socket(any(&tls::DownstreamTlsContext {
-        common_tls_context: Some(tls_context(
-            &certificates,
-            listener.client_ca.as_ref().map(client_validation),
-            alpn,
-        )),
-        require_client_certificate: flag(
-            listener.client_ca.as_ref().is_some_and(|ca| !ca.optional),
-        ),
-        // A resumed session would skip another listener's client validation.
-        disable_stateful_session_resumption: true,
-        session_ticket_keys_type: Some(SessionTicketKeysType::DisableStatelessSessionResumption(
-            true,
-        )),
-        ..Default::default()
-    }))
-}
-
-fn client_validation(ca: &ClientCa) -> ValidationContextType {
-    let verification = if ca.optional {
-        TrustChainVerification::AcceptUntrusted
-    } else {
-        TrustChainVerification::VerifyTrustChain
-    };
-    let rules = tls::CertificateValidationContext {
-        trust_chain_verification: verification.into(),
-        ..Default::default()
-    };
-    trusting(&ca.bundle.name, rules)
-}
-
-pub fn upstream(settings: &UpstreamTls, http2: bool) -> TransportSocket {
-    let dns_names = settings
-        .dns_names
-        .iter()
-        .map(|name| (SanType::Dns, name.as_str()));
-    let uris = settings.uris.iter().map(|uri| (SanType::Uri, uri.as_str()));
-    let trust = Trust {
-        ca: settings.bundle.as_ref().map(|bundle| &*bundle.name),
-        names: dns_names.chain(uris).collect(),
-    };
-    let alpn: &[&str] = if http2 { &["h2"] } else { &[] };
-    upstream_tls(
-        &settings.hostname,
-        &trust,
-        settings.client_certificate.as_deref(),
-        alpn,
-    )
 }

@@ -187,15 +187,15 @@ fn modules_use_only_what_the_architecture_allows() {
     let (sources, table) = (sources(), BTreeMap::from_iter(table()));
     let modules: BTreeSet<_> = sources.keys().map(|module| &module[0]).collect();
     assert_eq!(modules, table.keys().collect());
+    let mut forbidden = BTreeSet::new();
     for (file, source) in &sources {
         for used in source.uses.iter().map(|route| &route[0]) {
-            assert!(
-                *used == file[0] || table[&file[0]].contains(used),
-                "{} uses {used}",
-                file.join("::")
-            );
+            if *used != file[0] && !table[&file[0]].contains(used) {
+                forbidden.insert(format!("{} uses {used}", file.join("::")));
+            }
         }
     }
+    assert_eq!(forbidden, BTreeSet::new());
 }
 
 #[test]
@@ -213,14 +213,17 @@ fn no_files_of_a_module_import_each_other_in_a_circle() {
                 .collect::<BTreeSet<_>>(),
         );
     }
-    // Take away the files that import nothing that is left. Only circles, and what leads into them,
-    // stay.
-    while let Some(leaf) = imports
-        .iter()
-        .find(|(_, used)| used.iter().all(|used| !imports.contains_key(used)))
-        .map(|(file, _)| *file)
+    // Take away the files that import nothing that is left, or that nothing imports. Circles stay.
+    let is_loose = |file: &Route, imports: &BTreeMap<&Route, BTreeSet<&Route>>| {
+        imports[file].iter().all(|used| !imports.contains_key(used))
+            || imports.values().all(|used| !used.contains(file))
+    };
+    while let Some(loose) = imports
+        .keys()
+        .copied()
+        .find(|file| is_loose(file, &imports))
     {
-        imports.remove(leaf);
+        imports.remove(loose);
     }
     assert_eq!(
         imports

@@ -44,6 +44,7 @@ spec:
               "proxy-names" .Values.proxyNames
               "recreate" .Values.recreate
               "selector" .Values.selector
+              "compatibility" (ternary "" .Values.compatibility (eq (toString .Values.compatibility) "none"))
               "take-over-from" .Values.takeOverFrom
               "cluster-domain" .Values.clusterDomain
               "ca-lifetime" .Values.caLifetime
@@ -65,6 +66,12 @@ spec:
             {{- end }}
             {{- if .Values.allowGatewayParameters }}
             - --allow-gateway-parameters
+            {{- end }}
+            {{- if (.Values.features).backend }}
+            - --enable-backend
+            {{- end }}
+            {{- if (.Values.features).sdsSecretRef }}
+            - --enable-sds-secret-ref
             {{- end }}
             {{- if .Values.keepAddress }}
             - --keep-address

@@ -4,9 +4,13 @@
 - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses/status], verbs: [patch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 - {apiGroups: [""], resources: [services], resourceNames: [kubernetes], verbs: [get]}
+- {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list, watch]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
 - {nonResourceURLs: [/openid/v1/jwks], verbs: [get]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+{{- if ne (.Values.compatibility | default "none") "none" }}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+{{- end }}
 {{- if .Values.takeOverFrom }}
 - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [patch]}
 {{- end }}
@@ -21,10 +25,10 @@
   resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, tlsroutes/status, tcproutes/status, udproutes/status, backendtlspolicies/status]
   verbs: [patch]
 - apiGroups: [gateway.envoyproxy.io]
-  resources: [envoyproxies, clienttrafficpolicies, backendtrafficpolicies, securitypolicies, envoyextensionpolicies, envoypatchpolicies]
+  resources: [envoyproxies, clienttrafficpolicies, backendtrafficpolicies, securitypolicies, envoyextensionpolicies, envoypatchpolicies, backends, httproutefilters]
   verbs: [list, watch]
 - apiGroups: [gateway.envoyproxy.io]
-  resources: [envoyproxies/status, clienttrafficpolicies/status, backendtrafficpolicies/status, securitypolicies/status]
+  resources: [envoyproxies/status, clienttrafficpolicies/status, backendtrafficpolicies/status, securitypolicies/status, backends/status]
   verbs: [patch]
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}

@@ -6,6 +6,7 @@ pub mod listeners;
 pub mod parameters;
 pub mod policies;
 pub mod routes;
+pub mod traffic;
 
 use proptest::{
     prelude::Rng,
@@ -45,6 +46,7 @@ pub fn shapes() -> impl Iterator<Item = &'static Shape> {
         listeners::SHAPES,
         certificates::SHAPES,
         policies::SHAPES,
+        traffic::SHAPES,
         parameters::SHAPES,
     ];
     kinds.into_iter().flatten()

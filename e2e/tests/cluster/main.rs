@@ -42,8 +42,10 @@ mod routing;
 mod security;
 mod services;
 mod silence;
+mod support;
 mod takeover;
 mod their_crds;
+mod traffic;
 mod trial;
 
 use gatewright_e2e::{Value, api, json, merged};
@@ -99,8 +101,11 @@ fn http_listener(name: &str, port: u16) -> Value {
 
 /// A TLS Secret's body.
 fn certificate(hostname: &str) -> Value {
-    let pair = rcgen::generate_simple_self_signed([hostname.to_owned()]).unwrap();
-    json!({ "type": "kubernetes.io/tls", "stringData": { "tls.crt": pair.cert.pem(), "tls.key": pair.signing_key.serialize_pem() } })
+    // QUIC takes no larger curve.
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+    let params = rcgen::CertificateParams::new([hostname.to_owned()]).unwrap();
+    let chain = params.self_signed(&key).unwrap().pem();
+    json!({ "type": "kubernetes.io/tls", "stringData": { "tls.crt": chain, "tls.key": key.serialize_pem() } })
 }
 
 /// The status of an HTTPS request, or 000.

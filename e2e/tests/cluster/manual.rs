@@ -3,14 +3,10 @@
 use gatewright::{api::ObjectKey, model::ProxyId};
 use gatewright_e2e::*;
 
-use crate::{their_crds::their_definition, *};
-
-const PLURALS: [&str; 4] = [
-    "envoyproxies",
-    "clienttrafficpolicies",
-    "backendtrafficpolicies",
-    "securitypolicies",
-];
+use crate::{
+    their_crds::{PLURALS, their_definition},
+    *,
+};
 
 /// A user's shell, with one release of Helm, in a folder that has the project's files.
 struct Shell {
@@ -76,7 +72,7 @@ fn commands(page: &str, text: &str) -> String {
     run("e2e/commands", &[page, text], "")
 }
 
-fn definitions() -> [Value; 4] {
+fn definitions() -> [Value; PLURALS.len()] {
     PLURALS.map(|plural| {
         api::get(
             "CustomResourceDefinition",
@@ -87,7 +83,7 @@ fn definitions() -> [Value; 4] {
 }
 
 /// What any write to them would change, but the API server's own to their status.
-fn fingerprints() -> [Value; 4] {
+fn fingerprints() -> [Value; PLURALS.len()] {
     definitions().map(|definition| {
         merged(
             definition["metadata"].clone(),

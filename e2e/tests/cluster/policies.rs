@@ -82,7 +82,7 @@ fn a_policy_that_we_cannot_enforce_closes_its_target_until_it_is_waived() {
         json!({ "spec": { "targetRefs": listener("tcp") } }),
     );
     wait_until("both listeners to close", || {
-        curl(&address, "tls.test") == "500" && http::get(&address, 81, "/", &[]).status == 0
+        curl(&address, "tls.test") == "000" && http::get(&address, 81, "/", &[]).status == 0
     });
     wait_until("the listener's status", || {
         text(
@@ -169,7 +169,7 @@ fn a_client_traffic_policy_fits_the_proxy_behind_a_load_balancer() {
             "path": { "disableMergeSlashes": true, "escapedSlashesAction": "KeepUnchanged" },
             "timeout": { "http": { "requestHeadersReceivedTimeout": "2s" } },
             "connection": { "bufferLimit": "4Ki" },
-            "http3": {},
+            "fromTheFuture": {},
         }),
     );
     wait_until("the health check", || {
@@ -205,7 +205,7 @@ fn a_client_traffic_policy_fits_the_proxy_behind_a_load_balancer() {
                 "gatewright.dev/Warning",
                 "UnsupportedField"
             )
-            .ends_with("spec.http3")
+            .ends_with("spec.fromTheFuture")
     );
 
     // The older of two policies wins, and a listener's wins over the Gateway's.

@@ -140,12 +140,29 @@ fn takes_over(name: &str, mode: Mode) {
     );
     gateway.apply(json!({ "spec": { "infrastructure": null } }));
     gateway.route("echo", json!({}));
+    let endpoints = json!([{ "ip": { "address": "10.244.255.1", "port": 80 } }]);
+    world.apply(
+        "Backend",
+        "far",
+        json!({ "spec": { "endpoints": endpoints } }),
+    );
     gateway.route("admin", json!({ "hostnames": ["admin.test"], "rules": [{ "backendRefs": [{ "group": "gateway.envoyproxy.io", "kind": "Backend", "name": "far" }] }] }));
     world.apply(
         "SecurityPolicy",
         "login",
         json!({ "spec": { "targetRefs": [target("HTTPRoute", "admin")] } }),
     );
+    // No loss, which only a preflight that reads the ConfigMap can tell.
+    world.apply(
+        "ConfigMap",
+        "page",
+        json!({ "data": { "response.body": "gone" } }),
+    );
+    let body = json!({ "type": "ValueRef", "valueRef": { "group": "", "kind": "ConfigMap", "name": "page" } });
+    let page =
+        json!({ "match": { "statusCodes": [{ "value": 410 }] }, "response": { "body": body } });
+    let policy = json!({ "targetRefs": [target("HTTPRoute", "echo")], "responseOverride": [page] });
+    world.apply("BackendTrafficPolicy", "page", json!({ "spec": policy }));
     let address = leave_behind(
         &world,
         &gateway,

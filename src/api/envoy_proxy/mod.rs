@@ -3,6 +3,7 @@
 //! Standard Kubernetes types stay JSON: they are copied into generated objects, so a field newer
 //! than this build must not be dropped on the way.
 
+mod health_log;
 mod kubernetes;
 mod sinks;
 mod telemetry;
@@ -10,6 +11,7 @@ mod unused;
 
 use std::collections::BTreeMap;
 
+pub(crate) use health_log::HealthCheckLog;
 pub use kubernetes::*;
 use serde_json::Value;
 pub use sinks::*;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
+    health_log::HealthCheckLog,
     sinks::{CollectorRef, FileSink},
     unused,
 };
@@ -23,7 +24,7 @@ section! {
         tracing: Option<Tracing>,
         #[serde(rename = "requestID")]
         request_id: Option<unused::RequestId>,
-        health_check_log: Option<unused::HealthCheckLog>,
+        health_check_log: Option<HealthCheckLog>,
     }
 }
 
@@ -84,7 +85,7 @@ section! {
         /// Not acted on.
         #[serde(rename = "enableGRPCStats")]
         enable_grpc_stats: bool,
-        /// Not acted on: clusters are named after their backend.
+        /// With compatibility, a pattern for the names of clusters' statistics, such as %ROUTE_NAME%.
         cluster_stat_name: Option<String>,
     }
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::Value;
 
-use super::sinks::{CollectorRef, FileSink};
+use super::sinks::CollectorRef;
 use crate::api::{
     choice,
     route::Fraction,
@@ -15,7 +15,7 @@ section! { Empty {} }
 choice!(LuaValidation: Strict | InsecureSyntax | Disabled);
 
 section! {
-    /// Not acted on: routes always share the cluster of a backend.
+    /// With Envoy Gateway compatibility, routes share the cluster of a backend; without it they always do. A selector is not acted on, and nothing is then shared.
     MergeBackends { #[schemars(schema_with = "standard::<LabelSelector>")] selector: Value, }
 }
 
@@ -25,7 +25,7 @@ section! {
 }
 
 section! {
-    /// Not acted on. Use the Gateway's spec.tls.backend for a client certificate.
+    /// For TLS to backends. A Backend's own fields, and the Gateway's client certificate, take precedence.
     BackendTls {
         client_certificate_ref: SecretRef,
         min_version: String,
@@ -61,7 +61,6 @@ section! { GeoIpProvider { r#type: String, max_mind: MaxMind, } }
 section! { Database { local: LocalFile, } }
 
 section! {
-    #[expect(clippy::struct_field_names, reason = "the names are Envoy Gateway's")]
     MaxMind {
         city_db_source: Database,
         country_db_source: Database,
@@ -75,13 +74,6 @@ section! {
     /// Not acted on.
     RequestId { tracing: String, }
 }
-
-section! {
-    /// Not acted on.
-    HealthCheckLog { matches: Vec<String>, sinks: Vec<HealthCheckSink>, }
-}
-
-section! { HealthCheckSink { r#type: String, file: FileSink, } }
 
 section! {
     /// Not acted on.

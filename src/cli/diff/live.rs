@@ -27,6 +27,12 @@ use crate::{
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+const DIFFERS_ALWAYS: &str = "unlike Envoy Gateway, Gatewright limits no connections without a \
+    circuitBreaker, follows no name to a local address, sets compression, buffering and gRPC-Web for \
+    each route, and tries a WebSocket over HTTP/1.1 first";
+const DIFFERS_WITHOUT_COMPATIBILITY: &str =
+    "without --compatibility, the names of statistics and some defaults differ too";
+
 /// Sorts after every real timestamp: an object that is yet to be created loses every tie on age.
 const NEWEST: &str = "9999";
 
@@ -48,12 +54,12 @@ pub async fn against_cluster(
         installation.ip_family.get_or_init(|| family);
     }
     let mut objects = list_inputs(&client, installation).await?;
-    let before = preview::resolve(installation, &objects.iter().collect(), Routes::Attached);
+    let before = resolve(&client, installation, &mut objects).await?;
     for (subject, manifest) in &manifests.objects {
         let applied = as_applied(manifest.object.clone(), objects.get(subject));
         objects.insert(subject.clone(), applied);
     }
-    let after = preview::resolve(installation, &objects.iter().collect(), Routes::Attached);
+    let after = resolve(&client, installation, &mut objects).await?;
     preview::check(&after, &manifests)?;
 
     let ids: BTreeSet<_> = before
@@ -70,11 +76,35 @@ pub async fn against_cluster(
     Ok(report.proxies)
 }
 
+/// A takeover's token has to be the controller's, so for that the Secrets and ConfigMaps that
+/// something refers to are read, and join `objects`. No generated object depends on them.
+async fn resolve(
+    client: &Client,
+    installation: &Installation,
+    objects: &mut Objects,
+) -> anyhow::Result<Engine> {
+    let mut engine = preview::load(installation, &objects.iter().collect(), Routes::Attached);
+    while engine.is_dirty() {
+        for subject in engine.settle().fetch {
+            let (kind, key) = &subject;
+            if installation.take_over_from.is_some() && !objects.contains_key(&subject) {
+                let object = client.get(*kind, key).await;
+                let object = object.with_context(|| format!("cannot read {kind} {key}"))?;
+                objects.extend(object.map(|object| (subject.clone(), object)));
+            }
+            engine.put_fetched(&subject, objects.get(&subject));
+        }
+    }
+    Ok(engine)
+}
+
 /// The objects that a proxy's shape, or a takeover's losses, can depend on.
 async fn list_inputs(client: &Client, installation: &Installation) -> anyhow::Result<Objects> {
     let mut objects = Objects::new();
     for &kind in Kind::ALL {
-        if kind.is_custom() || matches!(kind, Kind::Namespace | Kind::Service) {
+        let is_for_takeover = kind == Kind::EndpointSlice && installation.take_over_from.is_some();
+        if is_for_takeover || kind.is_optional() || matches!(kind, Kind::Namespace | Kind::Service)
+        {
             for object in cluster::list(client, installation, kind, None).await? {
                 objects.insert((kind, ObjectKey::of(&object)), object);
             }
@@ -227,6 +257,10 @@ async fn read_current(
             Err(problem) => problem.message,
         };
         current.notes.push(note);
+        current.notes.push(DIFFERS_ALWAYS.into());
+        if !installation.compatibility.warns_of_differences() {
+            current.notes.push(DIFFERS_WITHOUT_COMPATIBILITY.into());
+        }
     }
     Ok(current)
 }

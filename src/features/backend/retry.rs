@@ -5,9 +5,15 @@ use std::time::Duration;
 use envoy_types::pb::envoy::{
     config::route::v3::{
         RetryPolicy,
-        retry_policy::{RetryBackOff, RetryHostPredicate, retry_host_predicate::ConfigType},
+        retry_policy::{
+            RetryBackOff, RetryHostPredicate, RetryPriority, retry_host_predicate::ConfigType,
+            retry_priority,
+        },
     },
-    extensions::retry::host::previous_hosts::v3::PreviousHostsPredicate,
+    extensions::retry::{
+        host::previous_hosts::v3::PreviousHostsPredicate,
+        priority::previous_priorities::v3::PreviousPrioritiesConfig,
+    },
 };
 
 use crate::{
@@ -15,7 +21,7 @@ use crate::{
     envoy::{any, duration, number},
     features::{
         context::Context,
-        feature::{Feature, OnFailure, PolicyFields, PolicyPart},
+        feature::{Feature, OnFailure, PolicyFields, PolicyPart, RuleContext},
         output::{Output, RouteOutput},
     },
     field_error::FieldError,
@@ -30,7 +36,11 @@ pub const FEATURE: Feature = Feature {
 
 const DEFAULT_RETRIES: u32 = 2;
 const DEFAULT_STATUS: u32 = 503;
+/// Without `reset`, after which a backend may have acted on the request.
 const DEFAULT_TRIGGERS: &str =
+    "connect-failure,refused-stream,unavailable,cancelled,retriable-status-codes";
+/// Gateway API asks that a rule's own retry cover broken connections too.
+const RULE_TRIGGERS: &str =
     "connect-failure,refused-stream,reset,unavailable,cancelled,retriable-status-codes";
 /// Envoy's own default.
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(25);
@@ -66,6 +76,8 @@ section! {
     BackendRetry {
         /// How many. Default: 2.
         num_retries: Option<u32>,
+        /// After this many attempts, the next goes to a fallback Backend. Default: only unhealthy backends are passed over.
+        num_attempts_per_priority: Option<i32>,
         retry_on: RetryOn,
         per_retry: PerRetry,
     }
@@ -105,9 +117,10 @@ impl PolicyFields for Fields {
     const NAMES: &[&str] = &["retry"];
     const ON_FAILURE: OnFailure = OnFailure::Skip;
 
-    fn compile(self, _: &mut Context, output: &mut Output) -> Result<(), FieldError> {
+    fn compile(self, context: &mut Context, output: &mut Output) -> Result<(), FieldError> {
         let Some(BackendRetry {
             num_retries,
+            num_attempts_per_priority,
             retry_on,
             per_retry,
         }) = self.retry
@@ -131,13 +144,16 @@ impl PolicyFields for Fields {
         traffic.retries = Some(num_retries.unwrap_or(DEFAULT_RETRIES));
         traffic.retry_on = retry_on.triggers;
         traffic.retry_codes = retry_on.http_status_codes;
-        if traffic.retry_codes.is_empty() {
+        let triggers_replace_status = context.compatibility().has_envoy_gateways_retry_defaults()
+            && !traffic.retry_on.is_empty();
+        if traffic.retry_codes.is_empty() && !triggers_replace_status {
             traffic.retry_codes.push(DEFAULT_STATUS);
         }
+        traffic.attempts_per_priority = num_attempts_per_priority.filter(|count| *count > 0);
         traffic.attempt_timeout = read("timeout", per_retry.timeout)?;
         traffic.backoff = read("backOff.baseInterval", per_retry.back_off.base_interval)?;
         traffic.max_backoff = read("backOff.maxInterval", per_retry.back_off.max_interval)?;
-        output.route.action.retry_policy = retry_policy(traffic);
+        output.route.action.retry_policy = retry_policy(traffic, DEFAULT_TRIGGERS);
         Ok(())
     }
 
@@ -145,18 +161,36 @@ impl PolicyFields for Fields {
     fn example() -> serde_json::Value {
         serde_json::json!({ "retry": {
             "numRetries": 5,
+            "numAttemptsPerPriority": 2,
             "retryOn": { "triggers": ["5xx"], "httpStatusCodes": [502] },
             "perRetry": { "timeout": "1s", "backOff": { "baseInterval": "0s", "maxInterval": "0s" } },
         } })
     }
 }
 
-fn apply_rule(rule: &Rule, route: &mut RouteOutput) -> Result<(), FieldError> {
+fn apply_rule(
+    rule: &Rule,
+    context: &RuleContext,
+    route: &mut RouteOutput,
+) -> Result<(), FieldError> {
     let traffic = &mut route.traffic;
+    let mut default_triggers = DEFAULT_TRIGGERS;
     if let Some(retry) = &rule.retry {
         traffic.retries = Some(retry.attempts.unwrap_or(DEFAULT_RETRIES));
         traffic.retry_on.clear();
         traffic.retry_codes.clone_from(&retry.codes);
+        if context.compatibility.has_envoy_gateways_retry_defaults() {
+            // Nothing of the policy's retry stays.
+            traffic.attempt_timeout = None;
+            traffic.attempts_per_priority = None;
+            traffic.backoff = None;
+            traffic.max_backoff = None;
+            if retry.codes.is_empty() {
+                traffic.retry_codes.push(DEFAULT_STATUS);
+            }
+        } else {
+            default_triggers = RULE_TRIGGERS;
+        }
         traffic.backoff =
             duration_at("retry.backoff", retry.backoff.as_deref())?.or(traffic.backoff);
     }
@@ -168,11 +202,11 @@ fn apply_rule(rule: &Rule, route: &mut RouteOutput) -> Result<(), FieldError> {
         )?;
         traffic.attempt_timeout = attempt.or(traffic.attempt_timeout);
     }
-    route.action.retry_policy = retry_policy(traffic);
+    route.action.retry_policy = retry_policy(traffic, default_triggers);
     Ok(())
 }
 
-fn retry_policy(traffic: &Traffic) -> Option<RetryPolicy> {
+fn retry_policy(traffic: &Traffic, default_triggers: &str) -> Option<RetryPolicy> {
     let per_try_timeout = traffic.attempt_timeout.map(duration);
     let Some(retries) = traffic.retries else {
         return Some(RetryPolicy {
@@ -187,7 +221,7 @@ fn retry_policy(traffic: &Traffic) -> Option<RetryPolicy> {
     };
     Some(RetryPolicy {
         retry_on: if traffic.retry_on.is_empty() {
-            DEFAULT_TRIGGERS.into()
+            default_triggers.into()
         } else {
             traffic.retry_on.join(",")
         },
@@ -196,9 +230,18 @@ fn retry_policy(traffic: &Traffic) -> Option<RetryPolicy> {
         per_try_timeout,
         retry_back_off: backoff(traffic),
         retry_host_predicate: vec![elsewhere],
+        retry_priority: traffic.attempts_per_priority.map(next_priority),
         host_selection_retry_max_attempts: HOST_SELECTIONS,
         ..Default::default()
     })
+}
+
+fn next_priority(update_frequency: i32) -> RetryPriority {
+    let config = any(&PreviousPrioritiesConfig { update_frequency });
+    RetryPriority {
+        name: "envoy.retry_priorities.previous_priorities".into(),
+        config_type: Some(retry_priority::ConfigType::TypedConfig(config)),
+    }
 }
 
 fn backoff(traffic: &Traffic) -> Option<RetryBackOff> {
@@ -214,10 +257,81 @@ fn backoff(traffic: &Traffic) -> Option<RetryBackOff> {
 
 #[cfg(test)]
 mod tests {
+    use std::{
+        io::Read,
+        net::TcpListener,
+        sync::atomic::{AtomicUsize, Ordering},
+        thread,
+    };
+
     use serde_json::json;
 
     use super::*;
-    use crate::harness::Harness;
+    use crate::harness::{
+        Harness, Live,
+        traffic::{serve, set_policy, with_policy},
+    };
+
+    #[test]
+    fn a_request_that_a_backend_may_have_acted_on_is_sent_again_only_if_asked() {
+        static RECEIVED: AtomicUsize = AtomicUsize::new(0);
+        let Some(mut live) = Live::start(with_policy("none", json!({ "retry": {} }))) else {
+            return;
+        };
+        let backend = TcpListener::bind((live.host, 0)).unwrap();
+        live.endpoint("app", "hangs-up", backend.local_addr().unwrap());
+        thread::spawn(move || {
+            for mut connection in backend.incoming().flatten() {
+                if connection.read_exact(&mut [0]).is_ok() {
+                    RECEIVED.fetch_add(1, Ordering::SeqCst);
+                }
+            }
+        });
+        let attempts = |live: &mut Live| {
+            live.sync();
+            assert_eq!(live.curl("http://a.test/app", &["--data", "a"]).status, 503);
+            RECEIVED.swap(0, Ordering::SeqCst)
+        };
+        assert_eq!(attempts(&mut live), 1);
+        let asked = json!({ "retry": { "retryOn": { "triggers": ["reset"] } } });
+        set_policy(&mut live.harness, asked);
+        assert_eq!(attempts(&mut live), 3);
+    }
+
+    #[test]
+    fn with_compatibility_503_is_retried_unless_triggers_or_codes_are_given() {
+        let Some((mut live, echo)) = serve("envoy-gateway", json!({})) else {
+            return;
+        };
+        let by_status = json!({ "retryOn": { "triggers": ["retriable-status-codes"] } });
+        for (policy, rule, attempts) in [
+            (json!({}), json!(null), 3),
+            (by_status.clone(), json!(null), 1),
+            (by_status, json!({ "attempts": 1 }), 2),
+            (json!({}), json!({ "codes": [500] }), 1),
+        ] {
+            set_policy(&mut live.harness, json!({ "retry": policy }));
+            live.harness.route("app", json!({ "retry": rule }));
+            live.sync();
+            let before = echo.requests();
+            assert_eq!(live.get("http://a.test/app?status=503").status, 503);
+            assert_eq!(echo.requests() - before, attempts, "{policy} {rule}");
+        }
+    }
+
+    #[test]
+    fn with_compatibility_a_rules_own_retry_wins_whole() {
+        let mut harness = with_policy("envoy-gateway", Fields::example());
+        let of_policy = harness.envoy().action("app").retry_policy.unwrap();
+        assert_eq!(of_policy.retry_priority, Some(next_priority(2)));
+        for name in ["app", "plain"] {
+            harness.route(name, json!({ "retry": {} }));
+        }
+        let envoy = harness.envoy();
+        let own = envoy.action("app").retry_policy;
+        assert_eq!(own, envoy.action("plain").retry_policy);
+        assert_eq!(own.unwrap().retry_on, DEFAULT_TRIGGERS);
+    }
 
     #[test]
     fn a_rules_own_retry_replaces_the_count_and_conditions_but_keeps_the_policys_timeout() {
@@ -235,7 +349,7 @@ mod tests {
         harness.route("app", json!({ "retry": { "attempts": 1, "codes": [500] } }));
         assert_eq!(
             summary(&harness),
-            (number(1), DEFAULT_TRIGGERS.into(), vec![500])
+            (number(1), RULE_TRIGGERS.into(), vec![500])
         );
     }
 

@@ -1,34 +1,31 @@
-//! What happens to a request's headers before it is routed.
+//! What happens to the headers of all of a listener's requests and responses.
+
+#[path = "headers/edits.rs"]
+mod edits;
 
 use envoy_types::pb::envoy::{
-    config::{
-        common::mutation_rules::v3::{
-            self as rules,
-            header_mutation::{Action as Mutation, RemoveOnMatch},
+    config::core::v3::http_protocol_options::HeadersWithUnderscoresAction,
+    extensions::{
+        filters::{
+            http::header_mutation::v3::Mutations,
+            network::http_connection_manager::v3::{
+                HttpConnectionManager,
+                http_connection_manager::{ForwardClientCertDetails, SetCurrentClientCertDetails},
+            },
         },
-        core::v3::{
-            header_value_option::HeaderAppendAction,
-            http_protocol_options::HeadersWithUnderscoresAction,
-        },
+        http::early_header_mutation::header_mutation::v3::HeaderMutation,
     },
-    extensions::http::early_header_mutation::header_mutation::v3::HeaderMutation,
-    r#type::matcher::v3::string_matcher::MatchPattern,
 };
 use serde_json::Value;
 
+pub use self::edits::Edits;
 use crate::{
-    api::{
-        Kind, choice,
-        envoy_proxy::{MatchType, StringMatch},
-        route::Header,
-        section,
-    },
-    envoy::{extension, literal_header, matching, regex},
+    api::{Kind, choice, section},
+    envoy::{extension, flag},
     features::{
         context::Context,
         feature::{Feature, OnFailure, PolicyFields, PolicyPart, may_set},
         output::Output,
-        text::{check_header_edits, check_regex},
     },
     field_error::{FieldError, require},
 };
@@ -38,10 +35,6 @@ pub const FEATURE: Feature = Feature {
     ..Feature::NONE
 };
 
-const EARLY: &str = "headers.earlyRequestHeaders";
-/// As in Envoy Gateway's CRD. Each may be a regular expression to compile.
-const MAX_PATTERNS: usize = 64;
-
 section! {
     Fields {
         headers: HeaderSettings,
@@ -49,29 +42,61 @@ section! {
 }
 
 section! {
-    /// Request header handling.
+    /// Header handling.
     HeaderSettings {
-        early_request_headers: EarlyHeaders,
+        /// Changes made before routing and before client address detection.
+        early_request_headers: Edits,
+        /// Changes made after a route's own, also to the proxy's own responses.
+        late_response_headers: Edits,
         /// What to do with header names that have an underscore. Default: RejectRequest.
         with_underscores_action: Underscores,
+        /// Add Envoy's `x-envoy-` headers to requests and responses.
+        enable_envoy_headers: bool,
+        /// Send no `x-ratelimit-` headers.
+        disable_rate_limit_headers: bool,
+        x_forwarded_client_cert: ClientCertificateHeader,
+        /// What to do about `x-request-id`. Default: Generate.
+        #[serde(rename = "requestID")]
+        request_id: Option<RequestId>,
+        /// The older way to write `requestID: PreserveOrGenerate`.
+        #[serde(rename = "preserveXRequestID")]
+        preserve_x_request_id: Option<bool>,
+        host: Host,
     }
 }
 
 choice!(Underscores: RejectRequest | Allow | DropHeader);
+choice!(RequestId: Generate | PreserveOrGenerate | Preserve | Disable);
 
 section! {
-    /// Changes made before routing and before client address detection.
-    EarlyHeaders {
-        /// Headers to overwrite.
-        set: Vec<Header>,
-        /// Headers to append.
-        add: Vec<Header>,
-        /// Headers to add unless the request has them.
-        add_if_absent: Vec<Header>,
-        /// Names of headers to remove.
-        remove: Vec<String>,
-        /// Patterns for the names of headers to remove.
-        remove_on_match: Vec<StringMatch>,
+    /// The header `x-forwarded-client-cert`.
+    ClientCertificateHeader {
+        /// Default: Sanitize, which removes it.
+        mode: Forwarding,
+        /// What AppendForward and SanitizeSet add besides the certificate's hash.
+        #[schemars(length(max = 5))]
+        cert_details_to_add: Vec<Detail>,
+    }
+}
+
+choice!(Forwarding: Sanitize | ForwardOnly | AppendForward | SanitizeSet | AlwaysForwardOnly);
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+pub enum Detail {
+    Subject,
+    Cert,
+    Chain,
+    #[serde(rename = "DNS")]
+    Dns,
+    #[serde(rename = "URI")]
+    Uri,
+}
+
+section! {
+    /// The Host header.
+    Host {
+        /// Remove a dot from its end, before routing.
+        strip_trailing_host_dot: bool,
     }
 }
 
@@ -80,34 +105,53 @@ impl PolicyFields for Fields {
     const NAMES: &[&str] = &["headers"];
     const ON_FAILURE: OnFailure = OnFailure::Skip;
 
-    fn compile(self, _: &mut Context, output: &mut Output) -> Result<(), FieldError> {
-        let manager = &mut output.listener.manager;
+    fn compile(self, context: &mut Context, output: &mut Output) -> Result<(), FieldError> {
+        let (headers, listener) = (self.headers, &mut output.listener);
+        listener.router.suppress_envoy_headers = !headers.enable_envoy_headers;
+        let manager = &mut listener.manager;
+        manager.strip_trailing_host_dot = headers.host.strip_trailing_host_dot;
         let options = manager.common_http_protocol_options.get_or_insert_default();
-        options.set_headers_with_underscores_action(match self.headers.with_underscores_action {
+        options.set_headers_with_underscores_action(match headers.with_underscores_action {
             Underscores::RejectRequest => HeadersWithUnderscoresAction::RejectRequest,
             Underscores::Allow => HeadersWithUnderscoresAction::Allow,
             Underscores::DropHeader => HeadersWithUnderscoresAction::DropHeader,
         });
-        let mutations = mutations(&self.headers.early_request_headers)?;
+        headers.set_request_id(manager)?;
+        headers.x_forwarded_client_cert.set(manager)?;
+
+        let early = &headers.early_request_headers;
+        let mutations = early.mutations("headers.earlyRequestHeaders", context)?;
         if !mutations.is_empty() {
             let name = "envoy.http.early_header_mutation.header_mutation";
             manager
                 .early_header_mutation_extensions
                 .push(extension(name, &HeaderMutation { mutations }));
         }
+        let late = &headers.late_response_headers;
+        let response_mutations = late.mutations("headers.lateResponseHeaders", context)?;
+        if !response_mutations.is_empty() {
+            let mutations = Mutations {
+                response_mutations,
+                ..Default::default()
+            };
+            listener.mutate_headers("gatewright.late_headers", mutations);
+        }
         Ok(())
     }
 
     fn guards(spec: &Value) -> bool {
-        let removes = |field| {
-            may_set(
-                spec,
-                &["headers", "earlyRequestHeaders", field],
-                &[Value::Array(Vec::new())],
-            )
+        let removes = |edits| {
+            // To set a header is to remove the sender's own value.
+            ["set", "remove", "removeOnMatch"].into_iter().any(|field| {
+                may_set(
+                    spec,
+                    &["headers", edits, field],
+                    &[Value::Array(Vec::new())],
+                )
+            })
         };
-        // To set a header is to remove the client's own value.
-        ["set", "remove", "removeOnMatch"].into_iter().any(removes)
+        removes("earlyRequestHeaders")
+            || removes("lateResponseHeaders")
             || may_set(
                 spec,
                 &["headers", "withUnderscoresAction"],
@@ -124,79 +168,78 @@ impl PolicyFields for Fields {
                 "remove": ["x-secret"],
                 "removeOnMatch": [{ "type": "RegularExpression", "value": "^x-internal-.*" }],
             },
+            "lateResponseHeaders": { "remove": ["server"] },
+            "enableEnvoyHeaders": true,
+            "disableRateLimitHeaders": true,
+            "xForwardedClientCert": {
+                "mode": "AppendForward",
+                "certDetailsToAdd": ["Subject", "Cert", "Chain", "DNS", "URI"],
+            },
+            "requestID": "Preserve",
+            "host": { "stripTrailingHostDot": true },
         } })
     }
 }
 
-fn mutations(early: &EarlyHeaders) -> Result<Vec<rules::HeaderMutation>, FieldError> {
-    require(
-        early.remove_on_match.len() <= MAX_PATTERNS,
-        &format!("{EARLY}.removeOnMatch"),
-        &format!("can have at most {MAX_PATTERNS} entries"),
-    )?;
-    let by_pattern = early
-        .remove_on_match
-        .iter()
-        .map(removal)
-        .collect::<Result<Vec<_>, _>>()?;
-    check_header_edits(
-        EARLY,
-        early
-            .set
-            .iter()
-            .chain(&early.add)
-            .chain(&early.add_if_absent),
-        &early.remove,
-    )?;
-    let mut all = Vec::new();
-    for (headers, action) in [
-        (&early.set, HeaderAppendAction::OverwriteIfExistsOrAdd),
-        (&early.add, HeaderAppendAction::AppendIfExistsOrAdd),
-        (&early.add_if_absent, HeaderAppendAction::AddIfAbsent),
-    ] {
-        for header in headers {
-            all.push(Mutation::Append(literal_header(
-                &header.name,
-                &header.value,
-                action,
-            )));
+impl HeaderSettings {
+    fn set_request_id(&self, manager: &mut HttpConnectionManager) -> Result<(), FieldError> {
+        let action = match (self.request_id, self.preserve_x_request_id) {
+            (Some(_), Some(_)) => {
+                let message = "cannot be set together with requestID";
+                return Err(FieldError::new("headers.preserveXRequestID", message));
+            }
+            (None, Some(true)) => RequestId::PreserveOrGenerate,
+            (action, _) => action.unwrap_or_default(),
+        };
+        manager.preserve_external_request_id =
+            matches!(action, RequestId::PreserveOrGenerate | RequestId::Preserve);
+        if matches!(action, RequestId::Preserve | RequestId::Disable) {
+            manager.generate_request_id = flag(false);
         }
+        Ok(())
     }
-    all.extend(early.remove.iter().cloned().map(Mutation::Remove));
-    all.extend(by_pattern);
-    Ok(all
-        .into_iter()
-        .map(|action| rules::HeaderMutation {
-            action: Some(action),
-        })
-        .collect())
 }
 
-fn removal(pattern: &StringMatch) -> Result<Mutation, FieldError> {
-    let field = format!("{EARLY}.removeOnMatch");
-    require(!pattern.value.is_empty(), &field, "needs a value")?;
-    // Envoy has header names in lower case.
-    let text = pattern.value.to_lowercase();
-    let pattern = match pattern.r#type {
-        MatchType::Exact => MatchPattern::Exact(text),
-        MatchType::Prefix => MatchPattern::Prefix(text),
-        MatchType::Suffix => MatchPattern::Suffix(text),
-        MatchType::RegularExpression => {
-            check_regex(&field, &pattern.value)?;
-            MatchPattern::SafeRegex(regex(&pattern.value))
+impl ClientCertificateHeader {
+    fn set(&self, manager: &mut HttpConnectionManager) -> Result<(), FieldError> {
+        manager.set_forward_client_cert_details(match self.mode {
+            Forwarding::Sanitize => ForwardClientCertDetails::Sanitize,
+            Forwarding::ForwardOnly => ForwardClientCertDetails::ForwardOnly,
+            Forwarding::AppendForward => ForwardClientCertDetails::AppendForward,
+            Forwarding::SanitizeSet => ForwardClientCertDetails::SanitizeSet,
+            Forwarding::AlwaysForwardOnly => ForwardClientCertDetails::AlwaysForwardOnly,
+        });
+        if self.cert_details_to_add.is_empty() {
+            return Ok(());
         }
-    };
-    Ok(Mutation::RemoveOnMatch(RemoveOnMatch {
-        key_matcher: Some(matching(pattern)),
-    }))
+        require(
+            matches!(
+                self.mode,
+                Forwarding::AppendForward | Forwarding::SanitizeSet
+            ),
+            "headers.xForwardedClientCert.certDetailsToAdd",
+            "needs mode AppendForward or SanitizeSet",
+        )?;
+        let has = |detail| self.cert_details_to_add.contains(&detail);
+        manager.set_current_client_cert_details = Some(SetCurrentClientCertDetails {
+            subject: flag(has(Detail::Subject)),
+            cert: has(Detail::Cert),
+            chain: has(Detail::Chain),
+            dns: has(Detail::Dns),
+            uri: has(Detail::Uri),
+            ..Default::default()
+        });
+        Ok(())
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use envoy_types::pb::envoy::config::common::mutation_rules::v3::header_mutation::Action as Mutation;
     use serde_json::json;
 
     use super::*;
-    use crate::harness::{Harness, unpack};
+    use crate::harness::{Harness, Live, unpack};
 
     #[test]
     fn underscores_are_rejected_unless_a_policy_allows_them() {
@@ -241,5 +284,126 @@ mod tests {
             refusal,
             "spec.headers.earlyRequestHeaders: Host can only be changed by URLRewrite"
         );
+    }
+
+    #[test]
+    fn late_changes_come_after_a_routes_and_reach_the_proxys_own_answers() {
+        let header = |name: &str, value: &str| json!({ "name": name, "value": value });
+        let late = json!({
+            "set": [header("x-set", "late"), header("x-text", "%PROTOCOL%")],
+            "add": [header("x-add", "late")],
+            "addIfAbsent": [header("x-there", "late"), header("x-absent", "late")],
+            "remove": ["X-Gone"],
+            "removeOnMatch": [{ "type": "Prefix", "value": "X-Internal-" }],
+        });
+        let spec = json!({ "headers": { "lateResponseHeaders": late } });
+        let mut harness = Harness::with_policy(Fields::KIND, spec);
+        assert!(
+            harness
+                .client_warnings("policy")
+                .contains("lateResponseHeaders.set[1].value")
+        );
+        let names = [
+            "x-set",
+            "x-add",
+            "x-there",
+            "x-absent",
+            "x-gone",
+            "x-internal-a",
+        ];
+        let own = [0, 2, 4, 5].map(|index| header(names[index], "route"));
+        let filter =
+            json!({ "type": "ResponseHeaderModifier", "responseHeaderModifier": { "set": own } });
+        harness.route("app", json!({ "filters": [filter] }));
+        let Some(mut live) = Live::start(harness) else {
+            return;
+        };
+        live.echo("app", "one");
+        let answer = live.get("http://a.test/app");
+        assert_eq!(
+            names.map(|name| answer.header(name)),
+            ["late", "late", "route", "late", "", ""]
+        );
+        let answer = live.get("http://a.test/nothing");
+        assert_eq!(
+            (answer.status, answer.header("x-text")),
+            (404, "%PROTOCOL%")
+        );
+    }
+
+    #[test]
+    fn request_ids_envoys_headers_and_the_host_follow_the_listeners_policy() {
+        let headers = |headers: Value| json!({ "headers": headers });
+        let mut harness = Harness::new();
+        let others = json!({
+            "enableEnvoyHeaders": true,
+            "host": { "stripTrailingHostDot": true },
+            "xForwardedClientCert": { "mode": "AlwaysForwardOnly" },
+        });
+        harness.https_listeners(&[
+            ("usual", json!({})),
+            ("older", headers(json!({ "preserveXRequestID": true }))),
+            ("preserve", headers(json!({ "requestID": "Preserve" }))),
+            ("others", headers(others)),
+        ]);
+        let Some(mut live) = Live::start(harness) else {
+            return;
+        };
+        live.echo("app", "one");
+        let get = |name: &str, header: &str| {
+            live.curl(&format!("https://{name}.test/app"), &["-H", header])
+        };
+        // A generated one has 36 characters.
+        for (name, lengths) in [
+            ("usual", [36, 36]),
+            ("older", [4, 36]),
+            ("preserve", [4, 0]),
+        ] {
+            let length = |header| {
+                let seen = get(name, header).json();
+                seen["headers"]["x-request-id"].as_str().map_or(0, str::len)
+            };
+            assert_eq!(
+                ["x-request-id: mine", "x-other: a"].map(length),
+                lengths,
+                "{name}"
+            );
+        }
+        for (name, is_on) in [("usual", false), ("others", true)] {
+            let answer = get(name, "x-forwarded-client-cert: Hash=a");
+            assert_eq!(
+                answer.json()["headers"]["x-forwarded-client-cert"].is_string(),
+                is_on
+            );
+            assert_eq!(
+                answer.header("x-envoy-upstream-service-time").is_empty(),
+                !is_on
+            );
+            assert_eq!(
+                get(name, &format!("Host: {name}.test.")).status == 200,
+                is_on
+            );
+        }
+    }
+
+    #[test]
+    fn fields_that_contradict_each_other_are_refused() {
+        for (headers, field) in [
+            (
+                json!({ "requestID": "Generate", "preserveXRequestID": true }),
+                "preserveXRequestID",
+            ),
+            (
+                json!({ "xForwardedClientCert": { "certDetailsToAdd": ["URI"] } }),
+                "xForwardedClientCert.certDetailsToAdd",
+            ),
+        ] {
+            let harness = Harness::with_policy(Fields::KIND, json!({ "headers": headers }));
+            assert!(
+                harness
+                    .refusal(Fields::KIND)
+                    .starts_with(&format!("spec.headers.{field}: "))
+            );
+        }
     }
 }

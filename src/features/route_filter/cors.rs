@@ -8,7 +8,11 @@ use envoy_types::pb::envoy::{
 use crate::{
     api::route::{self, Rule},
     envoy::{any, flag, matching, regex},
-    features::{feature::Feature, output::RouteOutput, text::check_text},
+    features::{
+        feature::{Feature, RuleContext},
+        output::RouteOutput,
+        text::check_text,
+    },
     field_error::FieldError,
     model::RowFilter,
 };
@@ -34,7 +38,7 @@ fn row_filter() -> RowFilter {
     }
 }
 
-fn apply_rule(rule: &Rule, route: &mut RouteOutput) -> Result<(), FieldError> {
+fn apply_rule(rule: &Rule, _: &RuleContext, route: &mut RouteOutput) -> Result<(), FieldError> {
     let Some(index) = rule
         .filters
         .iter()

@@ -86,7 +86,7 @@ section! {
         local_jwks: Option<LocalKeys>,
         /// Claims to pass to the backend.
         claim_to_headers: Vec<ClaimToHeader>,
-        /// Must be false: the route that was found next would skip its own policy.
+        /// Refused if true: the route that was found next would skip its own policy.
         recompute_route: bool,
         extract_from: TokenSources,
     }
@@ -97,7 +97,7 @@ section! {
     RemoteKeys {
         /// An http or https URL.
         uri: String,
-        /// One Service to ask in place of the URL's host. TLS to it needs a BackendTLSPolicy.
+        /// One Service or Backend to ask in place of the URL's host. TLS to it needs a BackendTLSPolicy.
         #[schemars(schema_with = "schema::objects")]
         backend_refs: Vec<Reference>,
         /// How long the keys are kept. Default: 5m.
@@ -386,7 +386,7 @@ fn remote_keys(
             let backend = context
                 .backend(PROVIDERS, reference)
                 .map_err(|message| FieldError::new("backendRefs[0]", message))?;
-            needs.backends.push(backend.clone());
+            needs.backend(backend.clone(), "jwt.providers");
             backend.name.to_string()
         }
         _ => return Err(FieldError::new("backendRefs", "only one is supported")),

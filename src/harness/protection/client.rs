@@ -28,6 +28,10 @@ fn an_invalid_policy_closes_its_listeners_only_if_it_strips_or_rejects() {
     for (spec, closes) in [
         (stripping(), true),
         (
+            json!({ "headers": { "lateResponseHeaders": { "remove": ["x-debug"] } } }),
+            true,
+        ),
+        (
             json!({ "headers": { "earlyRequestHeaders": { "set": header } } }),
             true,
         ),

@@ -117,6 +117,9 @@ impl Settings {
     ) -> Result<Self, FieldError> {
         let mut settings = Self::parse(source)?;
         settings.inherits_ipv6 = !settings.has_ip_family && installation.is_ipv6_first();
+        if !installation.compatibility.has_clusters_for_rules() {
+            settings.ignored.extend(unused::cluster_naming_in(source));
+        }
         Ok(settings)
     }
 

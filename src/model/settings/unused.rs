@@ -7,16 +7,14 @@ use crate::json;
 /// `*` stands for each item of a list.
 const UNUSED: &[&str] = &[
     "provider.host",
-    "backendTLS",
+    "backendTLS.fingerprints",
     "filterOrder",
     "luaValidation",
     "lua",
     "dynamicModules",
     "geoIP",
-    "mergeBackends",
+    "mergeBackends.selector",
     "telemetry.requestID",
-    "telemetry.healthCheckLog",
-    "telemetry.metrics.clusterStatName",
     "telemetry.metrics.enableGRPCStats",
     "telemetry.metrics.enableVirtualHostStats",
     "telemetry.metrics.sinks.*.openTelemetry.backendSettings",
@@ -27,10 +25,21 @@ const UNUSED: &[&str] = &[
     "telemetry.tracing.provider.openTelemetry.sampler",
 ];
 
+/// These have an effect only where each rule has a cluster.
+const FOR_RULES_CLUSTERS: &[&str] = &["mergeBackends", "telemetry.metrics.clusterStatName"];
+
 /// The paths of those that `spec` sets.
 pub fn fields_in(spec: &Value) -> Vec<String> {
+    find(UNUSED, spec)
+}
+
+pub fn cluster_naming_in(spec: &Value) -> Vec<String> {
+    find(FOR_RULES_CLUSTERS, spec)
+}
+
+fn find(patterns: &[&str], spec: &Value) -> Vec<String> {
     let mut found = Vec::new();
-    for pattern in UNUSED {
+    for pattern in patterns {
         let steps: Vec<_> = pattern.split('.').collect();
         collect(spec, &steps, "spec", &mut found);
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::{
     api::envoy_proxy::{Container, Deployment, Kubernetes, Patch, Pod},
     json,
+    model::envoy_version::EnvoyVersion,
 };
 
 pub struct Workload<'a> {
@@ -44,6 +45,29 @@ impl<'a> Workload<'a> {
     }
 
     /// The patch's entry for the container called `name`.
+    /// Before any patch. `default` is the installer's.
+    pub(crate) fn image(&self, default: &str) -> String {
+        if let Some(image) = &self.container.image {
+            return image.clone();
+        }
+        let Some(repository) = &self.container.image_repository else {
+            return default.to_owned();
+        };
+        // A colon before the last slash belongs to the registry's port.
+        let name = default.rsplit('/').next().unwrap_or(default);
+        let tag_or_digest = name.find([':', '@']).map_or("", |start| &name[start..]);
+        format!("{repository}{tag_or_digest}")
+    }
+
+    /// `None` if the image's tag does not say.
+    pub(crate) fn envoy_version(&self, default_image: &str) -> Option<EnvoyVersion> {
+        let patched = self.patched_container("envoy");
+        match patched.and_then(|container| container["image"].as_str()) {
+            Some(image) => EnvoyVersion::of_image(image),
+            None => EnvoyVersion::of_image(&self.image(default_image)),
+        }
+    }
+
     pub(super) fn patched_container(&self, name: &str) -> Option<&'a Value> {
         let containers = &self.patch?.value["spec"]["template"]["spec"]["containers"];
         json::items(containers)

@@ -252,6 +252,7 @@ impl Engine {
         for token in changed {
             self.touch(token);
         }
+        self.report_policies_naming(&(*kind, key.clone()));
         let own_unit = match kind {
             Kind::GatewayClass => Unit::Class(key.clone()),
             Kind::Gateway => Unit::Gateway(key.clone()),

@@ -3,6 +3,7 @@
 mod holding;
 mod queries;
 mod rejected;
+mod targets;
 mod units;
 
 use std::{
@@ -15,9 +16,11 @@ use serde_json::Value;
 use super::{
     attach::ResolvedRoute,
     compilation::Compilations,
+    compiled_sizes::CompiledSizes,
     dependencies::{Dependencies, Input, Token, Unit},
     holdings::Holdings,
     ledger::{Ledger, Subject},
+    names::{Answer, Name},
     ownership::{Accepted, Ownership},
     parameters::{Check, Interner},
     quota::Quotas,
@@ -44,6 +47,8 @@ pub struct Outcome {
     pub fetch: BTreeSet<Subject>,
     /// Objects with a new [`Engine::decode_error`].
     pub refused: BTreeSet<Subject>,
+    /// Names to look up, and hand to [`Engine::put_answer`] while it [wants](Engine::wants_name) them.
+    pub(crate) look_up: Vec<Arc<Name>>,
 }
 
 pub struct Engine {
@@ -66,7 +71,10 @@ pub struct Engine {
     compilations: Compilations,
     proxies: BTreeMap<ProxyId, Proxy>,
     routes: HashMap<Subject, ResolvedRoute>,
+    /// How many Gateways and routes of ours each namespace has.
+    served: HashMap<Arc<str>, usize>,
     quotas: Quotas,
+    compiled_sizes: CompiledSizes,
     ledger: Ledger,
 }
 
@@ -100,7 +108,9 @@ impl Engine {
             compilations: Compilations::default(),
             proxies: BTreeMap::new(),
             routes: HashMap::new(),
+            served: HashMap::new(),
             quotas: Quotas::default(),
+            compiled_sizes: CompiledSizes::default(),
             ledger: Ledger::default(),
         }
     }
@@ -135,6 +145,21 @@ impl Engine {
         if old.unwrap_or_default() != ports {
             self.touch(Input::Record(id).token());
         }
+    }
+
+    pub(crate) fn wants_name(&self, name: &Arc<Name>) -> bool {
+        self.store.names.wants(name)
+    }
+
+    pub(crate) fn put_answer(&mut self, name: &Arc<Name>, answer: Answer) {
+        if self.wants_name(name) && self.store.names.put(name, answer) {
+            self.touch(name.token());
+        }
+    }
+
+    /// Whether no unit waits for an object to be read, or for a name's first answer.
+    pub(crate) fn has_all_inputs(&self) -> bool {
+        self.materials().all(|(_, is_read)| is_read) && self.store.names.are_answered()
     }
 
     /// Settings from a record, shared with the Gateways that ask for the same.
@@ -207,12 +232,16 @@ impl Engine {
                 continue;
             }
             for key in self.compilations.forget(token) {
+                self.compiled_sizes.release(&key, &self.installation.limits);
+                let moved = self.compiled_sizes.moved.drain(..);
+                self.dirty.extend(moved.map(Unit::Policy));
                 let unit = Unit::Policy(key);
                 self.dirty.remove(&unit);
                 let reads = self.dependencies.set(&unit, &BTreeSet::new());
                 self.dropped_reads.extend(reads);
             }
             self.store.rejections.remove(token);
+            self.store.names.forget(token);
             self.release(token);
         }
     }

@@ -7,6 +7,7 @@ use crate::{
     api::{Kind, ObjectKey},
     model::{Condition, Problem, Proxy, ProxyId},
     resolve::{
+        ancestors::{self, Ancestor},
         attach::ResolvedRoute,
         ledger::{Subject, Verdict},
         ownership::{Member, Ownership},
@@ -90,7 +91,8 @@ impl Engine {
                 }
             },
             Kind::GatewayClass => self.classes.contains_key(key),
-            _ => false,
+            // As the missing target of a policy.
+            _ => Kind::ROUTES.contains(&kind),
         }
     }
 
@@ -104,7 +106,18 @@ impl Engine {
     }
 
     pub fn verdicts(&self, kind: Kind, key: &ObjectKey) -> impl Iterator<Item = &Verdict> {
-        self.ledger.verdicts(&(kind, key.clone()))
+        let all = self.ledger.verdicts(&(kind, key.clone()));
+        all.filter(|verdict| verdict.is_decisive())
+    }
+
+    /// The entries of a policy's or an EnvoyProxy's status.
+    pub(crate) fn ancestors(&self, kind: Kind, key: &ObjectKey) -> Vec<Ancestor> {
+        // These come first, since a list that is too long is cut.
+        let mut all = self.missing_targets(kind, key);
+        all.extend(ancestors::gather(
+            self.ledger.verdicts(&(kind, key.clone())),
+        ));
+        all
     }
 
     /// What worked for this Gateway under Envoy Gateway and does not under us.

@@ -7,10 +7,10 @@ use crate::{
     api::{Kind, ObjectKey},
     model::{Binding, Condition, Frame, Proxy, ProxyId},
     resolve::{
+        ancestors,
         attach::{self, ResolvedRoute},
-        backends,
         dependencies::{CompileKey, Input, Unit},
-        frame,
+        endpoints, frame,
         ledger::Subject,
         ownership::{self, Ownership},
         parameters,
@@ -75,7 +75,18 @@ impl Engine {
     fn run_policy(&mut self, unit: &Unit, key: &Arc<CompileKey>) {
         let mut reader = self.reader();
         let compiled = sources::compile(&mut reader, key);
-        if self.record_notes(unit, reader.notes) && self.compilations.set(key, compiled) {
+        if !self.record_notes(unit, reader.notes) {
+            return;
+        }
+        let (sizes, limits) = (&mut self.compiled_sizes, &self.installation.limits);
+        let compiled = compiled.zip(self.store.policies.get(&key.own));
+        let compiled =
+            compiled.map(|(compiled, policy)| sizes.admit(key, policy, compiled, limits));
+        if compiled.is_none() {
+            sizes.release(key, limits);
+        }
+        self.dirty.extend(sizes.moved.drain(..).map(Unit::Policy));
+        if self.compilations.set(key, compiled) {
             self.touch(Input::Compiled(key).token());
         }
     }
@@ -122,6 +133,9 @@ impl Engine {
         let proxies_of = |kind, key: &ObjectKey| self.proxies_of(kind, key).collect();
         let resolved = route
             .and_then(|route| attach::resolve(&mut reader, &mut quotas, kind, route, proxies_of));
+        if let Some(resolved) = &resolved {
+            ancestors::follow_parent_refs(&mut reader.notes.verdicts, resolved);
+        }
         if self.record_notes(unit, reader.notes) {
             self.set_route(subject, resolved);
         }
@@ -135,22 +149,22 @@ impl Engine {
         let mut reader = Reader::new(&self.installation, &self.store, &self.compilations);
         if let Some(proxy) = self.proxies.get_mut(id)
             && let Some(used) = proxy.clusters.get_mut(cluster)
+            && endpoints::refresh(&mut reader, used, &proxy.frame)
         {
-            let endpoints =
-                backends::endpoints(&mut reader, &used.cluster, proxy.frame.settings.as_deref());
-            if used.endpoints != endpoints {
-                used.endpoints = endpoints;
-                proxy.changes.clusters.insert(cluster.clone());
-                proxy.changes.endpoints.insert(cluster.clone());
-                self.outcome.translate.insert(id.clone());
-            }
+            proxy.changes.clusters.insert(cluster.clone());
+            proxy.changes.endpoints.insert(cluster.clone());
+            self.outcome.translate.insert(id.clone());
         }
         self.record_notes(unit, reader.notes);
     }
 
     /// Returns whether the unit had all its inputs. If not, they are asked for, and its old result
     /// stays.
-    fn record_notes(&mut self, unit: &Unit, notes: Notes) -> bool {
+    fn record_notes(&mut self, unit: &Unit, mut notes: Notes) -> bool {
+        // Only the controller looks names up.
+        if !self.holding.is_sparing {
+            notes.awaited_names.clear();
+        }
         let dropped = self.dependencies.set(unit, &notes.reads);
         self.dropped_reads.extend(dropped);
         if !notes.had_all_inputs() {
@@ -176,6 +190,10 @@ impl Engine {
         for subject in notes.awaited_objects {
             self.ask_for(subject);
         }
+        let names = notes.awaited_names.into_iter();
+        self.outcome
+            .look_up
+            .extend(names.filter_map(|name| self.store.names.want(name)));
         for key in notes.awaited_policies.into_iter().map(Arc::new) {
             if self.compilations.want(&key) {
                 self.dirty.insert(Unit::Policy(key));
@@ -185,6 +203,10 @@ impl Engine {
 
     fn set_owner(&mut self, key: &ObjectKey, new: Ownership) {
         let old = self.owners.remove(key);
+        let is_ours = matches!(new, Ownership::Ours(_));
+        if matches!(old, Some(Ownership::Ours(_))) != is_ours {
+            self.count_served(&key.namespace, is_ours);
+        }
         if old.as_ref() != Some(&new) {
             for id in old.iter().flat_map(Ownership::proxies) {
                 self.members.remove(&(id.clone(), key.clone()));
@@ -199,6 +221,7 @@ impl Engine {
             // What we left behind, in objects and in routes' status, may now be due for removal.
             self.outcome.provision.insert(ProxyId::Gateway(key.clone()));
             self.outcome.report.insert((Kind::Gateway, key.clone()));
+            self.report_policies_naming(&(Kind::Gateway, key.clone()));
             if old.as_ref().map(discriminant) != Some(discriminant(&new)) {
                 self.touch(Input::Parent(Kind::Gateway, key).token());
             }
@@ -212,6 +235,12 @@ impl Engine {
         let old = self.proxies.get(id).map(|proxy| proxy.frame.clone());
         if old.as_deref() == new.as_ref() {
             return;
+        }
+        let settings = new.as_ref().and_then(|frame| frame.settings.as_ref());
+        let image = &self.installation.proxy_image;
+        let envoy = settings.and_then(|settings| settings.workload().envoy_version(image));
+        if self.store.put_envoy(id, envoy) {
+            self.touch(Input::Envoy(id).token());
         }
         for (frame, other) in [
             (old.as_deref(), new.as_ref()),
@@ -260,6 +289,10 @@ impl Engine {
             return;
         }
         let old = self.routes.remove(&subject);
+        if old.is_some() != new.is_some() {
+            let (_, key) = &subject;
+            self.count_served(&key.namespace, new.is_some());
+        }
         // Binding before unbinding keeps the clusters that both versions use.
         for binding in new.iter().flat_map(|route| &route.bindings) {
             self.change_binding(binding, Proxy::bind);

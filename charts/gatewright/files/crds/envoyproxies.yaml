@@ -15,7 +15,14 @@ spec:
     singular: envoyproxy
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.ancestors[0].conditions[?(@.type=="Accepted")].reason
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: >-
@@ -28,7 +35,9 @@ spec:
               directly or through its class.
             properties:
               backendTLS:
-                description: Not acted on. Use the Gateway's spec.tls.backend for a client certificate.
+                description: >-
+                  For TLS to backends. A Backend's own fields, and the Gateway's client
+                  certificate, take precedence.
                 properties:
                   alpnProtocols:
                     items:
@@ -264,7 +273,9 @@ spec:
                 - Disabled
                 type: string
               mergeBackends:
-                description: "Not acted on: routes always share the cluster of a backend."
+                description: >-
+                  With Envoy Gateway compatibility, routes share the cluster of a backend;
+                  without it they always do. A selector is not acted on, and nothing is then shared.
                 properties:
                   selector:
                     properties:
@@ -4466,14 +4477,17 @@ spec:
                         type: array
                     type: object
                   healthCheckLog:
-                    description: Not acted on.
+                    description: Logs the results of active health checks, as JSON.
                     properties:
                       matches:
+                        description: "Failure logs every failed check, and FailureSeriesStart the first in a row. Success logs every passed check, and HealthyTransition only a recovery. Default: everything."
                         items:
                           type: string
                         type: array
                       sinks:
+                        description: "Default: /dev/stdout."
                         items:
+                          description: Where events are written.
                           properties:
                             file:
                               description: A file in the container.
@@ -4483,6 +4497,7 @@ spec:
                                   type: string
                               type: object
                             type:
+                              description: File.
                               type: string
                           type: object
                         type: array
@@ -4491,7 +4506,9 @@ spec:
                     description: Envoy's statistics.
                     properties:
                       clusterStatName:
-                        description: "Not acted on: clusters are named after their backend."
+                        description: >-
+                          With compatibility, a pattern for the names of clusters' statistics, such as
+                          %ROUTE_NAME%.
                         type: string
                       enableGRPCStats:
                         description: Not acted on.
@@ -4971,7 +4988,7 @@ spec:
                 items:
                   properties:
                     ancestorRef:
-                      description: The GatewayClass or Gateway.
+                      description: The GatewayClass, Gateway or ListenerSet, or a target that does not exist.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     conditions:

@@ -15,7 +15,14 @@ spec:
     singular: securitypolicy
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.ancestors[0].conditions[?(@.type=="Accepted")].reason
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: >-
@@ -113,14 +120,14 @@ spec:
                           description: The key of the token's payload in the request's metadata.
                           type: string
                         recomputeRoute:
-                          description: "Must be false: the route that was found next would skip its own policy."
+                          description: "Refused if true: the route that was found next would skip its own policy."
                           type: boolean
                         remoteJWKS:
                           description: Keys that the proxy fetches.
                           properties:
                             backendRefs:
                               description: >-
-                                One Service to ask in place of the URL's host. TLS to it needs a
+                                One Service or Backend to ask in place of the URL's host. TLS to it needs a
                                 BackendTLSPolicy.
                               items:
                                 type: object
@@ -237,6 +244,48 @@ spec:
                       additionalProperties:
                         type: string
                       type: object
+                    namespaces:
+                      properties:
+                        from:
+                          enum:
+                          - All
+                          - Selector
+                          - Same
+                          type: string
+                        selector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          required: []
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required: []
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                   required:
                   - kind
                   type: object
@@ -252,7 +301,7 @@ spec:
                 items:
                   properties:
                     ancestorRef:
-                      description: The GatewayClass or Gateway.
+                      description: The GatewayClass, Gateway or ListenerSet, or a target that does not exist.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     conditions:

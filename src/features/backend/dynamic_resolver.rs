@@ -1,0 +1,76 @@
+//! A DynamicResolver's answer to a Host that is plainly local.
+//!
+//! This only gives a better answer. What keeps requests from local addresses is the filter in the
+//! cluster's DNS cache, after which Envoy answers 503.
+
+use std::{collections::HashMap, sync::Arc};
+
+use envoy_types::pb::envoy::{
+    config::rbac::v3::{self as rbac, permission, principal},
+    extensions::filters::http::rbac::v3::{Rbac, RbacPerRoute},
+    r#type::matcher::v3::string_matcher::MatchPattern,
+};
+
+use crate::{
+    envoy::{any, header_matcher, matching, regex},
+    features::feature::Feature,
+    model::{Effects, RowFilter},
+};
+
+pub const FEATURE: Feature = Feature {
+    row_filters: &[row_filter],
+    ..Feature::NONE
+};
+
+const FILTER: &str = "envoy.filters.http.rbac.local_hosts";
+
+const LOCAL_HOSTS: [&str; 5] = [
+    r"([\w.-]+\.)?localhost(\.localdomain)?\.?",
+    r"ip6-(localhost|loopback)\.?",
+    r"(127\.\d+|169\.254|0\.0)\.\d+\.\d+",
+    r"\[?::1?\]?",
+    r"\[fe80:[\da-f:]+\]",
+];
+
+fn row_filter() -> RowFilter {
+    RowFilter {
+        name: FILTER,
+        config: any(&Rbac::default()),
+        is_shared: false,
+        protects: false,
+    }
+}
+
+/// Answers 403 if `header`, which the destination is taken from, names a local host.
+pub fn local_hosts_refused(header: &str) -> Arc<Effects> {
+    let permission = |host: &str| {
+        let pattern = MatchPattern::SafeRegex(regex(&format!(r"(?i){host}(:\d+)?")));
+        rbac::Permission {
+            rule: Some(permission::Rule::Header(header_matcher(
+                header,
+                matching(pattern),
+            ))),
+        }
+    };
+    let policy = rbac::Policy {
+        permissions: LOCAL_HOSTS.map(permission).into(),
+        principals: vec![rbac::Principal {
+            identifier: Some(principal::Identifier::Any(true)),
+        }],
+        ..Default::default()
+    };
+    let rules = rbac::Rbac {
+        action: rbac::rbac::Action::Deny.into(),
+        policies: HashMap::from([("local-host".to_owned(), policy)]),
+        ..Default::default()
+    };
+    let config = RbacPerRoute {
+        rbac: Some(Rbac {
+            rules: Some(rules),
+            ..Default::default()
+        }),
+    };
+    let mut effects = Effects::default();
+    effects.route.filters.insert(FILTER, any(&config));
+    Arc::new(effects)
+}

@@ -1,0 +1,32 @@
+//! What a field of a policy needs of the place where it is applied.
+
+use std::sync::Arc;
+
+use super::envoy_version::EnvoyVersion;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Prerequisite {
+    /// An older one would ignore what the field sets, or reject it.
+    Envoy(EnvoyVersion),
+    /// The field is not safe with a tenant, so the Gateway has to be in this namespace, its author's.
+    GatewayIn(Arc<str>),
+}
+
+impl Prerequisite {
+    /// What is said of the field where this does not hold.
+    pub fn message(&self) -> String {
+        match self {
+            Self::Envoy(version) => {
+                format!("needs Envoy {version} or later, and the proxy runs an older one")
+            }
+            Self::GatewayIn(_) => "is only for a policy in the Gateway's namespace".into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DemandingField {
+    /// Inside the spec.
+    pub path: String,
+    pub prerequisite: Prerequisite,
+}
