@@ -9,6 +9,10 @@ use envoy_types::pb::{
             core::v3::{TransportSocket, data_source::Specifier, transport_socket::ConfigType},
             endpoint::v3 as endpoint,
         },
+        extensions::filters::{
+            http::upstream_codec::v3::UpstreamCodec,
+            network::http_connection_manager::v3::HttpFilter,
+        },
         extensions::transport_sockets::tls::v3::{
             common_tls_context::{CombinedCertificateValidationContext, ValidationContextType},
             subject_alt_name_matcher::SanType,
@@ -22,7 +26,7 @@ use envoy_types::pb::{
 use super::{
     encode::any,
     sds::by_sds,
-    values::{address, duration, exactly, flag, socket_address, source},
+    values::{address, duration, exactly, flag, http_filter, socket_address, source},
 };
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -117,6 +121,11 @@ pub fn tls_context(
         alpn_protocols: alpn.iter().map(|protocol| (*protocol).to_owned()).collect(),
         ..Default::default()
     }
+}
+
+/// The last of a cluster's HTTP filters, if it has any.
+pub fn upstream_codec() -> HttpFilter {
+    http_filter("envoy.filters.http.upstream_codec", any(&UpstreamCodec {}))
 }
 
 pub fn tls_socket(context: Any) -> TransportSocket {

@@ -19,14 +19,10 @@ use envoy_types::pb::{
                 lb_endpoint::HostIdentifier,
             },
         },
-        extensions::{
-            filters::http::upstream_codec::v3::UpstreamCodec,
-            upstreams::http::v3::{
-                HttpProtocolOptions,
-                http_protocol_options::{
-                    ExplicitHttpConfig, UpstreamProtocolOptions,
-                    explicit_http_config::ProtocolConfig,
-                },
+        extensions::upstreams::http::v3::{
+            HttpProtocolOptions,
+            http_protocol_options::{
+                ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
             },
         },
         r#type::v3::{FractionalPercent, fractional_percent::DenominatorType},
@@ -37,7 +33,7 @@ use prost::{Message, Name};
 
 use super::{discovery, upstream_tls};
 use crate::{
-    envoy::{address, ads, any, http_filter, number, socket_address},
+    envoy::{address, ads, any, number, socket_address, upstream_codec},
     model::{Cluster, Host, Resolution, UsedCluster, Zones},
 };
 
@@ -88,9 +84,7 @@ pub fn set_discovery(cluster: &mut pb::Cluster, backend: &Cluster) {
     if backend.is_guarded() {
         edit_http_options(cluster, |options| {
             if options.http_filters.is_empty() {
-                let codec = any(&UpstreamCodec {});
-                options.http_filters =
-                    vec![http_filter("envoy.filters.http.upstream_codec", codec)];
+                options.http_filters.push(upstream_codec());
             }
             options.http_filters.insert(0, discovery::guard());
         });

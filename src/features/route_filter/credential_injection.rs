@@ -11,12 +11,12 @@ use envoy_types::pb::envoy::extensions::{
         network::http_connection_manager::v3::HttpFilter,
     },
     http::injected_credentials::generic::v3::Generic,
-    transport_sockets::tls::v3::{GenericSecret, SdsSecretConfig, Secret, secret},
+    transport_sockets::tls::v3::{GenericSecret, Secret, secret},
 };
 
 use crate::{
     api::ObjectKey,
-    envoy::{ads, any, encode, extension, http_filter, inline},
+    envoy::{any, by_sds, encode, extension, http_filter, inline},
     features::{feature::Feature, text::check_text},
     model::{Effects, Shared, SharedKey, Upstream},
 };
@@ -60,10 +60,7 @@ impl Credential {
         };
         let shared = Shared::new(SharedKey::Secret(name.as_str().into()), encode(&secret));
         let generic = Generic {
-            credential: Some(SdsSecretConfig {
-                name,
-                sds_config: Some(ads()),
-            }),
+            credential: Some(by_sds(&name)),
             header: header.into(),
             ..Default::default()
         };

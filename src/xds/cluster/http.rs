@@ -6,10 +6,7 @@ use envoy_types::pb::{
     envoy::{
         config::core::v3 as core,
         extensions::{
-            filters::{
-                http::upstream_codec::v3::UpstreamCodec,
-                network::http_connection_manager::v3::HttpFilter,
-            },
+            filters::network::http_connection_manager::v3::HttpFilter,
             upstreams::http::v3::{
                 HttpProtocolOptions,
                 http_protocol_options::{
@@ -23,7 +20,7 @@ use envoy_types::pb::{
 };
 
 use crate::{
-    envoy::{Encoded, any, duration, http_filter, number},
+    envoy::{Encoded, any, duration, number, upstream_codec},
     model::{HTTP2_CONNECTION_WINDOW, HTTP2_STREAM_WINDOW, HttpSettings, HttpVersion, Upstream},
 };
 
@@ -102,8 +99,7 @@ fn version(upstream: &Upstream) -> UpstreamProtocolOptions {
 fn filters(settings: &HttpSettings) -> Vec<HttpFilter> {
     let mut filters: Vec<_> = settings.filters.iter().map(Encoded::decode).collect();
     if !filters.is_empty() {
-        let codec = any(&UpstreamCodec {});
-        filters.push(http_filter("envoy.filters.http.upstream_codec", codec));
+        filters.push(upstream_codec());
     }
     filters
 }
