@@ -871,6 +871,458 @@ spec:
                 - version
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              rateLimit:
+                description: A request that is over any limit gets 429.
+                properties:
+                  global:
+                    description: Counted by the rate limit service, for all pods together.
+                    properties:
+                      rules:
+                        description: A request counts against each that it matches.
+                        items:
+                          description: >-
+                            A limit for some requests. Each listener and each rule of a route has a count
+                            of its own.
+                          properties:
+                            clientSelectors:
+                              description: >-
+                                A request has to match all. Without any, a global rule counts all requests, and
+                                a local one those that no other rule matches.
+                              items:
+                                description: A request has to match all of its parts.
+                                properties:
+                                  headers:
+                                    description: It has all of these.
+                                    items:
+                                      description: A header or a query parameter.
+                                      properties:
+                                        invert:
+                                          description: Match the requests that do not have it.
+                                          type: boolean
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        type:
+                                          description: "With Distinct, each value is counted apart. Default: Exact."
+                                          enum:
+                                          - Exact
+                                          - RegularExpression
+                                          - Distinct
+                                          type: string
+                                        value:
+                                          description: The text or expression.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  methods:
+                                    description: It has any of these.
+                                    items:
+                                      description: An HTTP method.
+                                      properties:
+                                        invert:
+                                          description: Match all other methods.
+                                          type: boolean
+                                        value:
+                                          description: Such as GET.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  path:
+                                    description: A request's path, without its query.
+                                    properties:
+                                      invert:
+                                        description: Match all other paths.
+                                        type: boolean
+                                      type:
+                                        description: "Default: PathPrefix."
+                                        enum:
+                                        - PathPrefix
+                                        - Exact
+                                        - RegularExpression
+                                        type: string
+                                      value:
+                                        description: "Default: /."
+                                        type: string
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  queryParams:
+                                    description: It has all of these.
+                                    items:
+                                      description: A header or a query parameter.
+                                      properties:
+                                        invert:
+                                          description: Match the requests that do not have it.
+                                          type: boolean
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        type:
+                                          description: "With Distinct, each value is counted apart. Default: Exact."
+                                          enum:
+                                          - Exact
+                                          - RegularExpression
+                                          - Distinct
+                                          type: string
+                                        value:
+                                          description: The text or expression.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  sourceCIDR:
+                                    description: The client's address.
+                                    properties:
+                                      invert:
+                                        description: Match all other addresses.
+                                        type: boolean
+                                      type:
+                                        description: "With Distinct, each address is counted apart. Default: Exact."
+                                        enum:
+                                        - Exact
+                                        - Distinct
+                                        type: string
+                                      value:
+                                        description: A CIDR.
+                                        type: string
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            cost:
+                              description: How much a request counts.
+                              properties:
+                                request:
+                                  description: "When it comes. Default: 1."
+                                  properties:
+                                    from:
+                                      description: Which of the other two fields has it.
+                                      enum:
+                                      - Number
+                                      - Metadata
+                                      type: string
+                                    metadata:
+                                      description: A value in a request's dynamic metadata.
+                                      properties:
+                                        key:
+                                          description: The key in that.
+                                          type: string
+                                        namespace:
+                                          description: Mostly the name of the filter that has set it.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    number:
+                                      description: The number.
+                                      minimum: 0
+                                      type: integer
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                response:
+                                  description: "For a global rule: when its response has ended. Default: nothing."
+                                  properties:
+                                    from:
+                                      description: Which of the other two fields has it.
+                                      enum:
+                                      - Number
+                                      - Metadata
+                                      type: string
+                                    metadata:
+                                      description: A value in a request's dynamic metadata.
+                                      properties:
+                                        key:
+                                          description: The key in that.
+                                          type: string
+                                        namespace:
+                                          description: Mostly the name of the filter that has set it.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    number:
+                                      description: The number.
+                                      minimum: 0
+                                      type: integer
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            limit:
+                              description: So many requests in a unit of time.
+                              properties:
+                                fromMetadata:
+                                  description: "For a global rule: where a request's metadata may have another limit."
+                                  properties:
+                                    key:
+                                      description: The key in that.
+                                      type: string
+                                    namespace:
+                                      description: Mostly the name of the filter that has set it.
+                                      type: string
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requests:
+                                  description: How many.
+                                  minimum: 0
+                                  type: integer
+                                unit:
+                                  description: In what time.
+                                  enum:
+                                  - Second
+                                  - Minute
+                                  - Hour
+                                  - Day
+                                  - Week
+                                  - Month
+                                  - Year
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            shadowMode:
+                              description: Count, but refuse nothing.
+                              type: boolean
+                            shared:
+                              description: "For a global rule: all of the policy's routes have one count."
+                              type: boolean
+                            xRateLimitHeaders:
+                              description: "Whether responses tell of the limit. Default: as the listener has it."
+                              enum:
+                              - DraftVersion03
+                              - "Off"
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  local:
+                    description: Counted by each pod of the proxy.
+                    properties:
+                      rules:
+                        description: A request counts against each that it matches.
+                        items:
+                          description: >-
+                            A limit for some requests. Each listener and each rule of a route has a count
+                            of its own.
+                          properties:
+                            clientSelectors:
+                              description: >-
+                                A request has to match all. Without any, a global rule counts all requests, and
+                                a local one those that no other rule matches.
+                              items:
+                                description: A request has to match all of its parts.
+                                properties:
+                                  headers:
+                                    description: It has all of these.
+                                    items:
+                                      description: A header or a query parameter.
+                                      properties:
+                                        invert:
+                                          description: Match the requests that do not have it.
+                                          type: boolean
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        type:
+                                          description: "With Distinct, each value is counted apart. Default: Exact."
+                                          enum:
+                                          - Exact
+                                          - RegularExpression
+                                          - Distinct
+                                          type: string
+                                        value:
+                                          description: The text or expression.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  methods:
+                                    description: It has any of these.
+                                    items:
+                                      description: An HTTP method.
+                                      properties:
+                                        invert:
+                                          description: Match all other methods.
+                                          type: boolean
+                                        value:
+                                          description: Such as GET.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  path:
+                                    description: A request's path, without its query.
+                                    properties:
+                                      invert:
+                                        description: Match all other paths.
+                                        type: boolean
+                                      type:
+                                        description: "Default: PathPrefix."
+                                        enum:
+                                        - PathPrefix
+                                        - Exact
+                                        - RegularExpression
+                                        type: string
+                                      value:
+                                        description: "Default: /."
+                                        type: string
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  queryParams:
+                                    description: It has all of these.
+                                    items:
+                                      description: A header or a query parameter.
+                                      properties:
+                                        invert:
+                                          description: Match the requests that do not have it.
+                                          type: boolean
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        type:
+                                          description: "With Distinct, each value is counted apart. Default: Exact."
+                                          enum:
+                                          - Exact
+                                          - RegularExpression
+                                          - Distinct
+                                          type: string
+                                        value:
+                                          description: The text or expression.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  sourceCIDR:
+                                    description: The client's address.
+                                    properties:
+                                      invert:
+                                        description: Match all other addresses.
+                                        type: boolean
+                                      type:
+                                        description: "With Distinct, each address is counted apart. Default: Exact."
+                                        enum:
+                                        - Exact
+                                        - Distinct
+                                        type: string
+                                      value:
+                                        description: A CIDR.
+                                        type: string
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            cost:
+                              description: How much a request counts.
+                              properties:
+                                request:
+                                  description: "When it comes. Default: 1."
+                                  properties:
+                                    from:
+                                      description: Which of the other two fields has it.
+                                      enum:
+                                      - Number
+                                      - Metadata
+                                      type: string
+                                    metadata:
+                                      description: A value in a request's dynamic metadata.
+                                      properties:
+                                        key:
+                                          description: The key in that.
+                                          type: string
+                                        namespace:
+                                          description: Mostly the name of the filter that has set it.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    number:
+                                      description: The number.
+                                      minimum: 0
+                                      type: integer
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                response:
+                                  description: "For a global rule: when its response has ended. Default: nothing."
+                                  properties:
+                                    from:
+                                      description: Which of the other two fields has it.
+                                      enum:
+                                      - Number
+                                      - Metadata
+                                      type: string
+                                    metadata:
+                                      description: A value in a request's dynamic metadata.
+                                      properties:
+                                        key:
+                                          description: The key in that.
+                                          type: string
+                                        namespace:
+                                          description: Mostly the name of the filter that has set it.
+                                          type: string
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    number:
+                                      description: The number.
+                                      minimum: 0
+                                      type: integer
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            limit:
+                              description: So many requests in a unit of time.
+                              properties:
+                                fromMetadata:
+                                  description: "For a global rule: where a request's metadata may have another limit."
+                                  properties:
+                                    key:
+                                      description: The key in that.
+                                      type: string
+                                    namespace:
+                                      description: Mostly the name of the filter that has set it.
+                                      type: string
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requests:
+                                  description: How many.
+                                  minimum: 0
+                                  type: integer
+                                unit:
+                                  description: In what time.
+                                  enum:
+                                  - Second
+                                  - Minute
+                                  - Hour
+                                  - Day
+                                  - Week
+                                  - Month
+                                  - Year
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            shadowMode:
+                              description: Count, but refuse nothing.
+                              type: boolean
+                            shared:
+                              description: "For a global rule: all of the policy's routes have one count."
+                              type: boolean
+                            xRateLimitHeaders:
+                              description: "Whether responses tell of the limit. Default: as the listener has it."
+                              enum:
+                              - DraftVersion03
+                              - "Off"
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type:
+                    description: "Not needed: both local and global apply if they are set."
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               requestBuffer:
                 description: Receives each request whole before passing it on. It turns WebSockets off.
                 properties:

@@ -169,7 +169,9 @@ spec:
                   type: object
                 type: array
               geoIP:
-                description: Not acted on.
+                description: >-
+                  The databases for a SecurityPolicy's clientIPGeoLocations. Each must be a file
+                  in the proxy's container.
                 properties:
                   provider:
                     properties:

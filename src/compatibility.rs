@@ -100,6 +100,32 @@ impl Compatibility {
         self.follows_envoy_gateway()
     }
 
+    /// Whether a whole Gateway's SecurityPolicy leaves its logins off TCP, TLS and UDP routes, and
+    /// does not close them.
+    pub fn spares_streams_from_logins(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
+    /// Whether a BackendTrafficPolicy whose `rateLimit` is invalid closes its routes.
+    pub fn closes_without_rate_limit(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
+    /// Whether a request that no local rate limit selects gets `x-ratelimit-` headers all the same.
+    pub fn counts_unlimited_requests(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
+    /// Whether each policy's shared global limits have a call to the service of their own.
+    pub fn asks_for_shared_limits_apart(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
+    /// Whether the value that an `extAuth` context takes from a Secret is itself in base64.
+    pub fn decodes_context_secrets_twice(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
     /// Whether a Gateway with no valid parameters has its listeners in its status.
     pub fn lists_unserved_listeners(self) -> bool {
         !self.follows_envoy_gateway()

@@ -1,12 +1,12 @@
 //! What the installer decides. `run`, `render` and `diff` share these flags.
 
-use std::{collections::BTreeSet, fmt, net::IpAddr, sync::OnceLock};
+use std::{collections::BTreeSet, fmt, net::IpAddr, sync::OnceLock, time::Duration};
 
 use clap::{Args, Parser, ValueEnum};
 use ipnet::IpNet;
 
 use crate::{
-    api::{Kind, ObjectKey, envoy_proxy::IpFamily},
+    api::{Kind, ObjectKey, envoy_proxy::IpFamily, units},
     compatibility::Compatibility,
     limits::Limits,
 };
@@ -104,6 +104,18 @@ pub struct Installation {
     #[arg(long)]
     pub(crate) enable_sds_secret_ref: bool,
 
+    /// Count global rate limits with the service NAME-ratelimit, in the controller's namespace
+    #[arg(long)]
+    pub(crate) enable_rate_limit: bool,
+
+    /// How long a request waits for the rate limit service
+    #[arg(long, default_value = "100ms", value_parser = timeout, value_name = "DURATION")]
+    pub(crate) rate_limit_timeout: Duration,
+
+    /// Answer 500 when the rate limit service does not answer, and not serve the request
+    #[arg(long)]
+    pub(crate) rate_limit_fail_closed: bool,
+
     #[command(flatten)]
     pub(crate) limits: Limits,
 
@@ -166,6 +178,12 @@ fn gateway_key(text: &str) -> Result<ObjectKey, &'static str> {
     }
 }
 
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    units::duration(text)
+        .filter(|duration| duration.as_millis() > 0)
+        .ok_or("expected a duration of 1ms or more, such as 20ms")
+}
+
 impl Installation {
     /// Parses these flags alone.
     pub fn from_flags(flags: &[&str]) -> Result<Self, clap::Error> {
@@ -186,6 +204,11 @@ impl Installation {
     /// The name in the xDS server's certificate, and the audience of proxies' tokens.
     pub fn xds_name(&self) -> String {
         format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    /// One of the controller's own objects.
+    pub(crate) fn own_key(&self, suffix: &str) -> ObjectKey {
+        ObjectKey::new(&self.namespace, &format!("{}-{suffix}", self.name))
     }
 
     pub(crate) fn is_ipv6_first(&self) -> bool {

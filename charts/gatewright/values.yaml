@@ -58,6 +58,24 @@ features:
   # Lets a Secret refer to an SDS server in the proxy's pod, whose secrets its author can then use.
   sdsSecretRef: false
 
+# The service that counts global rate limits.
+rateLimit:
+  enabled: false
+  redis:
+    # HOST:PORT
+    url: ""
+  # How long a request waits for the service. After that it is served, or with failClosed gets 500.
+  timeout: 100ms
+  failClosed: false
+  image: docker.io/envoyproxy/ratelimit:17b1956c
+  replicas: 1
+  # Further settings of the service, such as REDIS_AUTH and REDIS_TLS, as a container's env.
+  env: []
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+
 # The namespace of a stopped Envoy Gateway whose proxies are to be adopted.
 takeOverFrom: ""
 

@@ -163,6 +163,15 @@ impl Material {
         }
     }
 
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        match key {
+            "tls.crt" => self.certificate.as_deref(),
+            "tls.key" => self.key.as_deref(),
+            "ca.crt" => self.ca.as_deref(),
+            _ => self.others.get(key).map(String::as_str),
+        }
+    }
+
     /// The value under `key`, which is none of the TLS ones. An object's only value will do under
     /// any key.
     pub(crate) fn entry(&self, key: &str) -> Option<&str> {

@@ -76,7 +76,8 @@ pub struct Meta {
     /// RFC 3339 in UTC, so it sorts as text.
     pub created: Box<str>,
     pub labels: Labels,
-    /// Only `gatewright.dev/*`: the others can be large and mean nothing to us.
+    /// Only `gatewright.dev/*` and `gateway.envoyproxy.io/*`: the others can be large and mean
+    /// nothing to us.
     pub annotations: Labels,
     pub deleting: bool,
 }
@@ -96,6 +97,8 @@ impl Meta {
             Some(_) => unknown_labels(),
             None => strings("labels", ""),
         };
+        let mut annotations = strings("annotations", "gatewright.dev/");
+        annotations.extend(strings("annotations", "gateway.envoyproxy.io/"));
         Self {
             key: ObjectKey::of(object),
             uid: meta["uid"].as_str().unwrap_or_default().into(),
@@ -105,7 +108,7 @@ impl Meta {
                 .unwrap_or_default()
                 .into(),
             labels,
-            annotations: strings("annotations", "gatewright.dev/"),
+            annotations,
             deleting: meta["deletionTimestamp"].is_string(),
         }
     }

@@ -108,6 +108,32 @@ pub struct Filter {
     pub url_rewrite: Option<Box<Rewrite>>,
     pub cors: Option<Box<Cors>>,
     pub extension_ref: Option<Box<Reference>>,
+    pub(crate) external_auth: Option<Box<ExternalAuth>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ExternalAuth {
+    pub protocol: String,
+    pub backend_ref: Reference,
+    pub grpc: AuthRequest,
+    pub http: AuthRequest,
+    pub forward_body: ForwardBody,
+}
+
+/// For gRPC only `allowed_headers` counts.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct AuthRequest {
+    pub path: String,
+    pub allowed_headers: Vec<String>,
+    pub allowed_response_headers: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ForwardBody {
+    pub max_size: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -1,6 +1,7 @@
 //! The API server. Objects travel as JSON, in requests that kube builds. Every write passes the
 //! leadership gate, and none is retried here.
 
+mod api_server;
 mod connection;
 mod discovery;
 mod error;
@@ -30,3 +31,4 @@ pub use self::{
     gate::Client,
     writing::{FIELD_MANAGER, Mode},
 };
+pub(crate) use api_server::ApiServer;

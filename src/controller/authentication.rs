@@ -8,6 +8,7 @@ use std::{
 };
 
 use k8s_openapi::jiff::Timestamp;
+use sha2::{Digest, Sha256};
 
 use super::{claims::Claims, queue::Lane, state::Shared, tokens::Verifier};
 use crate::{
@@ -159,6 +160,12 @@ impl Gatekeeper for Authenticator {
         }
         self.note_admitted(&peer);
         Ok(peer)
+    }
+
+    fn is_limit_service(&self, token: &str) -> bool {
+        // Of digests, so that the time of the comparison tells nothing.
+        let expected = self.shared.state().limit_token.as_ref().map(Sha256::digest);
+        expected == Some(Sha256::digest(token))
     }
 
     fn pod_state(&self, peer: &Peer) -> PodState {

@@ -8,19 +8,14 @@ use std::{
 
 use k8s_openapi::jiff::Timestamp;
 use rustls::{
-    crypto::ring,
+    crypto::{CryptoProvider, ring},
+    pki_types::{CertificateDer, PrivateKeyDer},
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
-use serde_json::json;
 
-use super::{authority::Authority, backoff::Backoff, state::Shared};
-use crate::{
-    api::{Kind, ObjectKey},
-    client::{self, Mode},
-    flags::Installation,
-    model::keys,
-};
+use super::{authority::Authority, backoff::Backoff, own_secret, state::Shared};
+use crate::{api::ObjectKey, client, flags::Installation};
 
 /// The CA's schedule is looked at this often in its life, and at least once in
 /// `MAX_CHECK_INTERVAL`.
@@ -28,16 +23,23 @@ const CHECKS_PER_LIFETIME: u32 = 50;
 const MAX_CHECK_INTERVAL: Duration = Duration::from_mins(10);
 
 pub fn secret_key(installation: &Installation) -> ObjectKey {
-    ObjectKey::new(
-        &installation.namespace,
-        &format!("{}-ca", installation.name),
-    )
+    installation.own_key("ca")
+}
+
+/// The name that the rate limit service asks for. It reads its CA only as it starts, so it has a
+/// certificate of its own, which is never renewed.
+pub const FOR_LIMIT_SERVICE: &str = "limits.gatewright.internal";
+
+#[derive(Default)]
+pub struct Resolver {
+    for_proxies: Slot,
+    pub for_limit_service: Slot,
 }
 
 #[derive(Default)]
-pub struct Resolver(RwLock<Option<Arc<CertifiedKey>>>);
+pub struct Slot(RwLock<Option<Arc<CertifiedKey>>>);
 
-impl Resolver {
+impl Slot {
     fn current(&self) -> Option<Arc<CertifiedKey>> {
         self.0
             .read()
@@ -45,12 +47,14 @@ impl Resolver {
             .clone()
     }
 
-    fn set(&self, certificate: CertifiedKey) {
+    pub fn set(&self, certificate: CertifiedKey) {
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(certificate));
     }
+}
 
+impl Resolver {
     pub fn is_ready(&self) -> bool {
-        self.current().is_some()
+        self.for_proxies.current().is_some()
     }
 }
 
@@ -61,17 +65,23 @@ impl fmt::Debug for Resolver {
 }
 
 impl ResolvesServerCert for Resolver {
-    fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
-        self.current()
+    fn resolve(&self, hello: ClientHello) -> Option<Arc<CertifiedKey>> {
+        match hello.server_name() {
+            Some(FOR_LIMIT_SERVICE) => self.for_limit_service.current(),
+            _ => self.for_proxies.current(),
+        }
     }
 }
 
-pub fn acceptor(resolver: Arc<Resolver>) -> Result<tokio_rustls::TlsAcceptor, rustls::Error> {
+pub fn crypto() -> Arc<CryptoProvider> {
     // Deprecated for its lack of post-quantum key exchange; the alternative needs a C toolchain and
     // a second crypto library.
     #[allow(deprecated)]
-    let provider = Arc::new(ring::default_provider());
-    let builder = rustls::ServerConfig::builder_with_provider(provider)
+    Arc::new(ring::default_provider())
+}
+
+pub fn acceptor(resolver: Arc<Resolver>) -> Result<tokio_rustls::TlsAcceptor, rustls::Error> {
+    let builder = rustls::ServerConfig::builder_with_provider(crypto())
         .with_protocol_versions(&[&rustls::version::TLS13])?;
     let mut config = builder.with_no_client_auth().with_cert_resolver(resolver);
     config.alpn_protocols = vec![b"h2".to_vec()];
@@ -90,7 +100,7 @@ pub async fn run(shared: Arc<Shared>, resolver: Arc<Resolver>) {
             && issued_by.as_ref() != Some(&signer)
         {
             if let Some(certificate) = issue(&signer, &shared.installation.xds_name(), now) {
-                resolver.set(certificate);
+                resolver.for_proxies.set(certificate);
             } else {
                 tracing::error!(
                     "cannot issue an xDS certificate; delete Secret {} and restart",
@@ -113,7 +123,14 @@ pub async fn run(shared: Arc<Shared>, resolver: Arc<Resolver>) {
 
 fn issue(signer: &Authority, name: &str, now: i64) -> Option<CertifiedKey> {
     let (certificate, key) = signer.issue(name, now).ok()?;
-    let key = ring::sign::any_supported_type(&key).ok()?;
+    certified(certificate, &key)
+}
+
+pub fn certified(
+    certificate: CertificateDer<'static>,
+    key: &PrivateKeyDer,
+) -> Option<CertifiedKey> {
+    let key = ring::sign::any_supported_type(key).ok()?;
     Some(CertifiedKey::new(vec![certificate], key))
 }
 
@@ -133,25 +150,8 @@ async fn renew(shared: &Shared, now: i64) -> client::Result<()> {
         return Ok(());
     }
     let key = secret_key(&shared.installation);
-    let mut secret = json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {
-            "name": key.name,
-            "namespace": key.namespace,
-            "labels": { keys::MANAGED_BY: "gatewright" },
-        },
-        "data": next.encode(),
-    });
-    if let Some(stored) = stored {
-        secret["metadata"]["resourceVersion"] = stored.resource_version.into();
-        shared.client.replace(Kind::Secret, &secret).await?;
-    } else {
-        shared
-            .client
-            .create(Kind::Secret, &secret, Mode::Write)
-            .await?;
-    }
+    let version = stored.as_ref().map(|stored| &*stored.resource_version);
+    own_secret::write(shared, &key, version, next.encode()).await?;
     tracing::info!("wrote Secret {key}");
     Ok(())
 }

@@ -99,7 +99,11 @@ fn revisit_users_of(shared: &Shared, state: &mut State, account: &ObjectKey) {
 
 /// A Secret or ConfigMap, of which the watch shows only the metadata.
 pub fn on_material(shared: &Shared, kind: Kind, key: &ObjectKey) {
-    if shared.state().engine.refers_to(kind, key) {
+    let mut state = shared.state();
+    if kind == Kind::Secret && *key.namespace == *shared.installation.namespace {
+        state.changed_secrets.insert(key.name.clone());
+    }
+    if state.engine.refers_to(kind, key) {
         shared.fetching.push((kind, key.clone()), Lane::Normal);
     }
 }

@@ -13,14 +13,13 @@ use serde_json::{Value, json};
 
 use super::{
     backoff::Backoff,
-    events,
+    events, own_secret,
     state::{Shared, State},
 };
 use crate::{
     api::{Kind, Metadata, ObjectKey, backend::Material},
-    client::{self, Mode},
+    client,
     flags::Installation,
-    model::keys,
     resolve::LastGood,
 };
 
@@ -33,8 +32,7 @@ const ENTRY: &str = "certificates-v1.json";
 const MAX_STORED: usize = 1_000_000;
 
 fn secret_key(installation: &Installation) -> ObjectKey {
-    let name = format!("{}-last-good", installation.name);
-    ObjectKey::new(&installation.namespace, &name)
+    installation.own_key("last-good")
 }
 
 /// Gives the engine what an earlier process stored.
@@ -155,26 +153,9 @@ async fn write(shared: &Shared, wanted: &[LastGood]) -> client::Result<()> {
     if decode(live.as_ref()) == wanted {
         return Ok(());
     }
-    let mut secret = json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {
-            "name": key.name,
-            "namespace": key.namespace,
-            "labels": { keys::MANAGED_BY: "gatewright" },
-        },
-        "data": { ENTRY: BASE64_STANDARD.encode(json!(wanted).to_string()) },
-    });
-    if let Some(live) = live {
-        secret["metadata"]["resourceVersion"] = Metadata::of(&live).version().into();
-        shared.client.replace(Kind::Secret, &secret).await?;
-    } else {
-        shared
-            .client
-            .create(Kind::Secret, &secret, Mode::Write)
-            .await?;
-    }
-    Ok(())
+    let data = json!({ ENTRY: BASE64_STANDARD.encode(json!(wanted).to_string()) });
+    let version = live.as_ref().map(|live| Metadata::of(live).version());
+    own_secret::write(shared, &key, version, data).await
 }
 
 #[cfg(test)]

@@ -16,6 +16,8 @@ mod external_ips;
 mod finalizers;
 mod freshness;
 mod handlers;
+pub(crate) mod issuers;
+mod kept;
 mod last_good;
 mod lease;
 mod materials;
@@ -25,6 +27,7 @@ mod moving;
 mod names;
 mod nodes;
 mod options;
+mod own_secret;
 mod preparation;
 mod progress;
 mod provisioning;
@@ -35,6 +38,7 @@ mod reporting;
 mod signing_keys;
 mod state;
 mod tokens;
+mod turns;
 mod watch;
 
 use std::{
@@ -105,9 +109,13 @@ async fn work(shared: Arc<Shared>) -> anyhow::Result<()> {
 }
 
 async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> anyhow::Result<()> {
+    let resolver = Arc::new(certificates::Resolver::default());
     watch::start(&shared, tasks)?;
     shared.until(|state| state.unsynced == 0).await;
     last_good::restore(&shared).await;
+    let kept = kept::Kept::restore(&shared, resolver.clone()).await;
+    tasks.spawn(kept.keep(shared.clone()));
+    tasks.spawn(issuers::run(shared.clone()));
     tasks.spawn(materials::run(shared.clone()));
     tasks.spawn(names::run(shared.clone()));
     tasks.spawn(shared.clone().keep_settled());
@@ -117,7 +125,6 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     shared.state().is_complete = true;
     tracing::info!("caches are synced");
 
-    let resolver = Arc::new(certificates::Resolver::default());
     tasks.spawn(lease::run(
         shared.clone(),
         shared.client.with_own_connection()?,

@@ -1,7 +1,6 @@
 //! Looks up the DNS names that the engine asks for, again and again for as long as it wants them.
 
 use std::{
-    collections::HashMap,
     net::IpAddr,
     pin::pin,
     sync::Arc,
@@ -10,26 +9,22 @@ use std::{
 
 use tokio::{sync::Semaphore, time};
 
-use super::state::Shared;
+use super::{state::Shared, turns::Turns};
 use crate::resolve::names::{Answer, Name};
 
 /// How long a route's change, or start-up, waits for a name.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Addresses outlast a name server's outage, but not for ever a name that is gone.
 const MAX_STALENESS: Duration = Duration::from_mins(10);
-/// Each lookup takes a thread, and a tenant's name server can make it last.
-const LOOKUPS_FOR_A_NAMESPACE: usize = 2;
 
 pub async fn run(shared: Arc<Shared>) {
-    let mut turns: HashMap<Arc<str>, Arc<Semaphore>> = HashMap::new();
+    let mut turns = Turns::default();
     loop {
         let new = std::mem::take(&mut shared.state().new_names);
-        turns.retain(|_, turns| Arc::strong_count(turns) > 1);
+        turns.forget_unused();
         for name in new {
-            let turns = turns
-                .entry(name.namespace.clone())
-                .or_insert_with(|| Arc::new(Semaphore::new(LOOKUPS_FOR_A_NAMESPACE)));
-            tokio::spawn(follow(shared.clone(), name, turns.clone()));
+            let turns = turns.of(&name.namespace);
+            tokio::spawn(follow(shared.clone(), name, turns));
         }
         shared.has_new_names.notified().await;
     }

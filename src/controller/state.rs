@@ -1,7 +1,10 @@
 //! What the tasks share: the model, the caches and the queues.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
@@ -23,7 +26,7 @@ use crate::{
     api::{Kind, ObjectKey},
     client::Client,
     flags::Installation,
-    model::ProxyId,
+    model::{Issuer, LoginEndpoints, ProxyId},
     provision::{Health, Inventory, Record},
     render,
     resolve::{Accepted, Engine, names::Name},
@@ -52,6 +55,7 @@ pub struct Shared {
     /// The CA Secret or the leadership has changed.
     pub trust_changed: Notify,
     pub has_new_names: Notify,
+    pub has_new_issuers: Notify,
     state: Mutex<State>,
 }
 
@@ -69,6 +73,14 @@ pub struct State {
     pub nodes: Nodes,
     /// DNS names that nothing looks up yet.
     pub new_names: Vec<Arc<Name>>,
+    /// Identity providers that nothing asks yet.
+    pub new_issuers: Vec<Arc<Issuer>>,
+    /// The last that each has given, to this replica or another, by its ID.
+    pub login_endpoints: BTreeMap<String, LoginEndpoints>,
+    /// What the rate limit service proves itself with.
+    pub limit_token: Option<String>,
+    /// The Secrets in the controller's namespace that have changed since `kept` last looked.
+    pub changed_secrets: HashSet<Arc<str>>,
     /// The classes that have Envoy Gateway's finalizer.
     pub finalized_classes: HashSet<ObjectKey>,
     pub authorities: Authorities,
@@ -161,6 +173,10 @@ impl Shared {
             refusals: Refusals::default(),
             nodes: Nodes::default(),
             new_names: Vec::new(),
+            new_issuers: Vec::new(),
+            login_endpoints: BTreeMap::new(),
+            limit_token: None,
+            changed_secrets: HashSet::new(),
             finalized_classes: HashSet::new(),
             authorities: Authorities::default(),
             ca_secret: None,
@@ -182,6 +198,7 @@ impl Shared {
             dirty: Notify::new(),
             trust_changed: Notify::new(),
             has_new_names: Notify::new(),
+            has_new_issuers: Notify::new(),
             state: Mutex::new(state),
         }
     }
@@ -283,6 +300,10 @@ impl Shared {
             state.new_names.extend(outcome.look_up);
             self.has_new_names.notify_one();
         }
+        if !outcome.discover.is_empty() {
+            state.new_issuers.extend(outcome.discover);
+            self.has_new_issuers.notify_one();
+        }
         for id in outcome.provision {
             self.provisioning.push(id, Lane::Normal);
         }
@@ -361,131 +382,5 @@ impl Shared {
             state.engine.put_container_ports(id, &[]);
             self.dirty.notify_one();
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::panic::{AssertUnwindSafe, catch_unwind};
-
-    use serde_json::{Value, json};
-
-    use super::*;
-    use crate::xds::Type;
-
-    /// Its client is never used.
-    fn shared() -> Shared {
-        let unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
-        let options = Options {
-            http_port: 0,
-            lease_duration: Duration::MAX,
-            resync: Duration::MAX,
-            ca_lifetime: Duration::MAX,
-        };
-        Shared::new(
-            Client::connect(unused.into()).unwrap(),
-            Installation::from_flags(&[]).unwrap(),
-            options,
-        )
-    }
-
-    /// Whether the engine's report of a new object reaches the status queue.
-    fn is_queued(kind: Kind, key: &ObjectKey, object: &Value) -> bool {
-        let shared = shared();
-        {
-            let mut state = shared.state();
-            state.engine.put(kind, key, Some(object));
-            state
-                .reported
-                .entry((kind, key.clone()))
-                .or_default()
-                .observe(object);
-        }
-        drop(shared.settle_for(Duration::MAX));
-        shared.reporting.depth() > 0
-    }
-
-    #[tokio::test]
-    async fn a_foreign_object_is_queued_only_while_its_status_has_an_entry_of_ours() {
-        let ours = shared().installation.controller_name.clone();
-        let class = |controller: &str| {
-            let class = json!({ "spec": { "controllerName": controller } });
-            is_queued(Kind::GatewayClass, &ObjectKey::global("class"), &class)
-        };
-        assert!(class(&ours));
-        assert!(!class("example.com/other"));
-        let route = |writer: &str| {
-            let route = json!({
-                "spec": { "parentRefs": [{ "name": "theirs" }] },
-                "status": { "parents": [{ "controllerName": writer }] },
-            });
-            is_queued(Kind::HTTPRoute, &ObjectKey::new("ns", "route"), &route)
-        };
-        assert!(route(&ours));
-        assert!(!route("example.com/other"));
-    }
-
-    #[tokio::test]
-    async fn endpoints_are_published_while_a_long_settle_holds_routes_back() {
-        let shared = shared();
-        let put = |kind: Kind, name: &str, mut object: Value| {
-            let key = ObjectKey::new(if kind.is_namespaced() { "ns" } else { "" }, name);
-            object["metadata"]["name"] = name.into();
-            object["metadata"]["namespace"] = json!(key.namespace);
-            shared.state().engine.put(kind, &key, Some(&object));
-        };
-        let put_route = |name: &str| {
-            let rules = json!([{ "backendRefs": [{ "name": "app", "port": 80 }] }]);
-            let spec =
-                json!({ "parentRefs": [{ "name": "eg" }], "hostnames": [name], "rules": rules });
-            put(Kind::HTTPRoute, name, json!({ "spec": spec }));
-        };
-        let revisions = || {
-            let id = ProxyId::Gateway(ObjectKey::new("ns", "eg"));
-            [Type::Endpoints, Type::Routes].map(|r#type| shared.hub.revision(&id, r#type))
-        };
-        let controller_name = &shared.installation.controller_name;
-        put(
-            Kind::GatewayClass,
-            "class",
-            json!({ "spec": { "controllerName": controller_name } }),
-        );
-        let listeners = json!([{ "name": "http", "protocol": "HTTP", "port": 80 }]);
-        put(
-            Kind::Gateway,
-            "eg",
-            json!({ "spec": { "gatewayClassName": "class", "listeners": listeners } }),
-        );
-        put(
-            Kind::Service,
-            "app",
-            json!({ "spec": { "ports": [{ "port": 80 }] } }),
-        );
-        put_route("first");
-        drop(shared.settled().await);
-        let [endpoints, routes] = revisions();
-
-        put_route("second");
-        put_route("third");
-        let labels = json!({ "kubernetes.io/service-name": "app" });
-        let slice = json!({ "metadata": { "labels": labels }, "ports": [{ "port": 80 }], "endpoints": [{ "addresses": ["10.0.0.1"] }] });
-        put(Kind::EndpointSlice, "app", slice);
-        assert!(shared.settle_for(Duration::ZERO).is_none());
-        assert_eq!(revisions(), [endpoints + 1, routes]);
-        shared.caught_up().await;
-        assert_eq!(revisions(), [endpoints + 1, routes + 1]);
-    }
-
-    #[tokio::test]
-    async fn the_state_is_never_used_after_a_panic_under_its_lock() {
-        let shared = shared();
-        assert!(!shared.is_blind());
-        let job = catch_unwind(AssertUnwindSafe(|| {
-            let _state = shared.settle_for(Duration::MAX);
-            panic!("the engine");
-        }));
-        assert!(job.is_err());
-        // The elector asks this at every turn.
-        assert!(catch_unwind(AssertUnwindSafe(|| shared.is_blind())).is_err());
     }
 }

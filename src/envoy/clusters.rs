@@ -1,12 +1,15 @@
 //! The parts that backends' clusters share with those of collectors and identity providers.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use envoy_types::pb::{
     envoy::{
         config::{
             cluster::v3::{Cluster, cluster},
-            core::v3::{TransportSocket, data_source::Specifier, transport_socket::ConfigType},
+            core::v3::{
+                Http2ProtocolOptions, TransportSocket, data_source::Specifier,
+                transport_socket::ConfigType,
+            },
             endpoint::v3 as endpoint,
         },
         extensions::filters::{
@@ -19,9 +22,16 @@ use envoy_types::pb::{
             tls_parameters::TlsProtocol,
             {self as tls},
         },
+        extensions::upstreams::http::v3::{
+            HttpProtocolOptions,
+            http_protocol_options::{
+                ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
+            },
+        },
     },
     google::protobuf::Any,
 };
+use prost::Name;
 
 use super::{
     encode::any,
@@ -150,4 +160,18 @@ pub fn upstream_tls(
         sni: sni.into(),
         ..Default::default()
     }))
+}
+
+/// The protocol options of a cluster that speaks gRPC, and has no other settings.
+pub fn http2_only() -> HashMap<String, Any> {
+    let version = ExplicitHttpConfig {
+        protocol_config: Some(ProtocolConfig::Http2ProtocolOptions(
+            Http2ProtocolOptions::default(),
+        )),
+    };
+    let options = HttpProtocolOptions {
+        upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(version)),
+        ..Default::default()
+    };
+    [(HttpProtocolOptions::full_name(), any(&options))].into()
 }

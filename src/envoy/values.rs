@@ -7,19 +7,35 @@ use envoy_types::pb::{
         config::{
             core::v3::{
                 header_value_option::HeaderAppendAction,
+                substitution_format_string::Format,
                 {self as core},
             },
             listener::v3::{ListenerFilter, listener_filter},
             route::v3::{HeaderMatcher, header_matcher::HeaderMatchSpecifier},
         },
-        extensions::filters::network::http_connection_manager::v3::{HttpFilter, http_filter},
-        r#type::matcher::v3::{RegexMatcher, StringMatcher, string_matcher::MatchPattern},
+        extensions::{
+            filters::{
+                common::set_filter_state::v3::{FilterStateValue, filter_state_value},
+                network::http_connection_manager::v3::{HttpFilter, http_filter},
+            },
+            transport_sockets::tls::v3 as tls,
+        },
+        r#type::{
+            matcher::v3::{
+                FilterStateMatcher, RegexMatcher, StringMatcher, filter_state_matcher,
+                string_matcher::MatchPattern,
+            },
+            v3::{FractionalPercent, fractional_percent::DenominatorType},
+        },
     },
     google::protobuf::{self, Any},
 };
+use ipnet::IpNet;
 use prost::{Message, Name};
 
 use super::encode::any;
+
+pub const MILLION: u32 = 1_000_000;
 
 /// Envoy rejects more than about 290 years, which a timeout times its retries can reach.
 const MAX_DURATION: Duration = Duration::from_secs(1 << 32);
@@ -100,6 +116,13 @@ pub fn address(socket: core::SocketAddress) -> core::Address {
     }
 }
 
+pub fn cidr_range(range: &IpNet) -> core::CidrRange {
+    core::CidrRange {
+        address_prefix: range.addr().to_string(),
+        prefix_len: number(range.prefix_len().into()),
+    }
+}
+
 pub fn inline(text: &str) -> core::DataSource {
     source(core::data_source::Specifier::InlineString(text.into()))
 }
@@ -166,5 +189,52 @@ pub fn formatted_header(
         // A header whose operators come to nothing is left out.
         keep_empty_value: format.is_empty(),
         ..Default::default()
+    }
+}
+
+/// Notes what a format string comes to under `key` in the filter state.
+pub fn state_value(key: &str, format: &str) -> FilterStateValue {
+    let text = core::SubstitutionFormatString {
+        format: Some(Format::TextFormatSource(inline(format))),
+        ..Default::default()
+    };
+    FilterStateValue {
+        key: Some(filter_state_value::Key::ObjectKey(key.into())),
+        factory_key: "envoy.string".into(),
+        value: Some(filter_state_value::Value::FormatString(text)),
+        ..Default::default()
+    }
+}
+
+pub fn state_matcher(key: &str, pattern: MatchPattern) -> FilterStateMatcher {
+    FilterStateMatcher {
+        key: key.into(),
+        matcher: Some(filter_state_matcher::Matcher::StringMatch(matching(
+            pattern,
+        ))),
+    }
+}
+
+pub fn share(per_million: u32) -> core::RuntimeFractionalPercent {
+    core::RuntimeFractionalPercent {
+        default_value: Some(FractionalPercent {
+            numerator: per_million,
+            denominator: DenominatorType::Million.into(),
+        }),
+        ..Default::default()
+    }
+}
+
+/// A secret that is only a value, such as a password.
+pub fn generic_secret(name: &str, value: &[u8]) -> tls::Secret {
+    let generic = tls::GenericSecret {
+        secret: Some(source(core::data_source::Specifier::InlineBytes(
+            value.into(),
+        ))),
+        ..Default::default()
+    };
+    tls::Secret {
+        name: name.into(),
+        r#type: Some(tls::secret::Type::GenericSecret(generic)),
     }
 }

@@ -5,10 +5,11 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Map, Value, json};
 
 use super::{
-    context::{Context, Sources},
-    feature::{OnFailure, RuleContext},
+    context::{Context, Settings, Sources},
+    feature::{Feature, OnFailure, RuleContext},
     kinds,
     list::ALL,
+    mandatory,
     output::{Output, RouteOutput},
 };
 use crate::{
@@ -22,6 +23,19 @@ use crate::{
 const MAX_UNKNOWN: usize = 64;
 const MAX_PATH: usize = 200;
 const CLIENT_VALIDATION: &str = "spec.tls.clientValidation.";
+
+const FOR_SERVICES: [&str; 10] = [
+    "circuitBreaker",
+    "connection",
+    "dns",
+    "healthCheck",
+    "http2",
+    "loadBalancer",
+    "proxyProtocol",
+    "retry",
+    "tcpKeepalive",
+    "timeout",
+];
 
 struct Failure {
     problem: Problem,
@@ -41,7 +55,7 @@ fn compile_body(
 ) -> Compiled {
     let kind = policy.key().kind;
     let mut unknown = Vec::new();
-    let mut context = Context::new(policy, sources);
+    let mut context = Context::new(policy, sources, backend_settings);
     let mut result = run(kind, body, &mut context, &mut unknown);
     let warnings = left_out.iter().cloned().chain(context.warnings);
     let warnings = warnings.take(MAX_UNKNOWN).collect();
@@ -117,7 +131,14 @@ fn run(
             Ok(inner) => unknown.extend(inner),
             Err(error) => failures.push(Failure {
                 problem: Problem::in_field(reason::INVALID, error),
-                meaning: part.on_failure,
+                meaning: match part.on_failure {
+                    OnFailure::AsRateLimit
+                        if context.compatibility().closes_without_rate_limit() =>
+                    {
+                        OnFailure::Deny
+                    }
+                    meaning => meaning,
+                },
             }),
         }
     }
@@ -138,10 +159,36 @@ fn run(
     let shortened = |path: &String| path[..path.floor_char_boundary(MAX_PATH)].to_owned();
     *unknown = unknown.iter().take(MAX_UNKNOWN).map(shortened).collect();
     // One feature's skip must not hide another's denial.
-    match failures.into_iter().min_by_key(|failure| failure.meaning) {
-        Some(failure) => Err(failure),
-        None => Ok(output.finish(context.identity())),
+    if let Some(failure) = failures.into_iter().min_by_key(|failure| failure.meaning) {
+        return Err(failure);
     }
+    if context.is_mandatory() {
+        mandatory::adopt(&mut output);
+    }
+    if let Some(checks) = &mut output.checks {
+        checks.name = context.version();
+    }
+    Ok(output.finish(context.identity()))
+}
+
+/// A service's `backendSettings` are some of a BackendTrafficPolicy's fields. Error paths start
+/// inside them.
+fn backend_settings(settings: &Value, context: &mut Context) -> Result<Settings, FieldError> {
+    let inside = |path: &str| path.trim_start_matches("spec.").to_owned();
+    let mut rest = settings.as_object().cloned().unwrap_or_default();
+    let (mut output, mut unknown) = (Output::default(), Vec::new());
+    for part in kinds::parts(Kind::BackendTrafficPolicy) {
+        let names = part.names.iter().filter(|name| FOR_SERVICES.contains(name));
+        let fields: Map<_, _> = names.filter_map(|name| rest.remove_entry(*name)).collect();
+        let inner = (part.compile)(&Value::Object(fields), context, &mut output)
+            .map_err(|error| FieldError::new(inside(&error.path), error.message))?;
+        unknown.extend(inner.iter().map(|path| inside(path)));
+    }
+    unknown.extend(rest.into_iter().map(|(name, _)| name));
+    Ok(Settings {
+        effects: output.finish(context.identity()),
+        unknown,
+    })
 }
 
 /// A restricting policy is enforced whole or not at all.
@@ -211,10 +258,10 @@ pub fn has_route_filter(r#type: &str) -> bool {
 
 pub fn filter_row() -> &'static [RowFilter] {
     static ROW: LazyLock<Vec<RowFilter>> = LazyLock::new(|| {
-        ALL.iter()
-            .flat_map(|feature| feature.row_filters)
-            .map(|build| build())
-            .collect()
+        let first_doubled = ALL.iter().position(|feature| feature.is_doubled);
+        let (before, rest) = ALL.split_at(first_doubled.unwrap_or_default());
+        let [before, rest] = [before, rest].map(|part| part.iter().flat_map(Feature::filters));
+        before.chain(mandatory::filters()).chain(rest).collect()
     });
     &ROW
 }

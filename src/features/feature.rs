@@ -54,6 +54,8 @@ pub fn may_set(spec: &Value, path: &[&str], harmless: &[Value]) -> bool {
 pub enum OnFailure {
     /// The policy's targets are closed.
     Deny,
+    /// As `Deny` where `compatibility` has a rate limit's failure close its routes.
+    AsRateLimit,
     /// The policy is left out, and the next one applies.
     Skip,
 }
@@ -61,12 +63,14 @@ pub enum OnFailure {
 /// What a hook knows of a rule besides its fields.
 pub struct RuleContext<'a> {
     pub kind: Kind,
+    pub gateway: &'a ObjectKey,
     pub route: &'a ObjectKey,
     /// The rule's place in its route.
     pub index: usize,
     pub compatibility: Compatibility,
     /// Whether the listener's ClientTrafficPolicy sets a `streamIdleTimeout`.
     pub listener_limits_idle_streams: bool,
+    pub listener_hides_limit_headers: bool,
 }
 
 /// Adds what a route's rule itself says to what its policy did. Error paths start inside the rule.
@@ -78,6 +82,8 @@ pub struct Feature {
     /// The type of Gateway API filter that `rule` implements.
     pub route_filter: Option<&'static str>,
     pub row_filters: &'static [fn() -> RowFilter],
+    /// The row has these filters a second time, for a mandatory policy.
+    pub is_doubled: bool,
 }
 
 impl Feature {
@@ -86,7 +92,12 @@ impl Feature {
         rule: None,
         route_filter: None,
         row_filters: &[],
+        is_doubled: false,
     };
+
+    pub fn filters(&self) -> impl Iterator<Item = RowFilter> {
+        self.row_filters.iter().map(|build| build())
+    }
 }
 
 /// Returns the paths of unknown fields inside the feature's own.

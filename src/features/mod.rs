@@ -2,22 +2,27 @@
 //!
 //! `docs/architecture.md` says how to add one.
 
+mod cel;
 mod compile;
 mod context;
 mod feature;
 mod jwks;
 mod kinds;
 mod list;
+mod mandatory;
 mod numbers;
 mod output;
 mod pattern;
 mod remote;
+mod service;
+mod switch;
 #[cfg(test)]
 pub mod testing;
 pub mod text;
 
 pub use compile::{compile, filter_row, has_route_filter, listener_defaults, rule_effects};
-pub use context::Sources;
+pub use context::{Call, Callee, Sources};
 pub use feature::RuleContext;
 pub use kinds::{can_merge, has_features, if_lost, if_unread, is_restricting_kind, parts};
 pub use list::*;
+pub use remote::Server;

@@ -18,8 +18,8 @@ pub use self::{cluster::*, listener::*, route::*};
 use crate::{
     envoy::encode,
     model::{
-        Cluster, DemandingField, Effects, EnvoyVersion, FILTERS_ADDRESSES, Prerequisite, Shared,
-        SharedKey,
+        Checks, Cluster, DemandingField, Effects, EnvoyVersion, FILTERS_ADDRESSES, Prerequisite,
+        Shared, SharedKey,
     },
 };
 
@@ -29,13 +29,16 @@ pub struct Output {
     pub cluster: ClusterOutput,
     pub listener: ListenerOutput,
     pub needs: Needs,
+    /// A feature that keeps anyone out sets it. It is named later.
+    pub checks: Option<Checks>,
 }
 
 /// What must exist for as long as the policy is in use. A cluster or secret is shared by name.
 #[derive(Default)]
 pub struct Needs {
-    /// By the name of a shared filter in the row: this policy's part of its configuration.
-    pub filter_parts: BTreeMap<&'static str, Any>,
+    /// By the name of a shared filter in the row: this policy's part of its configuration, and the
+    /// part's name. Under one name a part is replaced at once; under another it waits for routes.
+    pub filter_parts: BTreeMap<&'static str, (Arc<str>, Any)>,
     pub clusters: Vec<pb::Cluster>,
     pub secrets: Vec<Secret>,
     /// Those that are encoded already, so that they share their pieces.
@@ -45,14 +48,19 @@ pub struct Needs {
 }
 
 impl Output {
-    pub(super) fn finish(self, identity: &Arc<str>) -> Effects {
+    pub fn checks(&mut self) -> &mut Checks {
+        self.checks.get_or_insert_default()
+    }
+
+    pub(in crate::features) fn finish(self, identity: &Arc<str>) -> Effects {
         Effects {
             route: self.route.finish(),
             upstream: self.cluster.finish(identity),
             listener: self.listener.finish(),
-            shared: self.needs.shared(identity),
+            shared: self.needs.shared(),
             backends: self.needs.backends.into(),
             demanding_fields: self.needs.demanding_fields.into(),
+            checks: self.checks.map(Arc::new),
         }
     }
 }
@@ -72,7 +80,7 @@ impl Needs {
         self.demand(Prerequisite::Envoy(version), path);
     }
 
-    /// A cluster from [`Context::backend`](super::context::Context::backend), which `field` refers to.
+    /// A cluster from [`Context::callee`](super::context::Context::callee), which `field` refers to.
     pub fn backend(&mut self, cluster: Arc<Cluster>, field: &str) {
         if cluster.is_guarded() {
             self.envoy(FILTERS_ADDRESSES, field);
@@ -80,12 +88,12 @@ impl Needs {
         self.backends.push(cluster);
     }
 
-    fn shared(&self, identity: &Arc<str>) -> Box<[Arc<Shared>]> {
+    fn shared(&self) -> Box<[Arc<Shared>]> {
         let mut shared = self.encoded.clone();
-        for (filter, part) in &self.filter_parts {
+        for (filter, (name, part)) in &self.filter_parts {
             let key = SharedKey::FilterPart {
                 filter,
-                policy: identity.clone(),
+                policy: name.clone(),
             };
             shared.push(Shared::new(key, part.value.clone()));
         }

@@ -1,11 +1,20 @@
-//! Envoy Gateway's `StringMatch`, as Envoy's matcher.
+//! Envoy Gateway's ways to match a text, a path and an origin, as Envoy's.
+
+mod path_regex;
 
 use envoy_types::pb::envoy::r#type::matcher::v3::{StringMatcher, string_matcher::MatchPattern};
 
-use super::text::check_regex;
+use super::{
+    numbers::at_most,
+    text::{check_regex, check_text},
+};
 use crate::{
-    api::envoy_proxy::{MatchType, StringMatch},
-    envoy::{matching, regex},
+    api::{
+        choice,
+        envoy_proxy::{MatchType, StringMatch},
+        section,
+    },
+    envoy::{exactly, matching, regex},
     field_error::{FieldError, require},
 };
 
@@ -21,4 +30,68 @@ pub fn string_matcher(field: &str, pattern: &StringMatch) -> Result<StringMatche
             MatchPattern::SafeRegex(regex(&text))
         }
     }))
+}
+
+/// As in Envoy Gateway's CRD.
+const MAX_PATH: usize = 1024;
+const MAX_ORIGIN: usize = 253;
+/// Envoy compiles each again for every route.
+const MAX_WILDCARDS: usize = 64;
+
+section! {
+    /// A request's path, without its query.
+    PathMatch {
+        /// Default: PathPrefix.
+        r#type: PathType,
+        /// Default: /.
+        value: Option<String>,
+        /// Match all other paths.
+        invert: bool,
+    }
+}
+
+choice!(PathType: PathPrefix | Exact | RegularExpression);
+
+impl PathMatch {
+    /// For all of a `:path` header. A client cannot slip past it with a query, or with bytes that
+    /// are not UTF-8.
+    pub fn expression(&self) -> Result<String, FieldError> {
+        let value = self.value.as_deref().unwrap_or("/");
+        at_most("value", value.len(), MAX_PATH, "bytes")?;
+        check_text("value", value)?;
+        let path = match self.r#type {
+            PathType::PathPrefix => format!(
+                r"{}(?:[/;]\C*)?",
+                regex_syntax::escape(value.trim_end_matches('/'))
+            ),
+            // Parameters of the last segment, but no further segment.
+            PathType::Exact => format!("{}(?:;[^/?]*)?", regex_syntax::escape(value)),
+            PathType::RegularExpression => {
+                check_regex("value", value)?;
+                let path = path_regex::without_query(value)
+                    .map_err(|message| FieldError::new("value", message))?;
+                check_regex("value", &path.replace(path_regex::QUERY, ""))?;
+                path
+            }
+        };
+        Ok(path + path_regex::QUERY)
+    }
+}
+
+/// In each of `origins`, `*` stands for anything.
+pub fn origin_matchers(field: &str, origins: &[&str]) -> Result<Vec<StringMatcher>, FieldError> {
+    let wildcards = origins.iter().filter(|origin| origin.contains('*'));
+    at_most(field, wildcards.count(), MAX_WILDCARDS, "wildcards")?;
+    let matcher = |origin: &&str| {
+        at_most(field, origin.len(), MAX_ORIGIN, "bytes in an entry")?;
+        check_text(field, origin)?;
+        if !origin.contains('*') {
+            return Ok(exactly(origin));
+        }
+        let literals: Vec<_> = origin.split('*').map(regex_syntax::escape).collect();
+        Ok(matching(MatchPattern::SafeRegex(regex(
+            &literals.join(".*"),
+        ))))
+    };
+    origins.iter().map(matcher).collect()
 }

@@ -24,9 +24,9 @@ const MAX_HOST: usize = 253;
 
 pub struct Server {
     /// In lower case, and without an IPv6 address's brackets.
-    host: String,
-    port: u16,
-    uses_tls: bool,
+    pub host: String,
+    pub port: u16,
+    pub uses_tls: bool,
 }
 
 impl Server {

@@ -5,6 +5,7 @@ mod format;
 use std::time::Duration;
 
 use envoy_types::pb::google::protobuf;
+use ipnet::IpNet;
 
 pub use self::format::Format;
 use crate::{
@@ -17,6 +18,16 @@ use crate::{
 pub fn check_text(field: &str, value: &str) -> Result<(), FieldError> {
     let has_control = value.chars().any(|c| c.is_control() && c != '\t');
     require(!has_control, field, "has a control character")
+}
+
+/// A Secret's value without what an editor or `echo` has put around it.
+pub fn trimmed(value: &str) -> &str {
+    value.trim_start_matches('\u{feff}').trim_ascii()
+}
+
+pub fn parse_range(field: &str, text: &str) -> Result<IpNet, FieldError> {
+    text.parse()
+        .map_err(|_| FieldError::new(field, format!("{text:?} is not a CIDR")))
 }
 
 pub fn check_header_name(field: &str, name: &str) -> Result<(), FieldError> {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     objects::{Harness, merged},
+    security,
     validation::{self, BINARIES},
 };
 use crate::{
@@ -18,6 +19,8 @@ use crate::{
     xds::Type,
 };
 
+const FLAGS: &[&str] = &["--enable-rate-limit"];
+
 fn kinds() -> impl Iterator<Item = Kind> {
     Kind::POLICIES
         .into_iter()
@@ -26,10 +29,14 @@ fn kinds() -> impl Iterator<Item = Kind> {
 
 /// One policy of each kind with all of its features, and a rule with filters of its own.
 fn everything() -> Harness {
-    let mut harness = Harness::new();
+    everything_but(&[])
+}
+
+fn everything_but(names: &[&str]) -> Harness {
+    let mut harness = security::harness(FLAGS);
     for kind in kinds() {
-        let spec =
-            features::parts(kind).fold(json!({}), |spec, part| merged(spec, (part.example)()));
+        let parts = features::parts(kind).filter(|part| part.names != names);
+        let spec = parts.fold(json!({}), |spec, part| merged(spec, (part.example)()));
         harness.policy(kind, "policy", (Kind::Gateway, "eg"), spec);
         assert!(
             harness.accepted(kind, "policy").status,
@@ -59,6 +66,8 @@ fn a_route_that_envoy_would_reject_fails_validation() {
 #[test]
 fn envoy_takes_all_features_together() {
     assert!(!everything().envoy().is_closed("cors"));
+    // The oldest Envoy lacks only that.
+    assert!(!everything_but(&["oidc"]).envoy().is_closed("cors"));
 }
 
 #[test]
@@ -197,6 +206,7 @@ fn clash(one: &Effects, other: &Effects) -> Option<String> {
 fn no_two_features_set_one_field() {
     let alone: Vec<_> = kinds()
         .flat_map(features::parts)
+        .filter(|part| part.kind != Kind::SecurityPolicy)
         .map(|part| (part.names, testing::example_effects(part)))
         .collect();
     for (index, (names, effects)) in alone.iter().enumerate() {
@@ -210,11 +220,32 @@ fn no_two_features_set_one_field() {
     }
 }
 
+/// Their examples refer to objects, and all that they set on a route is filters.
+#[test]
+fn no_two_security_features_have_one_filter() {
+    let mut taken = BTreeSet::new();
+    for part in features::parts(Kind::SecurityPolicy) {
+        let effects = security::with_policy(&[], (part.example)())
+            .policies()
+            .remove(0);
+        let mut own = effects
+            .route
+            .filters
+            .keys()
+            .filter(|name| **name != "gatewright.security");
+        assert!(
+            own.clone().next().is_some() && own.all(|name| taken.insert(*name)),
+            "{:?}",
+            part.names
+        );
+    }
+}
+
 #[test]
 fn only_a_client_traffic_policy_changes_a_listener() {
     for kind in kinds().filter(|kind| *kind != Kind::ClientTrafficPolicy) {
         for part in features::parts(kind) {
-            let mut harness = Harness::new();
+            let mut harness = security::harness(FLAGS);
             let listeners = harness.config.revision(Type::Listener);
             harness.policy(kind, "policy", (Kind::HTTPRoute, "app"), (part.example)());
             assert!(!harness.envoy().is_closed("app"));

@@ -17,7 +17,10 @@ use std::{
 use serde_json::{Value, json};
 
 pub use self::{backend::*, client::*};
-use super::{objects::Harness, validation::BINARIES};
+use super::{
+    objects::Harness,
+    validation::{BINARIES, version_of},
+};
 use crate::{
     api::Kind,
     model::EnvoyVersion,
@@ -48,7 +51,7 @@ impl Live {
             return None;
         };
         let version = EnvoyVersion::of_image(&harness.installation.proxy_image).unwrap();
-        let is_it = |path: &PathBuf| path.to_string_lossy().contains(&format!("-{version}."));
+        let is_it = |path: &PathBuf| version_of(path) == Some(version);
         let binary = env::split_paths(&binaries).find(is_it).unwrap();
         let host = unused_host();
         let folder = env::temp_dir().join(format!("gatewright-{host}"));
@@ -90,11 +93,20 @@ impl Live {
             && lines.contains("warming_clusters: 0")
     }
 
-    pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut(&mut Self) -> bool) {
+    pub fn wait_until(&mut self, what: &str, holds: impl FnMut(&mut Self) -> bool) {
+        self.wait_within(PATIENCE, what, holds);
+    }
+
+    pub fn wait_within(
+        &mut self,
+        limit: Duration,
+        what: &str,
+        mut holds: impl FnMut(&mut Self) -> bool,
+    ) {
         let started = Instant::now();
         while !holds(self) {
             assert_eq!(self.envoy.try_wait().unwrap(), None, "Envoy has ended");
-            assert!(started.elapsed() < PATIENCE, "waited in vain for {what}");
+            assert!(started.elapsed() < limit, "waited in vain for {what}");
             thread::sleep(Duration::from_millis(20));
         }
     }

@@ -12,7 +12,7 @@ use super::{output::Envoy, validation::validate};
 use crate::{
     api::{Kind, ObjectKey},
     flags::Installation,
-    model::{Condition, ProxyId},
+    model::{Condition, Effects, EnvoyVersion, Prerequisite, ProxyId, SessionKeys},
     render,
     resolve::{
         Engine, Outcome,
@@ -43,6 +43,10 @@ impl Harness {
         let installation = Arc::new(Installation::from_flags(flags).unwrap());
         let mut engine = Engine::with_check(installation.clone(), Box::new(render::try_settings));
         engine.hold_sparingly();
+        engine.put_session_keys(SessionKeys {
+            own: b"own".into(),
+            inherited: None,
+        });
         let mut harness = Self {
             installation,
             engine,
@@ -163,11 +167,31 @@ impl Harness {
         outcome
     }
 
-    /// What Envoy would be sent. Each Envoy in `TEST_ENVOYS` has validated it.
+    /// What Envoy would be sent. Each Envoy in `TEST_ENVOYS` that the routes' policies allow has
+    /// validated it.
     pub fn envoy(&self) -> Envoy {
         let envoy = Envoy::of(&self.config);
-        validate(&envoy);
+        let demands = self
+            .policies()
+            .into_iter()
+            .flat_map(|each| each.demanding_fields.clone());
+        let versions = demands.filter_map(|field| match field.prerequisite {
+            Prerequisite::Envoy(version) => Some(version),
+            _ => None,
+        });
+        validate(&envoy, versions.max().unwrap_or(EnvoyVersion(0)));
         envoy
+    }
+
+    /// The effects of the policies on routes.
+    pub fn policies(&self) -> Vec<Arc<Effects>> {
+        let bindings = self
+            .engine
+            .proxies()
+            .flat_map(|proxy| proxy.hosts.values().flatten());
+        bindings
+            .flat_map(|binding| binding.policies().cloned())
+            .collect()
     }
 
     /// A policy's Accepted condition. As in its status, it is true if it is true anywhere.
@@ -188,6 +212,16 @@ impl Harness {
         let accepted = self.accepted(kind, "policy");
         assert!(!accepted.status, "it is accepted");
         accepted.message.into()
+    }
+
+    /// What the status of the policy named `policy` says besides that it is accepted.
+    pub fn warnings(&self, kind: Kind) -> String {
+        let accepted = self.accepted(kind, "policy");
+        assert!(accepted.status, "{}", accepted.message);
+        let key = key(kind, "policy");
+        let verdicts = self.engine.verdicts(kind, &key);
+        let others = verdicts.flat_map(|verdict| &verdict.conditions[1..]);
+        others.map(|condition| &*condition.message).collect()
     }
 
     /// What a takeover's preflight lists.

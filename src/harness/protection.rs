@@ -1,7 +1,10 @@
 //! A restricting policy never leaves its target more open than its author meant.
 
 mod client;
+mod edits;
 mod holding;
+mod mandatory;
+mod streams;
 mod targets;
 
 use envoy_types::pb::envoy::{
@@ -30,7 +33,7 @@ fn enforced(harness: &Harness) -> String {
     let Some(RequirementSpecifier::RequirementName(name)) = config.requirement_specifier else {
         panic!("{config:?}")
     };
-    name
+    name.split('@').next().unwrap().into()
 }
 
 #[test]
@@ -82,7 +85,8 @@ fn a_protected_route_refuses_connections_whose_chain_lacks_its_filter() {
         panic!("not two routes")
     };
     let mut guarded = protected.r#match.clone().unwrap();
-    assert_eq!(std::mem::take(&mut guarded.filter_state).len(), 1);
+    // One for `jwt`, and one for the guard against rerouted requests.
+    assert_eq!(std::mem::take(&mut guarded.filter_state).len(), 2);
     assert_eq!(refusal.r#match, Some(guarded));
     assert!(
         matches!(&refusal.action, Some(Action::DirectResponse(answer)) if answer.status == 500)
@@ -90,7 +94,7 @@ fn a_protected_route_refuses_connections_whose_chain_lacks_its_filter() {
 }
 
 #[test]
-fn a_tcp_route_is_closed_since_no_filter_can_protect_it() {
+fn a_tcp_route_is_closed_since_a_connection_has_no_token() {
     let envoy = Harness::with_policy(SECURITY, login()).envoy();
     assert_eq!(envoy.listener(9000).filter_chains[0].filters, []);
 }

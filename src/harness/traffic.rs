@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     live::{Echo, Live},
-    objects::{Harness, key},
+    objects::Harness,
 };
 use crate::api::Kind;
 
@@ -36,9 +36,5 @@ pub fn refusal(spec: Value) -> String {
 
 /// What the status of the policy named `policy` says besides that it is accepted.
 pub fn warnings(harness: &Harness) -> String {
-    assert!(harness.accepted(KIND, "policy").status);
-    let key = key(KIND, "policy");
-    let verdicts = harness.engine.verdicts(KIND, &key);
-    let others = verdicts.flat_map(|verdict| &verdict.conditions[1..]);
-    others.map(|condition| &*condition.message).collect()
+    harness.warnings(KIND)
 }

@@ -3,7 +3,11 @@
 //! `envoy --mode validate` reads only a bootstrap, so route tables and shared filters are put
 //! inside their listeners.
 
-use std::{env, fs, process::Command};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use envoy_types::pb::envoy::{
     config::{
@@ -11,6 +15,7 @@ use envoy_types::pb::envoy::{
             Bootstrap,
             bootstrap::{DynamicResources, StaticResources},
         },
+        cluster::v3::Cluster,
         core::v3::{
             ApiConfigSource, ApiVersion, GrpcService, Node, api_config_source::ApiType,
             grpc_service,
@@ -24,24 +29,39 @@ use envoy_types::pb::envoy::{
 use prost::Name;
 
 use super::output::{Envoy, unpack};
-use crate::envoy::{any, dns_cluster, encode, flag};
+use crate::{
+    envoy::{any, dns_cluster, encode, flag},
+    model::{EnvoyVersion, SECRET_HOLDER},
+};
 
 /// Paths of Envoy binaries, joined as in `PATH`. `make test` sets it.
 pub const BINARIES: &str = "TEST_ENVOYS";
 
-pub fn validate(envoy: &Envoy) {
-    if let Err(reason) = check(envoy) {
+pub fn validate(envoy: &Envoy, oldest: EnvoyVersion) {
+    if let Err(reason) = check_from(envoy, oldest) {
         panic!("{reason}");
     }
 }
 
 pub fn check(envoy: &Envoy) -> Result<(), String> {
+    check_from(envoy, EnvoyVersion(0))
+}
+
+/// As e2e/unit names its folder.
+pub fn version_of(binary: &Path) -> Option<EnvoyVersion> {
+    let folder = binary.parent()?.file_name()?.to_str()?;
+    EnvoyVersion::of_image(&folder.replacen('-', ":", 1))
+}
+
+fn check_from(envoy: &Envoy, oldest: EnvoyVersion) -> Result<(), String> {
     let Some(binaries) = env::var_os(BINARIES) else {
         return Ok(());
     };
     let file = env::temp_dir().join(format!("gatewright-{:x}.pb", fastrand::u128(..)));
     fs::write(&file, encode(&bootstrap(envoy))).unwrap();
-    let result = env::split_paths(&binaries).try_for_each(|binary| {
+    let is_new_enough = |binary: &PathBuf| version_of(binary).is_none_or(|it| it >= oldest);
+    let mut binaries = env::split_paths(&binaries).filter(is_new_enough);
+    let result = binaries.try_for_each(|binary| {
         let mut command = Command::new(&binary);
         let output = command
             .args([
@@ -101,12 +121,24 @@ fn bootstrap(envoy: &Envoy) -> Bootstrap {
             clusters: envoy
                 .clusters
                 .iter()
-                .cloned()
+                .map(as_static)
                 .chain([dns_cluster("xds", "127.0.0.1", 18000)])
                 .collect(),
             secrets: envoy.secrets.clone(),
         }),
         ..Default::default()
+    }
+}
+
+/// A bootstrap's cluster that waits for no look-up would ask for its secrets before ADS is there.
+fn as_static(cluster: &Cluster) -> Cluster {
+    if !cluster.name.starts_with(SECRET_HOLDER) {
+        return cluster.clone();
+    }
+    Cluster {
+        typed_extension_protocol_options: cluster.typed_extension_protocol_options.clone(),
+        wait_for_warm_on_init: None,
+        ..dns_cluster(&cluster.name, "holder.test", 80)
     }
 }
 

@@ -10,6 +10,7 @@ use envoy_types::pb::{
 
 use super::{
     backend::{Cluster, Upstream},
+    checks::Checks,
     listener_effects::ListenerEffects,
     prerequisite::DemandingField,
     shared::Shared,
@@ -28,6 +29,8 @@ pub struct Effects {
     pub backends: Box<[Arc<Cluster>]>,
     /// The first with each prerequisite.
     pub demanding_fields: Box<[DemandingField]>,
+    /// `None` if it keeps nobody out.
+    pub checks: Option<Arc<Checks>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,6 +44,8 @@ pub struct RouteEffects {
     pub traffic: Traffic,
     /// The rule takes CONNECT requests, which have no path, and no others.
     pub matches_connect: bool,
+    /// Authorization for a TCP or TLS rule.
+    pub connection_rules: Option<Box<Any>>,
 }
 
 /// A rule's timeouts and retries, from the rule and from policy.
@@ -67,6 +72,8 @@ pub struct RowFilter {
     pub config: Any,
     /// Policies add parts to its configuration, so that goes by ECDS.
     pub is_shared: bool,
+    /// Envoy forgets what it has counted whenever it is sent the filter.
+    pub has_counts: bool,
     /// A route that turns it on must not be served without it.
     pub protects: bool,
 }

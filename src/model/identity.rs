@@ -49,6 +49,9 @@ pub mod keys {
     pub(crate) const KEEP_ADDRESS: &str = "gatewright.dev/keep-address";
     pub const WAIVE: &str = "gatewright.dev/waive-policies";
     pub const ACKNOWLEDGE: &str = "gatewright.dev/acknowledge";
+
+    // Written on a Gateway's SecurityPolicy.
+    pub(crate) const MANDATORY: &str = "gatewright.dev/mandatory";
 }
 
 /// The unit of everything: one Gateway's proxy, or the fleet that a class's Gateways share.

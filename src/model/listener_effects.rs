@@ -35,6 +35,8 @@ pub struct ListenerEffects {
     /// Whether `manager` has a stream idle timeout, which a route's request timeout then leaves
     /// alone.
     pub limits_idle_streams: bool,
+    /// Whether its rate limits send no headers unless a rule asks for them.
+    pub hides_limit_headers: bool,
     /// They come before the manager's own, and so see every response last.
     pub first_filters: Box<[HttpFilter]>,
     /// The filters of the row that routes have no say in, by name: on for all, or left out.

@@ -2,6 +2,7 @@
 
 mod backend;
 mod ca;
+mod checks;
 mod cluster_plan;
 mod cluster_settings;
 mod condition;
@@ -11,8 +12,11 @@ mod envoy_version;
 mod foreign_secret;
 mod frame;
 mod frame_index;
+mod geo;
 mod identity;
+mod limit_service;
 mod listener_effects;
+mod login;
 mod operators;
 pub mod ports;
 mod prerequisite;
@@ -29,6 +33,7 @@ mod tls_parameters;
 pub(crate) use backend::*;
 pub use backend::{Certificate, Cluster, Endpoints, Upstream, UpstreamTls};
 pub(crate) use ca::*;
+pub(crate) use checks::{Checks, Rules};
 pub(crate) use cluster_plan::*;
 pub(crate) use cluster_settings::*;
 pub use condition::{Condition, Problem};
@@ -39,8 +44,11 @@ pub(crate) use envoy_version::EnvoyVersion;
 pub(crate) use foreign_secret::ForeignSecret;
 pub(crate) use frame::Index as FrameIndex;
 pub use frame::{Blueprint, ClientCa, Frame, Listener, Parent, Roster};
+pub(crate) use geo::{GeoDatabase, GeoDatabases};
 pub use identity::{ProxyId, keys, label_value};
+pub(crate) use limit_service::*;
 pub(crate) use listener_effects::*;
+pub(crate) use login::*;
 pub(crate) use prerequisite::{DemandingField, Prerequisite};
 pub(crate) use proxy::HostKey;
 pub use proxy::{Changes, Proxy, UsedCluster};
@@ -59,4 +67,8 @@ pub const XDS_PORT: u16 = 18000;
 /// The route table of a proxy's readiness listener. It is sent only when Envoy has accepted all
 /// else.
 pub const READY_TABLE: &str = "gatewright-ready";
+
+/// Starts the name of a cluster that only refers to a filter's secrets. Envoy 1.39 can crash if a
+/// request is the last to refer to one, so such a cluster outlasts its policy.
+pub(crate) const SECRET_HOLDER: &str = "secrets:";
 pub(crate) use proxy::{ProxyPod, Surroundings};

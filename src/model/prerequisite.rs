@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::envoy_version::EnvoyVersion;
+use super::{envoy_version::EnvoyVersion, geo::GeoDatabase};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Prerequisite {
@@ -10,6 +10,7 @@ pub enum Prerequisite {
     Envoy(EnvoyVersion),
     /// The field is not safe with a tenant, so the Gateway has to be in this namespace, its author's.
     GatewayIn(Arc<str>),
+    Database(GeoDatabase),
 }
 
 impl Prerequisite {
@@ -20,6 +21,10 @@ impl Prerequisite {
                 format!("needs Envoy {version} or later, and the proxy runs an older one")
             }
             Self::GatewayIn(_) => "is only for a policy in the Gateway's namespace".into(),
+            Self::Database(database) => format!(
+                "needs an .mmdb file in the EnvoyProxy's geoIP.provider.maxMind.{}",
+                database.field()
+            ),
         }
     }
 }

@@ -18,6 +18,8 @@ pub enum SharedKey {
         filter: &'static str,
         policy: Arc<str>,
     },
+    /// One rule's part of the rate limit service's configuration.
+    Limit(Arc<str>),
 }
 
 #[derive(PartialEq)]
@@ -60,6 +62,11 @@ impl SharedTable {
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Shared>> {
         self.0.values().map(|entry| &entry.resource)
+    }
+
+    pub fn limits(&self) -> impl Iterator<Item = &Arc<Shared>> {
+        let last = self.0.range(SharedKey::Limit("".into())..);
+        last.map(|(_, entry)| &entry.resource)
     }
 
     /// The latest user's content wins: when a policy is edited, all its users move to the new

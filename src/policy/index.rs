@@ -143,6 +143,7 @@ impl Index {
 /// Compares all that a target reads without compiling the policy.
 fn attaches_alike(old: &Policy, new: &Policy) -> bool {
     (&old.targets, &old.created, &old.doubt) == (&new.targets, &new.created, &new.doubt)
+        && old.is_mandatory == new.is_mandatory
         && (old.doubt.is_none() || old.if_lost == new.if_lost)
 }
 

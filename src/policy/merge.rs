@@ -1,6 +1,6 @@
 //! A route's policy laid over its parent's. This works on raw specs, so no feature has code for it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -10,11 +10,21 @@ use crate::json;
 /// The lists that a strategic merge joins, by their entries' `type`.
 const KEYED_LISTS: [&str; 3] = ["compression", "compressor", "httpUpgrade"];
 
+/// The lists of which a strategic merge keeps both sides' entries.
+const JOINED_LISTS: [&str; 2] = ["/rateLimit/local/rules", "/rateLimit/global/rules"];
+
+/// As those, but an entry replaces one with its `name`.
+const NAMED_LIST: &str = "/extAuth/contextExtensions";
+
 /// What features are compiled from: one policy, or two merged.
 pub struct Merged<'a> {
     pub body: Value,
     own: &'a Policy,
+    /// Only if there is a parent.
+    own_body: Value,
     parent: Option<&'a Policy>,
+    /// It is to apply beside another.
+    pub is_mandatory: bool,
 }
 
 pub fn asks_to_merge(body: &Value) -> bool {
@@ -29,18 +39,22 @@ impl<'a> Merged<'a> {
     pub fn new(own: &'a Policy, parent: Option<&'a Policy>) -> Self {
         // A null is a field left blank. In a merge it would remove the parent's.
         let mut body = json::without_nulls(own.body());
+        let mut own_body = Value::Null;
         if let Some(parent) = parent {
-            let mut patch = std::mem::replace(&mut body, json::without_nulls(parent.body()));
+            own_body = std::mem::replace(&mut body, json::without_nulls(parent.body()));
+            let mut patch = own_body.clone();
             if patch["mergeType"] == "StrategicMerge" {
-                for field in KEYED_LISTS {
-                    if let Some(Value::Array(own)) = patch.get_mut(field) {
-                        inherit_entries(own, json::items(&body[field]));
-                    }
-                }
+                join_lists(&mut patch, &body);
             }
             json_patch::merge(&mut body, &patch);
         }
-        Self { body, own, parent }
+        Self {
+            body,
+            own,
+            own_body,
+            parent,
+            is_mandatory: false,
+        }
     }
 
     pub fn key(&self) -> &PolicyKey {
@@ -56,13 +70,43 @@ impl<'a> Merged<'a> {
         }
     }
 
-    /// The namespace that references under `path` were written in. An inherited field keeps its
-    /// owner's.
-    pub fn namespace_of(&self, path: &[&str]) -> &'a str {
+    /// The policy that the field at `path` was written in. Its references start in that one's
+    /// namespace.
+    pub fn author_of(&self, path: &[&str]) -> &'a Policy {
         match self.parent {
-            Some(parent) if json::get(&self.own.body(), path).is_null() => parent.namespace(),
-            _ => self.own.namespace(),
+            Some(parent) if json::get(&self.own_body, path).is_null() => parent,
+            _ => self.own,
         }
+    }
+
+    /// As [`Self::author_of`], for an entry of the list at `path`. It also gives the entry's place
+    /// among its author's.
+    pub fn author_of_entry(&self, path: &[&str], index: usize) -> (&'a Policy, usize) {
+        let own = json::items(json::get(&self.own_body, path)).len();
+        match self.parent {
+            Some(parent) if index >= own => (parent, index - own),
+            _ => (self.own, index),
+        }
+    }
+}
+
+/// Adds to the lists in `patch` what they keep of their parent's.
+fn join_lists(patch: &mut Value, parent: &Value) {
+    for field in KEYED_LISTS {
+        if let Some(Value::Array(own)) = patch.get_mut(field) {
+            inherit_entries(own, json::items(&parent[field]));
+        }
+    }
+    let inherited = |pointer| parent.pointer(pointer).map_or(&[][..], json::items);
+    for pointer in JOINED_LISTS {
+        if let Some(Value::Array(own)) = patch.pointer_mut(pointer) {
+            own.extend_from_slice(inherited(pointer));
+        }
+    }
+    if let Some(Value::Array(own)) = patch.pointer_mut(NAMED_LIST) {
+        let names: HashSet<_> = own.iter().map(|entry| entry["name"].to_string()).collect();
+        let is_new = |entry: &&Value| !names.contains(&entry["name"].to_string());
+        own.extend(inherited(NAMED_LIST).iter().filter(is_new).cloned());
     }
 }
 
@@ -133,8 +177,8 @@ mod tests {
             merged.body,
             json!({ "a": { "kept": 1, "list": [3] }, "b": 1 })
         );
-        let namespaces =
-            [&["a", "kept"][..], &["a", "list"], &["b"]].map(|path| merged.namespace_of(path));
+        let namespaces = [&["a", "kept"][..], &["a", "list"], &["b"]]
+            .map(|path| merged.author_of(path).namespace());
         assert_eq!(namespaces, ["platform", "team", "platform"]);
     }
 }

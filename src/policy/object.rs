@@ -10,8 +10,8 @@ use crate::{
         Kind, ObjectKey, UNREAD, size,
         targets::{self, Reading, Targets},
     },
-    json::{items, text},
-    model::{Condition, Problem, reason},
+    json::{annotation, items, text, uid},
+    model::{Condition, Problem, keys, reason},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +25,9 @@ pub struct Policy {
     pub key: PolicyKey,
     /// RFC 3339 in UTC, so it sorts as text.
     pub created: Box<str>,
+    pub uid: Box<str>,
+    /// On a Gateway, it applies beside a more specific policy.
+    pub is_mandatory: bool,
     pub targets: Targets,
     pub doubt: Option<Box<Doubt>>,
     /// What it means for a target that the policy cannot be applied to it.
@@ -69,7 +72,11 @@ impl Policy {
         let body: BTreeMap<_, _> = fields
             .filter(|(field, _)| !targets::FIELDS.contains(&field.as_str()))
             .collect();
+        // A misspelt value was most likely meant to say yes.
+        let is_mandatory = !matches!(annotation(object, keys::MANDATORY), "" | "false");
         let mut policy = Self {
+            uid: uid(object).into(),
+            is_mandatory: is_mandatory && key.kind == Kind::SecurityPolicy,
             key,
             created: text(object, &["metadata", "creationTimestamp"]).into(),
             targets,

@@ -63,7 +63,7 @@ pub fn waived() -> Problem {
 pub fn only_for_http() -> Problem {
     Problem::new(
         reason::UNSUPPORTED_VALUE,
-        "it can be enforced only for HTTP and gRPC, so its target is closed",
+        "it asks for more than can be enforced without HTTP, so its target is closed",
     )
 }
 

@@ -89,7 +89,16 @@ impl CompiledSizes {
 
 /// CA bundles do not count, since policies share them.
 fn copied(compiled: &Compiled) -> usize {
-    let shared = compiled.effects.iter().flat_map(|effects| &effects.shared);
-    let parts = shared.filter(|shared| matches!(shared.key, SharedKey::FilterPart { .. }));
-    parts.map(|part| part.bytes.length()).sum()
+    let Ok(effects) = &compiled.effects else {
+        return 0;
+    };
+    let is_part =
+        |key: &SharedKey| matches!(key, SharedKey::FilterPart { .. } | SharedKey::Limit(_));
+    let parts = effects.shared.iter().filter(|shared| is_part(&shared.key));
+    let on_routes = effects
+        .route
+        .filters
+        .values()
+        .map(|config| config.value.len());
+    parts.map(|part| part.bytes.length()).chain(on_routes).sum()
 }

@@ -29,6 +29,8 @@ pub enum Unit {
 pub struct CompileKey {
     pub own: PolicyKey,
     pub parent: Option<PolicyKey>,
+    /// It is to apply beside another.
+    pub is_mandatory: bool,
 }
 
 /// Something that can be read.
@@ -40,6 +42,10 @@ pub enum Input<'a> {
     NamesOf(&'a ObjectKey),
     /// The addresses of a namespace's DNS name, as looked up at some interval.
     Name(&'a str, &'a str, Duration),
+    /// The endpoints of the identity provider with this ID.
+    Issuer(&'a str),
+    SessionKeys,
+    LimitCredentials,
     /// The zones of a proxy's pods.
     PodsOf(&'a ObjectKey),
     SetsOf(&'a ObjectKey),
@@ -49,7 +55,7 @@ pub enum Input<'a> {
     Policies(&'a Lookup),
     Compiled(&'a CompileKey),
     Record(&'a ProxyId),
-    /// The version of Envoy that a proxy runs.
+    /// The version of Envoy that a proxy runs, and the databases that it has.
     Envoy(&'a ProxyId),
     /// The records that list the Gateway with this UID.
     RostersWith(&'a str),

@@ -137,5 +137,6 @@ fn of_effects(effects: &Effects) -> usize {
     let filters = route.filters.iter();
     let filters =
         filters.map(|(name, config)| name.len() + config.type_url.len() + config.value.len());
-    route.fields.bytes().len() + route.action.bytes().len() + filters.sum::<usize>()
+    let rules = route.connection_rules.iter().map(|rules| rules.value.len());
+    route.fields.bytes().len() + route.action.bytes().len() + filters.chain(rules).sum::<usize>()
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     frame::http3,
-    policies::{Applicable, Protection},
+    policies::{Applicable, Carries, Protection},
     reader::Reader,
     tls::{self, CaReasons},
 };
@@ -181,7 +181,12 @@ fn apply_policies(
 ) {
     // This sets their status, which must not wait for a first route.
     policies.backend_traffic(reader);
-    if let Protection::Locked(problem) = policies.protection(reader, listener.speaks_http()) {
+    let carries = match listener.protocol {
+        _ if listener.speaks_http() => Carries::Http,
+        Some(Protocol::Udp) => Carries::Udp,
+        _ => Carries::Tcp,
+    };
+    if let Protection::Locked(problem) = policies.protection(reader, carries) {
         listener.locked = Some(problem);
     }
     let client = policies.client_traffic(reader, listener, senior);

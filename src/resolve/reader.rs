@@ -15,6 +15,7 @@ use super::{
     dependencies::{CompileKey, Input, Token},
     ledger::{Section, Subject, Unsupported, Verdict},
     names::{Answer, Name},
+    questions::Question,
     rejections::{OfProxy, SetAside},
     store::{Fetched, Store},
 };
@@ -27,8 +28,8 @@ use crate::{
     },
     flags::Installation,
     model::{
-        Cluster, Condition, Culprit, EnvoyVersion, Prerequisite, Problem, ProxyId, Rejection,
-        Upstream, reason,
+        Cluster, Condition, Culprit, EnvoyVersion, GeoDatabases, Issuer, Prerequisite, Problem,
+        ProxyId, Rejection, Upstream, reason,
     },
     policy::{Body, Compiled, Lookup, Policy, Reach, Target},
 };
@@ -71,6 +72,8 @@ pub struct Notes {
     /// Policies that have not been compiled yet.
     pub awaited_policies: Vec<CompileKey>,
     pub awaited_names: Vec<Name>,
+    /// No unit waits for these: a route must not stay open meanwhile.
+    pub issuers: Vec<Issuer>,
 }
 
 impl Notes {
@@ -80,6 +83,14 @@ impl Notes {
             && self.awaited_policies.is_empty()
             && self.awaited_names.is_empty()
     }
+}
+
+/// How a policy is compiled.
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    Alone,
+    MergedInto(&'a Policy),
+    Mandatory,
 }
 
 /// Which namespaces a rule admits if it does not say.
@@ -128,6 +139,12 @@ impl<'a> Reader<'a> {
         self.notes.reads.insert(Input::Envoy(proxy).token());
         let version = self.store.envoys.get(proxy);
         version.is_some_and(|version| *version < needed)
+    }
+
+    pub fn geo_databases(&mut self) -> Option<&'a GeoDatabases> {
+        let proxy = self.proxy.as_ref()?;
+        self.notes.reads.insert(Input::Envoy(proxy).token());
+        self.store.geo_databases.get(proxy)
     }
 
     /// Of anything but a route's own rules.
@@ -248,7 +265,7 @@ impl<'a> Reader<'a> {
 
     pub fn addresses(&mut self, name: &Name) -> &'a Answer {
         self.notes.reads.insert(name.token());
-        self.store.names.get(name)
+        self.store.names.get(name).unwrap_or(&Answer::Awaited)
     }
 
     /// The spec of one of [`Kind::REFERENTS`]. The error says why there is none.
@@ -352,6 +369,10 @@ impl<'a> Reader<'a> {
         match prerequisite {
             Prerequisite::Envoy(version) => !self.is_envoy_older_than(*version),
             Prerequisite::GatewayIn(namespace) => *namespace == gateway.namespace,
+            Prerequisite::Database(database) => {
+                let databases = self.geo_databases();
+                databases.is_some_and(|databases| databases.serve(*database))
+            }
         }
     }
 
@@ -359,12 +380,16 @@ impl<'a> Reader<'a> {
     pub fn compiled(
         &mut self,
         own: &Policy,
-        parent: Option<&Policy>,
+        role: Role,
         gateway: &ObjectKey,
     ) -> Option<&'a Compiled> {
         let key = CompileKey {
             own: own.key.clone(),
-            parent: parent.map(|parent| parent.key.clone()),
+            parent: match role {
+                Role::MergedInto(parent) => Some(parent.key.clone()),
+                Role::Alone | Role::Mandatory => None,
+            },
+            is_mandatory: matches!(role, Role::Mandatory),
         };
         self.note(Input::Compiled(&key));
         let Some(mut compiled) = self.compilations.get(&key) else {

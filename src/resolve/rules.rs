@@ -2,6 +2,7 @@
 
 mod clusters;
 mod place;
+mod protection;
 
 use std::sync::Arc;
 
@@ -53,9 +54,18 @@ pub fn resolve(
     rules.iter().filter_map(resolve_one).collect()
 }
 
-/// Whether a policy of the route's own, or of one of its rules, limits who is served.
+fn asks_a_service(rule: &route::Rule) -> bool {
+    let mut filters = rule.filters.iter();
+    filters.any(|filter| &*filter.r#type == features::external_auth::TYPE)
+}
+
+/// Whether a filter of the route's, or a policy of its own or of one of its rules, limits who is
+/// served.
 pub fn is_restricted(reader: &mut Reader, kind: Kind, route: &Route, gateway: &Parent) -> bool {
     let spec = &route.spec;
+    if spec.rules.iter().any(asks_a_service) {
+        return true;
+    }
     let names = spec.rules.iter().filter_map(|rule| rule.name.as_deref());
     let names = names.chain(spec.rule_names.iter().map(AsRef::as_ref));
     names.map(Some).chain([None]).any(|section| {
@@ -116,8 +126,7 @@ impl RuleResolver<'_, '_> {
             &self.place.targets(spec),
             &self.place.gateway.meta,
         );
-        let speaks_http = matches!(self.place.kind, Kind::HTTPRoute | Kind::GRPCRoute);
-        let mut protection = policies.protection(self.reader, speaks_http);
+        let mut protection = policies.protection(self.reader, self.place.carries());
         if let Some(problem) = self.place.listener.and_then(port_lock) {
             protection = Protection::Locked(problem.clone());
         }
@@ -143,6 +152,7 @@ impl RuleResolver<'_, '_> {
             let is_protected = match &protection {
                 Protection::Served(by) => {
                     policies.route_is_restricted()
+                        || asks_a_service(spec)
                         || (!by.is_empty() && widened.iter().all(checks::is_narrow))
                 }
                 Protection::Locked(_) => true,
@@ -155,17 +165,15 @@ impl RuleResolver<'_, '_> {
         }
 
         let backend_policy = policies.backend_traffic(self.reader);
-        match self.action(backend_policy) {
+        let action = self
+            .action(backend_policy)
+            .and_then(|action| match protection {
+                Protection::Served(policies) => self.protected(action, policies).map(Some),
+                Protection::Locked(_) => Ok(None),
+            });
+        match action {
             Ok(action) => {
-                if let Protection::Served(protecting) = protection {
-                    let with_protecting =
-                        |own: Box<[_]>| own.into_iter().chain(protecting.clone()).collect();
-                    rule.action = Some(RuleAction {
-                        effects: with_protecting(action.effects),
-                        policies: with_protecting(action.policies),
-                        ..action
-                    });
-                }
+                rule.action = action;
                 self.close_if_rejected(&mut rule);
             }
             Err(RuleFailure::Unresolved) => self.findings.any_rule_valid = true,
@@ -206,10 +214,12 @@ impl RuleResolver<'_, '_> {
         let mirrors = self.filters(&upstream)?;
         let context = features::RuleContext {
             kind: place.kind,
+            gateway: &place.gateway.gateway,
             route: &place.route.key,
             index: self.rule.index,
             compatibility: self.reader.installation.compatibility,
             listener_limits_idle_streams: place.limits_idle_streams(),
+            listener_hides_limit_headers: place.hides_limit_headers(),
         };
         let effects = features::rule_effects(self.rule.spec, &context, backend_policy.clone())?;
         let traffic = effects

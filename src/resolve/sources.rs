@@ -3,17 +3,22 @@
 use std::sync::Arc;
 
 use super::{
-    backends::{self, BackendError, Referrer},
+    backends::{self, BackendError, Destination, Referrer},
     clusters,
     dependencies::{CompileKey, Input},
+    questions::Question,
     reader::Reader,
     tls::{self, CaReasons},
 };
 use crate::{
-    api::{Kind, Reference},
+    api::{Kind, ObjectKey, Reference, backend::Material},
     compatibility::Compatibility,
-    features::{self, Sources},
-    model::{CaEntry, Cluster, Upstream, reason},
+    features::{self, Call, Callee, Sources},
+    field_error::{FieldError, require},
+    model::{
+        CaEntry, Cluster, Issuer, LimitService, LoginEndpoints, Resolution, SessionKeys, Upstream,
+        reason,
+    },
     policy::{Compiled, Merged},
 };
 
@@ -34,10 +39,12 @@ pub fn compile(reader: &mut Reader, key: &CompileKey) -> Option<Compiled> {
             refusal.get_or_insert(problem);
         }
     }
-    Some(match refusal {
-        Some(problem) => Compiled::refused(problem, own.if_lost),
-        None => features::compile(&Merged::new(own, parent), reader),
-    })
+    if let Some(problem) = refusal {
+        return Some(Compiled::refused(problem, own.if_lost));
+    }
+    let mut merged = Merged::new(own, parent);
+    merged.is_mandatory = key.is_mandatory;
+    Some(features::compile(&merged, reader))
 }
 
 impl Sources for Reader<'_> {
@@ -45,13 +52,12 @@ impl Sources for Reader<'_> {
         self.installation.compatibility
     }
 
-    fn entry(
+    fn contents(
         &mut self,
         from: (Kind, &str),
         kind: Kind,
         reference: &Reference,
-        entry: &str,
-    ) -> Result<String, String> {
+    ) -> Result<&Material, String> {
         let (_, namespace) = from;
         let key = reference.key(namespace);
         if reference.kind_or(kind) != Some(kind) {
@@ -59,10 +65,7 @@ impl Sources for Reader<'_> {
         }
         self.permit(from, (kind, &key))
             .map_err(|problem| problem.message)?;
-        let value = self.material(kind, &key)?.entry(entry);
-        value
-            .map(str::to_owned)
-            .ok_or_else(|| format!("{kind} {key} has no key {entry}"))
+        self.material(kind, &key)
     }
 
     fn ca(&mut self, from: (Kind, &str), reference: &Reference) -> Result<Arc<CaEntry>, String> {
@@ -83,24 +86,103 @@ impl Sources for Reader<'_> {
         tls::revocation_lists(self, from, reference)
     }
 
-    fn backend(
+    fn callee(
         &mut self,
         (kind, namespace): (Kind, &str),
-        reference: &Reference,
-    ) -> Result<Arc<Cluster>, String> {
+        call: &Call,
+    ) -> Result<Arc<Cluster>, FieldError> {
         let from = Referrer {
             kind,
             namespace,
             gateway: None,
             may_use_tls: true,
         };
-        match backends::resolve(self, &from, reference, &Upstream::default()) {
-            Ok(destination) => Ok(clusters::shared(self, &destination)),
-            Err(BackendError::Unresolved(problem)) => Err(problem.message),
-            Err(BackendError::BrokenTls(problem)) => Err(format!(
-                "the Service's BackendTLSPolicy: {}",
-                problem.message
-            )),
+        // All are read before any fails, so that what is needed never depends on what is held.
+        let read = |callee| destination(self, &from, callee, &call.upstream);
+        let results: Vec<_> = call.callees.iter().map(read).collect();
+        let mut all = Vec::new();
+        for (index, (result, callee)) in results.iter().zip(&call.callees).enumerate() {
+            let destination = result.as_ref();
+            let destination =
+                destination.map_err(|message| FieldError::new(format!("[{index}]"), message))?;
+            if callee.weight > 0 {
+                all.push((destination, callee.weight));
+            }
         }
+        let &[(first, _), ref others @ ..] = &all[..] else {
+            return Err(FieldError::new("", "needs an entry whose weight is not 0"));
+        };
+        let are_alike = others
+            .iter()
+            .all(|(other, _)| clusters::can_join(first, other));
+        require(are_alike, "", "its entries must speak the same protocol")?;
+        let mut name = clusters::name_of(first);
+        if self.installation.compatibility.has_clusters_for_rules() {
+            name.base.clone_from(&call.name);
+            name.in_statistics = Some(call.name.clone());
+        } else if others.is_empty() {
+            return Ok(clusters::shared(self, first));
+        }
+        let weighted: Vec<_> = all
+            .iter()
+            .map(|(each, weight)| (Some(*each), *weight))
+            .collect();
+        Ok(clusters::named(self, name, &weighted))
+    }
+
+    fn discover(&mut self, issuer: Issuer) -> Result<LoginEndpoints, String> {
+        let provided = &self.store.provided;
+        if provided.is_preview {
+            return Ok(LoginEndpoints {
+                authorization_endpoint: issuer.url.clone(),
+                token_endpoint: issuer.url,
+                end_session_endpoint: None,
+            });
+        }
+        self.notes.reads.insert(issuer.token());
+        let answer = provided.issuers.get(&issuer).cloned();
+        self.notes.issuers.push(issuer);
+        answer.unwrap_or_else(|| Err("it has not answered yet".into()))
+    }
+
+    fn session_keys(&mut self) -> Option<&SessionKeys> {
+        self.note(Input::SessionKeys);
+        self.store.provided.session_keys.as_ref()
+    }
+
+    fn limit_service(&mut self) -> Option<LimitService> {
+        self.note(Input::LimitCredentials);
+        let installation = self.installation;
+        let ObjectKey { name, namespace } = installation.own_key("ratelimit");
+        installation.enable_rate_limit.then(|| LimitService {
+            host: format!("{name}.{namespace}.svc.{}", installation.cluster_domain),
+            timeout: installation.rate_limit_timeout,
+            fails_closed: installation.rate_limit_fail_closed,
+            credentials: self.store.provided.limit_credentials.clone(),
+        })
+    }
+}
+
+fn destination(
+    reader: &mut Reader,
+    from: &Referrer,
+    callee: &Callee,
+    upstream: &Upstream,
+) -> Result<Destination, String> {
+    match backends::resolve(reader, from, &callee.reference, upstream) {
+        Ok(found) if found.resolution == Resolution::Dynamic => Err(format!(
+            "Backend {}: a DynamicResolver cannot be called",
+            found.key
+        )),
+        Ok(mut found) => {
+            found.upstream.http2 |= upstream.http2;
+            found.is_fallback |= callee.is_fallback;
+            Ok(found)
+        }
+        Err(BackendError::Unresolved(problem)) => Err(problem.message),
+        Err(BackendError::BrokenTls(problem)) => Err(format!(
+            "the Service's BackendTLSPolicy: {}",
+            problem.message
+        )),
     }
 }

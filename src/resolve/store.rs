@@ -15,8 +15,10 @@ use super::{
     grants::Grants,
     grouped::Grouped,
     ledger::Subject,
-    names::Names,
+    names::Name,
+    provided::Provided,
     proxy_pods,
+    questions::Questions,
     rejections::Rejections,
     stubs,
 };
@@ -31,7 +33,7 @@ use crate::{
     features,
     field_error::FieldError,
     json,
-    model::{EnvoyVersion, Problem, ProxyId, ProxyPod, reason},
+    model::{EnvoyVersion, GeoDatabases, Problem, ProxyId, ProxyPod, reason},
     policy::{Body, Index, Policy, PolicyKey},
 };
 
@@ -65,7 +67,8 @@ pub struct Store {
     pub services: HashMap<ObjectKey, Service>,
     pub slices: Grouped<EndpointSlice>,
     pub(super) proxy_pods: Grouped<Box<[ProxyPod]>>,
-    pub(super) names: Names,
+    pub(super) names: Questions<Name>,
+    pub(super) provided: Provided,
     /// The specs of [`Kind::REFERENTS`], as JSON text.
     pub specs: HashMap<Subject, Box<str>>,
     /// Only the referenced ones; `None` until it has been read.
@@ -74,6 +77,7 @@ pub struct Store {
     pub rejections: Rejections,
     /// Of the proxies whose image says which Envoy it is.
     pub envoys: HashMap<ProxyId, EnvoyVersion>,
+    pub(super) geo_databases: HashMap<ProxyId, GeoDatabases>,
     /// Objects whose latest version is refused or did not decode. A stub or the last good version,
     /// if any, stays above.
     pub undecodable: HashMap<(Kind, ObjectKey), Problem>,
@@ -199,8 +203,14 @@ impl Store {
     }
 
     /// Returns whether that is a change.
-    pub fn put_envoy(&mut self, proxy: &ProxyId, version: Option<EnvoyVersion>) -> bool {
-        put(&mut self.envoys, proxy.clone(), version)
+    pub fn put_envoy(
+        &mut self,
+        proxy: &ProxyId,
+        version: Option<EnvoyVersion>,
+        databases: Option<GeoDatabases>,
+    ) -> bool {
+        let has_new_databases = put(&mut self.geo_databases, proxy.clone(), databases);
+        put(&mut self.envoys, proxy.clone(), version) || has_new_databases
     }
 
     /// Why a route is only a stub, as its status says it.

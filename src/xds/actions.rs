@@ -5,28 +5,25 @@ mod rewrite;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use envoy_types::pb::envoy::{
-    config::{
-        core::v3::{
-            data_source::Specifier,
-            header_value_option::HeaderAppendAction,
-            substitution_format_string::Format,
-            {self as core},
-        },
-        route::v3::{
-            route_action::{self, ClusterNotFoundResponseCode, ClusterSpecifier},
-            weighted_cluster::{ClusterWeight, RandomValueSpecifier, cluster_weight},
-            {self as pb},
-        },
+use envoy_types::pb::envoy::config::{
+    core::v3::{
+        data_source::Specifier,
+        header_value_option::HeaderAppendAction,
+        substitution_format_string::Format,
+        {self as core},
     },
-    r#type::v3::{FractionalPercent, fractional_percent::DenominatorType},
+    route::v3::{
+        route_action::{self, ClusterNotFoundResponseCode, ClusterSpecifier},
+        weighted_cluster::{ClusterWeight, RandomValueSpecifier, cluster_weight},
+        {self as pb},
+    },
 };
 use envoy_types::pb::google::protobuf::Any;
 use http::StatusCode;
 
 use crate::{
     api::Kind,
-    envoy::{duration, flag, formatted_header, number, source},
+    envoy::{duration, flag, formatted_header, number, share, source},
     model::{
         Binding, Cluster, Effects, Listener, Rule, RuleAction,
         rule_body::{DirectResponse, Edits, HeaderWrite, HostEdit, Share},
@@ -105,8 +102,10 @@ pub fn of_policy(effects: &Effects, cluster: &str) -> pb::Route {
     }
 }
 
-fn filters<'a>(all: impl Iterator<Item = &'a Effects>) -> HashMap<String, Any> {
-    all.flat_map(|effects| &effects.route.filters)
+/// Of two configurations for one filter, the first counts.
+fn filters<'a>(all: impl DoubleEndedIterator<Item = &'a Effects>) -> HashMap<String, Any> {
+    all.rev()
+        .flat_map(|effects| &effects.route.filters)
         .map(|(name, config)| ((*name).to_owned(), config.clone()))
         .collect()
 }
@@ -241,16 +240,9 @@ fn forward(
 }
 
 fn mirror(cluster: &Cluster, per_million: u32) -> route_action::RequestMirrorPolicy {
-    let share = FractionalPercent {
-        numerator: per_million,
-        denominator: DenominatorType::Million.into(),
-    };
     route_action::RequestMirrorPolicy {
         cluster: cluster.name.to_string(),
-        runtime_fraction: Some(core::RuntimeFractionalPercent {
-            default_value: Some(share),
-            ..Default::default()
-        }),
+        runtime_fraction: Some(share(per_million)),
         disable_shadow_host_suffix_append: true,
         ..Default::default()
     }

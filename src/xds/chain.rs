@@ -9,11 +9,13 @@ use envoy_types::pb::envoy::{
     extensions::filters::network::{
         connection_limit::v3::ConnectionLimit,
         http_connection_manager::v3::HttpConnectionManager,
+        rbac::v3::Rbac,
         set_filter_state::v3::Config as SetFilterState,
         tcp_proxy::v3::{TcpProxy, tcp_proxy},
     },
     r#type::v3::{HashPolicy, hash_policy},
 };
+use envoy_types::pb::google::protobuf::Any;
 use prost::Name;
 
 pub use self::handshake::of_policy as handshake_of_policy;
@@ -203,11 +205,19 @@ pub fn tcp_proxy(telemetry: &Telemetry, listener: &Listener, rule: &Rule) -> Opt
             Vec::new(),
         )
     });
+    let authorization = |rules: &Any| {
+        let config = Rbac {
+            stat_prefix: listener.stat_prefix.to_string(),
+            ..Default::default()
+        };
+        let rules = Rope::new(rules.value.clone(), Vec::new());
+        filter("envoy.filters.network.rbac", &config, vec![rules])
+    };
+    let all_rules = action.effects.iter();
+    let all_rules = all_rules.filter_map(|effects| effects.route.connection_rules.as_deref());
     let proxy = tcp_filter(&start, telemetry, listener);
-    Some(match resolver {
-        Some(resolver) => Rope::join(vec![resolver, proxy]),
-        None => proxy,
-    })
+    let filters = all_rules.map(authorization).chain(resolver).chain([proxy]);
+    Some(Rope::join(filters.collect()))
 }
 
 pub fn tcp_proxy_to(

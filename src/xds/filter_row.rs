@@ -8,24 +8,16 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use envoy_types::pb::envoy::{
-    config::core::v3::{
-        ExtensionConfigSource, SubstitutionFormatString, TypedExtensionConfig,
-        substitution_format_string::Format,
+    config::core::v3::{ExtensionConfigSource, TypedExtensionConfig},
+    extensions::filters::network::{
+        http_connection_manager::v3::{HttpFilter, http_filter::ConfigType},
+        set_filter_state::v3::Config as SetFilterState,
     },
-    extensions::filters::{
-        common::set_filter_state::v3::{FilterStateValue, filter_state_value},
-        network::{
-            http_connection_manager::v3::{HttpFilter, http_filter::ConfigType},
-            set_filter_state::v3::Config as SetFilterState,
-        },
-    },
-    r#type::matcher::v3::{
-        FilterStateMatcher, filter_state_matcher::Matcher, string_matcher::MatchPattern,
-    },
+    r#type::matcher::v3::{FilterStateMatcher, string_matcher::MatchPattern},
 };
 
 use crate::{
-    envoy::{Rope, ads, encode, inline, matching},
+    envoy::{Rope, ads, encode, state_matcher, state_value},
     model::{RowFilter, Shared, SharedKey},
 };
 
@@ -64,30 +56,15 @@ pub fn marker(row: &[RowFilter]) -> Option<SetFilterState> {
     if names.is_empty() {
         return None;
     }
-    let text = SubstitutionFormatString {
-        format: Some(Format::TextFormatSource(inline(&names))),
-        ..Default::default()
-    };
-    let mark = FilterStateValue {
-        key: Some(filter_state_value::Key::ObjectKey(MARK.into())),
-        factory_key: "envoy.string".into(),
-        value: Some(filter_state_value::Value::FormatString(text)),
-        ..Default::default()
-    };
     Some(SetFilterState {
-        on_new_connection: vec![mark],
+        on_new_connection: vec![state_value(MARK, &names)],
         ..Default::default()
     })
 }
 
 /// Matches the connections whose chain has this filter.
 pub fn has_filter(filter: &RowFilter) -> FilterStateMatcher {
-    FilterStateMatcher {
-        key: MARK.into(),
-        matcher: Some(Matcher::StringMatch(matching(MatchPattern::Contains(
-            mark_of(filter),
-        )))),
-    }
+    state_matcher(MARK, MatchPattern::Contains(mark_of(filter)))
 }
 
 /// In brackets, since one name may be part of another.
@@ -127,6 +104,16 @@ impl SharedFilter {
             }
         }
         self.parts.len() > before
+    }
+
+    /// Whether sending `wanted` in its place would only take parts away, and lose the others' counts.
+    pub fn is_better_kept_than(&self, wanted: &Self) -> bool {
+        let has = |part: &Arc<Shared>| {
+            self.parts
+                .get(&part.key)
+                .is_some_and(|own| own.bytes == part.bytes)
+        };
+        self.filter.has_counts && wanted.parts().all(has)
     }
 
     pub fn encode(&self) -> Rope {

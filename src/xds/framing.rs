@@ -1,7 +1,7 @@
 //! A stream's responses as the body of a gRPC call. A response is written piece by piece as the
 //! proxy reads it, so even a very large one takes little memory.
 
-use futures::{StreamExt, channel::mpsc, stream};
+use futures::{Stream, StreamExt, channel::mpsc, stream};
 use http::HeaderMap;
 use http_body_util::StreamBody;
 use hyper::body::{Bytes, Frame};
@@ -18,13 +18,17 @@ const CHUNK_SIZE: usize = 64 << 10;
 type Frames = Box<dyn Iterator<Item = Result<Frame<Bytes>, Status>> + Send>;
 
 pub fn body(items: mpsc::Receiver<Item>) -> Body {
-    let frames = items.flat_map(|item| stream::iter(frames(item)));
+    of_messages(items.map(|item| item.map(|response| response.encode())))
+}
+
+pub fn of_messages(messages: impl Stream<Item = Result<Rope, Status>> + Send + 'static) -> Body {
+    let frames = messages.flat_map(|message| stream::iter(frames(message)));
     Body::new(StreamBody::new(frames))
 }
 
 /// A message goes in data frames, and a status in trailers.
-fn frames(item: Item) -> Frames {
-    match item.and_then(|response| prefixed(response.encode())) {
+fn frames(message: Result<Rope, Status>) -> Frames {
+    match message.and_then(prefixed) {
         Ok(message) => Box::new(
             message
                 .chunks(CHUNK_SIZE)

@@ -27,6 +27,10 @@ pub trait Gatekeeper: Send + Sync + 'static {
     /// Called when `Hub::rejection` may have changed.
     fn rejection_changed(&self, proxy: &ProxyId);
     fn is_leader(&self) -> bool;
+    /// Whether the token is the rate limit service's.
+    fn is_limit_service(&self, _: &str) -> bool {
+        false
+    }
     /// How long ago a stopping pod was told to stop.
     fn time_stopping(&self, _: &Peer) -> Duration {
         Duration::ZERO

@@ -12,7 +12,7 @@ use prometheus_client::metrics::{
 };
 use tokio::sync::watch;
 
-use super::config::Config;
+use super::{config::Config, limits::Limits};
 use crate::{
     api::ObjectKey,
     model::{Answer, Answers, Changes, Proxy, ProxyId},
@@ -48,6 +48,7 @@ impl Default for Meters {
 #[derive(Default)]
 pub struct Hub {
     proxies: Mutex<HashMap<ProxyId, Published>>,
+    limits: Mutex<Limits>,
     pub meters: Meters,
 }
 
@@ -94,6 +95,10 @@ impl Hub {
         self.proxies.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn limits(&self) -> MutexGuard<'_, Limits> {
+        self.limits.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Runs `action` under the hub's lock, if the proxy is published. It must not call the
     /// gatekeeper, which may lock the hub.
     pub(super) fn with<T>(
@@ -107,6 +112,14 @@ impl Hub {
     /// A proxy that is withdrawn, or has no settings, keeps what it has: it is never sent an empty
     /// configuration.
     pub fn publish(&self, id: &ProxyId, update: Option<(&Proxy, Changes)>, cluster_domain: &str) {
+        let has_same_limits = |changes: &Changes| !changes.everything && changes.shared.is_empty();
+        if !update
+            .as_ref()
+            .is_some_and(|(_, changes)| has_same_limits(changes))
+        {
+            self.limits()
+                .set(id, update.as_ref().map(|(proxy, _)| *proxy));
+        }
         let mut proxies = self.proxies();
         if let Some((proxy, changes)) = update
             && let Some(settings) = &proxy.frame.settings
@@ -157,6 +170,7 @@ impl Hub {
 
     /// Envoy keeps its configuration, and reconnects.
     pub(crate) fn end_streams(&self) {
+        self.limits().end_streams();
         for published in self.proxies().values_mut() {
             published.changed = watch::Sender::default();
         }

@@ -15,6 +15,7 @@ mod framing;
 mod gatekeeper;
 mod hub;
 mod inquiry;
+mod limits;
 mod listener;
 mod locality;
 mod matches;

@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     envoy::Rope,
-    model::{BEFORE_VERSION, READY_TABLE},
+    model::{BEFORE_VERSION, READY_TABLE, SECRET_HOLDER},
 };
 
 /// The types that a round delivers, in its order.
@@ -39,6 +39,9 @@ const MAX_UNKNOWN_NAMES: usize = 30_000;
 /// A client that does not answer is not sent more than this of endpoints or secrets. Other types go
 /// one at a time.
 const MAX_UNANSWERED: usize = 64;
+
+/// Of the clusters that are no longer wanted, and stay for the requests that may be in flight.
+const MAX_IDLE_HOLDERS: usize = 256;
 
 #[derive(Default)]
 pub struct Stream {
@@ -258,11 +261,15 @@ impl Stream {
             round.is_some_and(|round| round.get(r#type, self.phase, name).is_some())
         };
         let mut gone = Vec::new();
+        let mut holders = 0;
         for (name, held) in surplus {
             // Envoy keeps what it has asked for until it unsubscribes, but waits for ever for a
             // first answer.
             let awaits_an_answer = held == Held::Nothing && *name != *READY_TABLE;
+            let may_stay =
+                name.starts_with(SECRET_HOLDER) && !subscription.rejected.contains_key(&name);
             match r#type {
+                Type::Cluster if may_stay && holders < MAX_IDLE_HOLDERS => holders += 1,
                 Type::Cluster | Type::Listener => gone.push(name),
                 Type::Secret if awaits_an_answer && is_in_round(&name) => {
                     changed.insert(name);
@@ -355,9 +362,12 @@ impl Stream {
                 continue;
             };
             let mut filter = wanted.clone();
-            let earlier = self.filters.get(name);
-            if earlier.is_some_and(|earlier| filter.keep_parts_of(earlier)) {
-                subscription.retired.push(name.clone());
+            if let Some(earlier) = self.filters.get(name) {
+                let is_rejected = subscription.rejected.contains_key(name);
+                let is_kept = earlier.is_better_kept_than(wanted) && !is_rejected;
+                if filter.keep_parts_of(earlier) && !is_kept {
+                    subscription.retired.push(name.clone());
+                }
             }
             if *held != Held::Version(filter.encode().version()) {
                 changed.push(name.clone());

@@ -9,6 +9,7 @@ mod requests;
 
 use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 
+use futures::{StreamExt, stream};
 use http::{Request, Response, header};
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
@@ -23,6 +24,8 @@ use crate::accept::{self, Alarms, Hangup, Port, Seat};
 
 const DELTA_ADS: &str =
     "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
+const WHOLE_ADS: &str =
+    "/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources";
 
 /// Between pings, for a ping's answer, and for a connection to go without a proved stream.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -170,9 +173,6 @@ impl Connection {
 
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Status> {
         let (head, body) = request.into_parts();
-        if head.uri.path() != DELTA_ADS {
-            return Err(Status::unimplemented("only delta ADS is served"));
-        }
         let credentials = head
             .headers
             .get(header::AUTHORIZATION)
@@ -180,6 +180,12 @@ impl Connection {
             .unwrap_or_default();
         let token = credentials.trim_start_matches("Bearer ").trim();
         let Server { service, .. } = &*self.server;
+        if head.uri.path() == WHOLE_ADS && service.gatekeeper.is_limit_service(token) {
+            return Ok(self.serve_limits(body));
+        }
+        if head.uri.path() != DELTA_ADS {
+            return Err(Status::unimplemented("only delta ADS is served"));
+        }
         // Nothing of the body is read, and no session starts, before the pod has a seat.
         let peer = service.gatekeeper.authenticate(token).await;
         let peer = peer.map_err(|reason| {
@@ -200,10 +206,26 @@ impl Connection {
             let _end_with_the_stream = (&seats, &proof);
             frame
         });
-        let mut response = Response::new(Body::new(body));
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
-        Ok(response)
+        Ok(grpc_response(Body::new(body)))
     }
+
+    fn serve_limits(self: Arc<Self>, mut requests: Incoming) -> Response<Body> {
+        // They only acknowledge. What the service rejects is in its own log and metrics.
+        tokio::spawn(async move { while let Some(Ok(_)) = requests.frame().await {} });
+        let responses = self.server.service.hub.limits().responses();
+        let proof = Proof::new(self);
+        let end = Status::unavailable("try another replica");
+        let messages = responses.map(Ok).chain(stream::iter([Err(end)]));
+        grpc_response(framing::of_messages(messages.inspect(move |_| {
+            let _ends_with_the_stream = &proof;
+        })))
+    }
+}
+
+fn grpc_response(body: Body) -> Response<Body> {
+    let mut response = Response::new(body);
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, GRPC_CONTENT_TYPE);
+    response
 }

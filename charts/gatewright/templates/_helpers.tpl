@@ -8,6 +8,12 @@ app.kubernetes.io/name: gatewright
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* Envoy Gateway's name, which monitoring selects on. */}}
+{{- define "gatewright.rateLimit.selector" -}}
+app.kubernetes.io/name: envoy-ratelimit
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
 {{- define "gatewright.labels" -}}
 {{ include "gatewright.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}

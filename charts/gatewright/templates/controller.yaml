@@ -73,6 +73,13 @@ spec:
             {{- if (.Values.features).sdsSecretRef }}
             - --enable-sds-secret-ref
             {{- end }}
+            {{- if (.Values.rateLimit).enabled }}
+            - --enable-rate-limit
+            - --rate-limit-timeout={{ required "rateLimit.timeout is not set; after an earlier release, upgrade with --reset-then-reuse-values" .Values.rateLimit.timeout }}
+            {{- if .Values.rateLimit.failClosed }}
+            - --rate-limit-fail-closed
+            {{- end }}
+            {{- end }}
             {{- if .Values.keepAddress }}
             - --keep-address
             {{- end }}

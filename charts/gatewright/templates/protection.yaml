@@ -26,6 +26,11 @@ spec:
         - namespaceSelector: {}
           podSelector:
             matchLabels: {app.kubernetes.io/name: envoy, app.kubernetes.io/component: proxy}
+        {{- if (.Values.rateLimit).enabled }}
+        - podSelector:
+            matchLabels:
+              {{- include "gatewright.rateLimit.selector" . | nindent 14 }}
+        {{- end }}
         {{- with .Values.networkPolicy.extraXdsPeers }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

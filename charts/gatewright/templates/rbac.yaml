@@ -4,6 +4,7 @@
 - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses/status], verbs: [patch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 - {apiGroups: [""], resources: [services], resourceNames: [kubernetes], verbs: [get]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}
 - {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list, watch]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
 - {nonResourceURLs: [/openid/v1/jwks], verbs: [get]}
@@ -47,11 +48,15 @@
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, list, watch, update]}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
-- {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-ca, {{ $name }}-last-good], verbs: [update]}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ $name }}-ca, {{ $name }}-last-good, {{ $name }}-session-keys, {{ $name }}-identity-providers, {{ $name }}-ratelimit]
+  verbs: [update]
 {{- end }}
 
 {{- define "gatewright.rules.takeover" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [5b9825d2.gateway.envoyproxy.io], verbs: [get]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [envoy-oidc-hmac], verbs: [get]}
 {{- end }}
 apiVersion: v1
 kind: ServiceAccount

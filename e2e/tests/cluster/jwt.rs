@@ -1,16 +1,12 @@
 //! SecurityPolicy's `jwt`, and that it comes and goes without touching other routes.
 
-use std::{
-    collections::BTreeSet,
-    io::Read,
-    sync::atomic::{AtomicBool, Ordering},
-    thread,
-};
+use std::io::Read;
 
 use gatewright_e2e::*;
 use jsonwebtoken::{EncodingKey, Header};
 
 use crate::{
+    protection::{admin, statuses_during},
     routing::{assert_echoes, websocket},
     *,
 };
@@ -37,85 +33,10 @@ fn bearer((secret, _): (&str, &str), issuer: &str) -> String {
     format!("Authorization: Bearer {}", token.unwrap())
 }
 
-fn admin(address: &str, headers: &[&str]) -> http::Response {
-    http::get(address, 80, "admin.test/", headers)
-}
-
 fn protect(world: &World, keys: Value) {
     let provider = json!({ "name": "id", "issuer": "id", "claimToHeaders": [{ "header": "x-user", "claim": "sub" }] });
     let spec = json!({ "targetRefs": [target("HTTPRoute", "admin")], "jwt": { "providers": [merged(provider, keys)] } });
     world.apply("SecurityPolicy", "login", json!({ "spec": spec }));
-}
-
-/// The statuses that requests with these headers got while `action` ran.
-fn statuses_during(address: &str, headers: &[&str], action: impl FnOnce()) -> Vec<u16> {
-    struct StopOnDrop<'a>(&'a AtomicBool);
-    impl Drop for StopOnDrop<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-    let stop = AtomicBool::new(false);
-    thread::scope(|scope| {
-        let client = scope.spawn(|| {
-            let mut seen = BTreeSet::new();
-            loop {
-                let is_last = stop.load(Ordering::Relaxed);
-                seen.insert(admin(address, headers).status);
-                if is_last {
-                    return Vec::from_iter(seen);
-                }
-                // Paced, because other tests need the two cores.
-                thread::sleep(std::time::Duration::from_millis(5));
-            }
-        });
-        let stopper = StopOnDrop(&stop);
-        action();
-        drop(stopper);
-        client.join().unwrap()
-    })
-}
-
-/// Service `keys` answers every request with this key set.
-fn serve_keys(world: &World, keys: &str) {
-    let typed = |name: &str| format!("type.googleapis.com/envoy.extensions.filters.{name}");
-    let route = json!({ "match": { "prefix": "/" }, "direct_response": { "status": 200, "body": { "inline_string": keys } } });
-    let manager = json!({
-        "@type": typed("network.http_connection_manager.v3.HttpConnectionManager"),
-        "stat_prefix": "keys",
-        "route_config": { "virtual_hosts": [{ "name": "keys", "domains": ["*"], "routes": [route] }] },
-        "http_filters": [{ "name": "router", "typed_config": { "@type": typed("http.router.v3.Router") } }],
-    });
-    let listener = json!({
-        "address": { "socket_address": { "address": "0.0.0.0", "port_value": 8080 } },
-        "filter_chains": [{ "filters": [{ "name": "http", "typed_config": manager }] }],
-    });
-    let config = json!({ "static_resources": { "listeners": [listener] } }).to_string();
-    let container = json!({
-        "name": "keys",
-        "image": envoy_images()[0],
-        "args": ["--config-yaml", config, "--concurrency", "1", "--disable-hot-restart"],
-        "readinessProbe": { "tcpSocket": { "port": 8080 }, "periodSeconds": 1 },
-        "securityContext": {
-            "runAsUser": 1000,
-            "runAsNonRoot": true,
-            "allowPrivilegeEscalation": false,
-            "capabilities": { "drop": ["ALL"] },
-            "seccompProfile": { "type": "RuntimeDefault" },
-        },
-    });
-    let spec = json!({ "containers": [container], "terminationGracePeriodSeconds": 1 });
-    world.apply(
-        "Pod",
-        "keys",
-        json!({ "metadata": { "labels": { "app": "keys" } }, "spec": spec }),
-    );
-    let ports = json!([{ "port": 80, "targetPort": 8080 }]);
-    world.apply(
-        "Service",
-        "keys",
-        json!({ "spec": { "selector": { "app": "keys" }, "ports": ports } }),
-    );
 }
 
 #[test]
@@ -209,7 +130,7 @@ fn a_policy_comes_changes_and_goes_without_opening_its_route_or_closing_a_connec
 #[test]
 fn each_supported_envoy_starts_protected_and_fetches_keys_by_url_or_from_a_service() {
     let world = World::new("jwks");
-    serve_keys(&world, &key_set(&[NEW_KEY]));
+    servers::answering(&world, "keys", &key_set(&[NEW_KEY]));
     let gateway = world.serving(json!({}));
     gateway.route("admin", json!({ "hostnames": ["admin.test"] }));
     let (address, token) = (gateway.address(), bearer(NEW_KEY, "id"));

@@ -22,7 +22,7 @@ fn a_policy_that_we_cannot_enforce_closes_its_target_until_it_is_waived() {
     world.apply(
         "SecurityPolicy",
         "login",
-        json!({ "spec": { "targetRef": target("HTTPRoute", "admin"), "oidc": {} } }),
+        json!({ "spec": { "targetRef": target("HTTPRoute", "admin"), "fromTheFuture": {} } }),
     );
     world.install(json!({}));
     wait_until("the first answer", || {
@@ -234,7 +234,7 @@ fn a_backend_traffic_policy_sets_timeouts_and_retries() {
     set("all", target("Gateway", "eg"), timeout("1s"));
     gateway.wait_status("/?delay=2s", 504);
     // A route's policy replaces the Gateway's, unless it asks to be merged.
-    let retry = json!({ "retry": { "numRetries": 3, "retryOn": { "httpStatusCodes": [502] }, "perRetry": { "backOff": { "baseInterval": "10ms" } } }, "rateLimit": {} });
+    let retry = json!({ "retry": { "numRetries": 3, "retryOn": { "httpStatusCodes": [502] }, "perRetry": { "backOff": { "baseInterval": "10ms" } } }, "fromTheFuture": {} });
     set("route", target("HTTPRoute", "echo"), retry.clone());
     gateway.wait_status("/?delay=2s", 200);
     let flaky = |id: &str, failures: u32| {
@@ -253,7 +253,7 @@ fn a_backend_traffic_policy_sets_timeouts_and_retries() {
                 "gatewright.dev/Warning",
                 "UnsupportedField"
             )
-            .contains("spec.rateLimit")
+            .contains("spec.fromTheFuture")
     );
     set(
         "route",

@@ -8,6 +8,7 @@ use crate::*;
 
 const LEASE: &str = "5b9825d2.gateway.envoyproxy.io";
 const FINALIZER: &str = "gateway-exists-finalizer.gateway.networking.k8s.io";
+const THEIR_KEY: &str = "what sessions were signed with";
 
 fn frozen_bootstrap(backend: &str) -> String {
     let typed = |name: &str| format!("type.googleapis.com/envoy.extensions.filters.{name}");
@@ -91,6 +92,14 @@ pub fn leave_behind(world: &World, gateway: &Gateway, id: &ProxyId, owner: &Valu
     address
 }
 
+/// Returns the policy, which is for `portal.test`.
+fn leave_a_login(world: &World, gateway: &Gateway) -> Value {
+    let key = json!({ "stringData": { "hmac-secret": THEIR_KEY } });
+    api::apply("Secret", &world.system, "envoy-oidc-hmac", key);
+    let provider = json!({ "issuer": "https://id.test", "authorizationEndpoint": "https://id.test/login", "tokenEndpoint": "https://id.test/token" });
+    login::protect(gateway, "portal", provider)
+}
+
 enum Mode {
     ControllerNamespace,
     Merged,
@@ -150,8 +159,9 @@ fn takes_over(name: &str, mode: Mode) {
     world.apply(
         "SecurityPolicy",
         "login",
-        json!({ "spec": { "targetRefs": [target("HTTPRoute", "admin")] } }),
+        json!({ "spec": { "targetRefs": [target("HTTPRoute", "admin")], "fromTheFuture": {} } }),
     );
+    let portal = leave_a_login(&world, &gateway);
     // No loss, which only a preflight that reads the ConfigMap can tell.
     world.apply(
         "ConfigMap",
@@ -239,6 +249,11 @@ fn takes_over(name: &str, mode: Mode) {
     });
     assert_eq!(gateway.request("admin.test/").status, 500);
     gateway.wait_entry("HTTPRoute", "admin", "Accepted", "Accepted");
+    let signed_with = |key| {
+        let cookies = login::session(&portal, "portal.test", key);
+        http::get(&address, 80, "portal.test/", &[&cookies]).status
+    };
+    assert_eq!([THEIR_KEY, "another"].map(signed_with), [200, 302]);
     for kind in ["ServiceAccount", "ConfigMap", "Deployment", "Service"] {
         let metadata = &gateway.object(kind)["metadata"];
         assert!(

@@ -53,7 +53,7 @@ section! { LocalFile { path: String, } }
 section! { RemoteFile { url: String, sha256: String, } }
 
 section! {
-    /// Not acted on.
+    /// The databases for a SecurityPolicy's clientIPGeoLocations. Each must be a file in the proxy's container.
     GeoIp { provider: GeoIpProvider, }
 }
 

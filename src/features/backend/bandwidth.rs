@@ -97,6 +97,7 @@ fn row_filter(name: &'static str) -> RowFilter {
         name,
         config: any(&idle),
         is_shared: false,
+        has_counts: false,
         protects: false,
     }
 }

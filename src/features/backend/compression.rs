@@ -120,6 +120,7 @@ fn row_filter(encoding: Encoding, rank: Rank) -> RowFilter {
         name: filter_name(encoding, rank),
         config: any(&skippable),
         is_shared: false,
+        has_counts: false,
         protects: false,
     }
 }

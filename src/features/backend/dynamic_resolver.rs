@@ -37,6 +37,7 @@ fn row_filter() -> RowFilter {
         name: FILTER,
         config: any(&Rbac::default()),
         is_shared: false,
+        has_counts: false,
         protects: false,
     }
 }

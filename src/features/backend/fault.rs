@@ -75,6 +75,7 @@ fn row_filter() -> RowFilter {
         name: FILTER,
         config: any(&HttpFault::default()),
         is_shared: false,
+        has_counts: false,
         protects: false,
     }
 }

@@ -39,6 +39,7 @@ fn row_filter() -> RowFilter {
         name: FILTER,
         config: any(&unused),
         is_shared: false,
+        has_counts: false,
         protects: false,
     }
 }

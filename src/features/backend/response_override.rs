@@ -12,28 +12,7 @@ mod condition;
 mod tests;
 
 use envoy_types::pb::{
-    envoy::{
-        config::{
-            core::v3::{SubstitutionFormatString, substitution_format_string::Format},
-            route::v3::FilterConfig,
-        },
-        extensions::{
-            filters::{
-                common::set_filter_state::v3::{FilterStateValue, filter_state_value},
-                http::{custom_response::v3::CustomResponse, set_filter_state::v3 as set_state},
-            },
-            matching::common_inputs::network::v3::FilterStateInput,
-        },
-    },
-    google::protobuf::Any,
-    xds::r#type::matcher::v3::{
-        Matcher,
-        matcher::{
-            MatcherTree, MatcherType, OnMatch,
-            matcher_tree::{MatchMap, TreeType},
-            on_match,
-        },
-    },
+    envoy::extensions::filters::http::custom_response::v3::CustomResponse, google::protobuf::Any,
 };
 
 use self::{
@@ -42,12 +21,13 @@ use self::{
 };
 use crate::{
     api::{Kind, section},
-    envoy::{any, inline},
+    envoy::any,
     features::{
         context::Context,
         feature::{Feature, OnFailure, PolicyFields, PolicyPart},
         numbers::at_most,
         output::{Output, matcher},
+        switch,
     },
     field_error::{FieldError, require},
     model::{EnvoyVersion, Prerequisite, RowFilter},
@@ -90,12 +70,7 @@ section! {
 }
 
 fn naming_filter() -> RowFilter {
-    RowFilter {
-        name: NAMING_FILTER,
-        config: any(&set_state::Config::default()),
-        is_shared: false,
-        protects: false,
-    }
+    switch::naming_filter(NAMING_FILTER, false)
 }
 
 fn shared_filter() -> RowFilter {
@@ -103,6 +78,7 @@ fn shared_filter() -> RowFilter {
         name: FILTER,
         config: any(&CustomResponse::default()),
         is_shared: true,
+        has_counts: false,
         protects: false,
     }
 }
@@ -139,15 +115,18 @@ impl PolicyFields for Fields {
             cases.push((predicate, action));
         }
         let policy = context.identity();
-        let part = under_name(policy, matcher::first_of(cases));
-        output.needs.filter_parts.insert(FILTER, any(&part));
-        let as_it_is = FilterConfig {
-            config: Some(Any::default()),
-            ..Default::default()
+        let own = (
+            policy.to_string(),
+            matcher::asking(matcher::first_of(cases)),
+        );
+        let part = CustomResponse {
+            custom_response_matcher: Some(matcher::by_name(NAMING_FILTER, [own])),
         };
+        let parts = &mut output.needs.filter_parts;
+        parts.insert(FILTER, (policy.clone(), any(&part)));
         let filters = &mut output.route.filters;
-        filters.insert(NAMING_FILTER, any(&naming(policy)));
-        filters.insert(FILTER, any(&as_it_is));
+        filters.insert(NAMING_FILTER, switch::noting(NAMING_FILTER, policy));
+        filters.insert(FILTER, switch::as_it_is());
         Ok(())
     }
 
@@ -196,47 +175,5 @@ impl Override {
                 "needs exactly one of response and redirect",
             )),
         }
-    }
-}
-
-/// Notes in a request's filter state which policy applies to it.
-fn naming(policy: &str) -> set_state::Config {
-    let text = SubstitutionFormatString {
-        format: Some(Format::TextFormatSource(inline(&policy.replace('%', "%%")))),
-        ..Default::default()
-    };
-    let name = FilterStateValue {
-        key: Some(filter_state_value::Key::ObjectKey(NAMING_FILTER.into())),
-        factory_key: "envoy.string".into(),
-        value: Some(filter_state_value::Value::FormatString(text)),
-        ..Default::default()
-    };
-    set_state::Config {
-        on_request_headers: vec![name],
-        ..Default::default()
-    }
-}
-
-/// One policy's part of the shared filter. Joined, the parts make one map.
-fn under_name(policy: &str, overrides: Matcher) -> CustomResponse {
-    let input = FilterStateInput {
-        key: NAMING_FILTER.into(),
-        ..Default::default()
-    };
-    let own = OnMatch {
-        on_match: Some(on_match::OnMatch::Matcher(Box::new(overrides))),
-        keep_matching: false,
-    };
-    let by_policy = MatcherTree {
-        input: Some(matcher::extension("policy", any(&input))),
-        tree_type: Some(TreeType::ExactMatchMap(MatchMap {
-            map: [(policy.to_owned(), own)].into(),
-        })),
-    };
-    CustomResponse {
-        custom_response_matcher: Some(Matcher {
-            matcher_type: Some(MatcherType::MatcherTree(by_policy)),
-            on_no_match: None,
-        }),
     }
 }

@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use crate::{
     api::{Kind, section},
-    envoy::{extension, flag, formatted_header, number},
+    envoy::{cidr_range, extension, flag, formatted_header},
     features::{
         context::Context,
         feature::{Feature, OnFailure, PolicyFields, PolicyPart, may_set},
@@ -222,10 +222,7 @@ fn cidr(text: &str) -> Result<CidrRange, FieldError> {
     let range: IpNet = text.parse().map_err(|_| {
         FieldError::new("clientIPDetection.xForwardedFor.trustedCIDRs", "not a CIDR")
     })?;
-    Ok(CidrRange {
-        address_prefix: range.addr().to_string(),
-        prefix_len: number(range.prefix_len().into()),
-    })
+    Ok(cidr_range(&range))
 }
 
 #[cfg(test)]

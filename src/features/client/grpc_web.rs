@@ -64,6 +64,7 @@ fn row_filter() -> RowFilter {
         name: FILTER,
         config: any(&GrpcWeb {}),
         is_shared: false,
+        has_counts: false,
         protects: false,
     }
 }

@@ -52,7 +52,7 @@ section! {
         with_underscores_action: Underscores,
         /// Add Envoy's `x-envoy-` headers to requests and responses.
         enable_envoy_headers: bool,
-        /// Send no `x-ratelimit-` headers.
+        /// Rate limits send no `x-ratelimit-` headers, unless a rule asks for them.
         disable_rate_limit_headers: bool,
         x_forwarded_client_cert: ClientCertificateHeader,
         /// What to do about `x-request-id`. Default: Generate.
@@ -108,6 +108,7 @@ impl PolicyFields for Fields {
     fn compile(self, context: &mut Context, output: &mut Output) -> Result<(), FieldError> {
         let (headers, listener) = (self.headers, &mut output.listener);
         listener.router.suppress_envoy_headers = !headers.enable_envoy_headers;
+        listener.hides_limit_headers = headers.disable_rate_limit_headers;
         let manager = &mut listener.manager;
         manager.strip_trailing_host_dot = headers.host.strip_trailing_host_dot;
         let options = manager.common_http_protocol_options.get_or_insert_default();

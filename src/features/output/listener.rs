@@ -35,6 +35,7 @@ pub struct ListenerOutput {
     pub fixed_filters: BTreeMap<&'static str, bool>,
     pub router: Router,
     pub has_default_host: bool,
+    pub hides_limit_headers: bool,
     pub tcp_proxy: TcpProxy,
     pub unhealthy_filters: Vec<HttpFilter>,
 }
@@ -57,6 +58,7 @@ impl ListenerOutput {
             connection_limit: Encoded::of(&self.connection_limit),
             manager: Encoded::of(&self.manager),
             limits_idle_streams: self.manager.stream_idle_timeout.is_some(),
+            hides_limit_headers: self.hides_limit_headers,
             first_filters: self.first_filters.into(),
             fixed_filters: self.fixed_filters,
             router: Encoded::of(&self.router),

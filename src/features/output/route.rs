@@ -43,6 +43,7 @@ impl RouteOutput {
             filters: self.filters,
             traffic: self.traffic,
             matches_connect: self.matches_connect,
+            connection_rules: None,
         }
     }
 }

@@ -25,15 +25,16 @@ pub const FEATURE: Feature = Feature {
 };
 
 const TYPE: &str = "CORS";
-const FILTER: &str = "envoy.filters.http.cors";
+pub const FILTER: &str = "envoy.filters.http.cors";
 /// In seconds. Gateway API's default.
 const DEFAULT_MAX_AGE: u32 = 5;
 
-fn row_filter() -> RowFilter {
+pub fn row_filter() -> RowFilter {
     RowFilter {
         name: FILTER,
         config: any(&Cors {}),
         is_shared: false,
+        has_counts: false,
         protects: false,
     }
 }
@@ -50,6 +51,12 @@ fn apply_rule(rule: &Rule, _: &RuleContext, route: &mut RouteOutput) -> Result<(
     let Some(spec) = &rule.filters[index].cors else {
         return Err(FieldError::new(field, "the settings of CORS are missing"));
     };
+    check(spec).map_err(|error| error.within(&field))?;
+    route.filters.insert(FILTER, any(&policy(spec)));
+    Ok(())
+}
+
+pub fn check(spec: &route::Cors) -> Result<(), FieldError> {
     for list in [
         &spec.allow_origins,
         &spec.allow_methods,
@@ -57,14 +64,13 @@ fn apply_rule(rule: &Rule, _: &RuleContext, route: &mut RouteOutput) -> Result<(
         &spec.expose_headers,
     ] {
         for value in list {
-            check_text("cors", value).map_err(|error| error.within(&field))?;
+            check_text("cors", value)?;
         }
     }
-    route.filters.insert(FILTER, any(&policy(spec)));
     Ok(())
 }
 
-fn policy(spec: &route::Cors) -> CorsPolicy {
+pub fn policy(spec: &route::Cors) -> CorsPolicy {
     CorsPolicy {
         allow_origin_string_match: spec
             .allow_origins

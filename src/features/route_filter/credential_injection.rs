@@ -11,13 +11,15 @@ use envoy_types::pb::envoy::extensions::{
         network::http_connection_manager::v3::HttpFilter,
     },
     http::injected_credentials::generic::v3::Generic,
-    transport_sockets::tls::v3::{GenericSecret, Secret, secret},
 };
 
 use crate::{
     api::ObjectKey,
-    envoy::{any, by_sds, encode, extension, http_filter, inline},
-    features::{feature::Feature, text::check_text},
+    envoy::{any, by_sds, encode, extension, generic_secret, http_filter},
+    features::{
+        feature::Feature,
+        text::{check_text, trimmed},
+    },
     model::{Effects, Shared, SharedKey, Upstream},
 };
 
@@ -41,7 +43,7 @@ impl Credential {
         header: &str,
         overwrite: bool,
     ) -> Result<Self, &'static str> {
-        let value = value.trim_start_matches('\u{feff}').trim_ascii();
+        let value = trimmed(value);
         if value.is_empty() {
             return Err("is empty");
         }
@@ -51,29 +53,10 @@ impl Credential {
         check_text("", value).map_err(|_| "has a control character")?;
 
         let name = format!("credential:{source}");
-        let secret = Secret {
-            name: name.clone(),
-            r#type: Some(secret::Type::GenericSecret(GenericSecret {
-                secret: Some(inline(value)),
-                ..Default::default()
-            })),
-        };
+        let secret = generic_secret(&name, value.as_bytes());
         let shared = Shared::new(SharedKey::Secret(name.as_str().into()), encode(&secret));
-        let generic = Generic {
-            credential: Some(by_sds(&name)),
-            header: header.into(),
-            ..Default::default()
-        };
-        let injector = CredentialInjector {
-            overwrite,
-            credential: Some(extension(
-                "envoy.http.injected_credentials.generic",
-                &generic,
-            )),
-            ..Default::default()
-        };
         Ok(Self {
-            filter: http_filter("envoy.filters.http.credential_injector", any(&injector)),
+            filter: filter(&name, header, overwrite),
             effects: Arc::new(Effects {
                 shared: Box::new([shared]),
                 ..Effects::default()
@@ -84,6 +67,24 @@ impl Credential {
     pub fn added_to(&self, upstream: Upstream) -> Upstream {
         upstream.with_http_filter(&self.filter)
     }
+}
+
+/// `secret` is its name in SDS.
+pub fn filter(secret: &str, header: &str, overwrite: bool) -> HttpFilter {
+    let generic = Generic {
+        credential: Some(by_sds(secret)),
+        header: header.into(),
+        ..Default::default()
+    };
+    let injector = CredentialInjector {
+        overwrite,
+        credential: Some(extension(
+            "envoy.http.injected_credentials.generic",
+            &generic,
+        )),
+        ..Default::default()
+    };
+    http_filter("envoy.filters.http.credential_injector", any(&injector))
 }
 
 #[cfg(test)]

@@ -65,6 +65,7 @@ fn row_filter() -> RowFilter {
         name: FILTER,
         config: any(&StatefulSession::default()),
         is_shared: false,
+        has_counts: false,
         protects: false,
     }
 }

@@ -1,13 +1,17 @@
 //! JSON Web Tokens. All policies' providers are in one shared filter, and a route names its
 //! policy's requirement.
 
+#[cfg(test)]
+#[path = "jwt/tests.rs"]
+mod tests;
+
 use std::{collections::BTreeSet, time::Duration};
 
 use envoy_types::pb::{
     envoy::{
         config::{
             common::mutation_rules::v3::{self as rules, header_mutation::Action as Step},
-            core::v3::{HeaderValue, HeaderValueOption, HttpUri, http_uri::HttpUpstreamType},
+            core::v3::{HeaderValue, HeaderValueOption},
         },
         extensions::filters::http::{
             header_mutation::v3::{HeaderMutation, HeaderMutationPerRoute, Mutations},
@@ -30,7 +34,8 @@ use crate::{
         feature::{Feature, OnFailure, PolicyFields, PolicyPart},
         jwks,
         output::{Needs, Output},
-        remote::Server,
+        rerouting,
+        service::{self, BackendRef},
         text::{check_editable_header, check_header_name, check_text, nonzero_duration},
     },
     field_error::{FieldError, require},
@@ -41,16 +46,19 @@ use crate::{
 pub const FEATURE: Feature = Feature {
     policy: Some(PolicyPart::of::<Fields>()),
     row_filters: &[token_filter, claims_filter],
+    is_doubled: true,
     ..Feature::NONE
 };
 
-const FILTER: &str = "envoy.filters.http.jwt_authn";
+/// Also where a token's payload is in a request's metadata.
+pub const FILTER: &str = "envoy.filters.http.jwt_authn";
+/// The payload has these as lists.
+pub const SCOPE_CLAIMS: [&str; 2] = ["scope", "scp"];
 const CLAIMS_FILTER: &str = "gatewright.jwt_claims";
 /// Where the references are, for a merged policy to tell whose they are.
 const PROVIDERS: &[&str] = &["jwt", "providers"];
 /// As in Envoy Gateway's CRD.
 const MAX_PROVIDERS: usize = 16;
-const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_CACHE_DURATION: Duration = Duration::from_mins(5);
 
 section! {
@@ -86,7 +94,7 @@ section! {
         local_jwks: Option<LocalKeys>,
         /// Claims to pass to the backend.
         claim_to_headers: Vec<ClaimToHeader>,
-        /// Refused if true: the route that was found next would skip its own policy.
+        /// Look for the route again, with the headers from claimToHeaders.
         recompute_route: bool,
         extract_from: TokenSources,
     }
@@ -97,9 +105,12 @@ section! {
     RemoteKeys {
         /// An http or https URL.
         uri: String,
-        /// One Service or Backend to ask in place of the URL's host. TLS to it needs a BackendTLSPolicy.
-        #[schemars(schema_with = "schema::objects")]
-        backend_refs: Vec<Reference>,
+        backend_ref: Option<BackendRef>,
+        /// What to ask in place of the URL's host. TLS to a Service needs a BackendTLSPolicy.
+        backend_refs: Vec<BackendRef>,
+        /// How to ask, in a BackendTrafficPolicy's fields.
+        #[schemars(schema_with = "schema::any")]
+        backend_settings: serde_json::Value,
         /// How long the keys are kept. Default: 5m.
         cache_duration: Option<String>,
         /// The pause after a fetch that failed. Default: 1s.
@@ -159,6 +170,7 @@ fn token_filter() -> RowFilter {
         name: FILTER,
         config: any(&pb::JwtAuthentication::default()),
         is_shared: true,
+        has_counts: false,
         protects: true,
     }
 }
@@ -168,6 +180,7 @@ fn claims_filter() -> RowFilter {
         name: CLAIMS_FILTER,
         config: any(&HeaderMutation::default()),
         is_shared: false,
+        has_counts: false,
         protects: true,
     }
 }
@@ -200,12 +213,16 @@ impl PolicyFields for Fields {
                 .filters
                 .insert(CLAIMS_FILTER, any(&move_claims(&headers)));
         }
-        let policy = context.identity().to_string();
+        if let Some(index) = jwt.providers.iter().position(|each| each.recompute_route) {
+            rerouting::ask_for(output, &format!("jwt.providers[{index}].recomputeRoute"));
+        }
+        // Any change to the filter has all keys fetched again, so other fields must make none.
+        let policy = context.version_of(&context.spec()["jwt"]);
         let mut part = pb::JwtAuthentication::default();
         let mut alternatives = Vec::new();
         // All are read before any fails, so that what is needed never depends on what is held.
-        let read = |spec| provider(spec, context, &mut output.needs);
-        let providers: Vec<_> = jwt.providers.into_iter().map(read).collect();
+        let read = |(index, spec)| provider(spec, index, context, &mut output.needs);
+        let providers: Vec<_> = jwt.providers.into_iter().enumerate().map(read).collect();
         for (index, provider) in providers.into_iter().enumerate() {
             let provider =
                 provider.map_err(|error| error.within(&format!("jwt.providers[{index}]")))?;
@@ -219,12 +236,16 @@ impl PolicyFields for Fields {
             alternatives.push(RequiresType::AllowMissing(Empty {}));
         }
         part.requirement_map
-            .insert(policy.clone(), any_of(alternatives));
-        output.needs.filter_parts.insert(FILTER, any(&part));
+            .insert(policy.to_string(), any_of(alternatives));
         let on_route = pb::PerRouteConfig {
-            requirement_specifier: Some(RequirementSpecifier::RequirementName(policy)),
+            requirement_specifier: Some(RequirementSpecifier::RequirementName(policy.to_string())),
         };
         output.route.filters.insert(FILTER, any(&on_route));
+        output
+            .needs
+            .filter_parts
+            .insert(FILTER, (policy, any(&part)));
+        output.checks().has_login = true;
         Ok(())
     }
 
@@ -294,14 +315,14 @@ fn any_of(alternatives: Vec<RequiresType>) -> pb::JwtRequirement {
 
 fn provider(
     spec: Provider,
+    index: usize,
     context: &mut Context,
     needs: &mut Needs,
 ) -> Result<pb::JwtProvider, FieldError> {
     check(&spec)?;
     let keys = match (spec.remote_jwks, spec.local_jwks) {
-        (Some(remote), None) => {
-            remote_keys(remote, context, needs).map_err(|error| error.within("remoteJWKS"))?
-        }
+        (Some(remote), None) => remote_keys(&remote, index, context, needs)
+            .map_err(|error| error.within("remoteJWKS"))?,
         (None, Some(local)) => {
             local_keys(local, context).map_err(|error| error.within("localJWKS"))?
         }
@@ -328,7 +349,7 @@ fn provider(
         forward: true,
         payload_in_metadata: spec.name,
         normalize_payload_in_metadata: Some(NormalizePayload {
-            space_delimited_claims: vec!["scope".into(), "scp".into()],
+            space_delimited_claims: SCOPE_CLAIMS.map(String::from).into(),
         }),
         claim_to_headers: spec.claim_to_headers.into_iter().map(to_header).collect(),
         from_headers: spec
@@ -345,11 +366,6 @@ fn provider(
 
 fn check(spec: &Provider) -> Result<(), FieldError> {
     require(!spec.name.is_empty(), "name", "required")?;
-    require(
-        !spec.recompute_route,
-        "recomputeRoute",
-        "not supported: the route that was found next would skip its own policy",
-    )?;
     for (index, entry) in spec.claim_to_headers.iter().enumerate() {
         check_editable_header(&format!("claimToHeaders[{index}].header"), &entry.header)?;
         require(
@@ -369,28 +385,22 @@ fn check(spec: &Provider) -> Result<(), FieldError> {
 }
 
 fn remote_keys(
-    spec: RemoteKeys,
+    spec: &RemoteKeys,
+    index: usize,
     context: &mut Context,
     needs: &mut Needs,
 ) -> Result<JwksSourceSpecifier, FieldError> {
-    let server = Server::at(&spec.uri).map_err(|message| FieldError::new("uri", message))?;
-    let cluster = match &spec.backend_refs[..] {
-        [] => {
-            let cluster = server
-                .cluster()
-                .map_err(|message| FieldError::new("uri", message))?;
-            needs.clusters.push(cluster.clone());
-            cluster.name
-        }
-        [reference] => {
-            let backend = context
-                .backend(PROVIDERS, reference)
-                .map_err(|message| FieldError::new("backendRefs[0]", message))?;
-            needs.backend(backend.clone(), "jwt.providers");
-            backend.name.to_string()
-        }
-        _ => return Err(FieldError::new("backendRefs", "only one is supported")),
+    let service = service::Spec {
+        path: PROVIDERS,
+        field: &format!("jwt.providers[{index}].remoteJWKS"),
+        purpose: &format!("jwt/{index}"),
+        single: spec.backend_ref.as_ref(),
+        list: &spec.backend_refs,
+        settings: &spec.backend_settings,
+        speaks_grpc: false,
     };
+    let service = service.resolve(context, needs)?;
+    let uri = service.at(&spec.uri, needs);
     let cache_duration = nonzero_duration("cacheDuration", spec.cache_duration.as_deref())?;
     // A pod must not wait for an identity provider to become ready.
     let ahead_of_need = pb::JwksAsyncFetch {
@@ -401,14 +411,10 @@ fn remote_keys(
         )?,
     };
     Ok(JwksSourceSpecifier::RemoteJwks(pb::RemoteJwks {
-        http_uri: Some(HttpUri {
-            uri: spec.uri,
-            timeout: Some(duration(FETCH_TIMEOUT)),
-            http_upstream_type: Some(HttpUpstreamType::Cluster(cluster)),
-        }),
+        http_uri: Some(uri.map_err(|message| FieldError::new("uri", message))?),
         cache_duration: Some(cache_duration.unwrap_or(duration(DEFAULT_CACHE_DURATION))),
         async_fetch: Some(ahead_of_need),
-        retry_policy: None,
+        retry_policy: service.retry(),
     }))
 }
 
@@ -431,161 +437,4 @@ fn local_keys(spec: LocalKeys, context: &mut Context) -> Result<JwksSourceSpecif
     };
     let keys = jwks::checked(&text).map_err(|message| FieldError::new(field, message))?;
     Ok(JwksSourceSpecifier::LocalJwks(inline(&keys)))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-    use crate::{harness::Harness, xds::Type};
-
-    pub const KEYS: &str = r#"{"keys":[{"k":"c2VjcmV0","kty":"oct"}]}"#;
-
-    fn with_provider(provider: &Value) -> Harness {
-        let mut provider = provider.clone();
-        provider["name"] = "id".into();
-        Harness::with_policy(Fields::KIND, json!({ "jwt": { "providers": [provider] } }))
-    }
-
-    fn keys_of(harness: &Harness) -> JwksSourceSpecifier {
-        let config: pb::JwtAuthentication = harness.envoy().filter(FILTER);
-        config.providers["SecurityPolicy/ns/policy/0"]
-            .jwks_source_specifier
-            .clone()
-            .unwrap()
-    }
-
-    #[test]
-    fn rotated_keys_change_only_the_shared_filter_and_lost_ones_close_the_route() {
-        let mut harness = with_provider(
-            &json!({ "localJWKS": { "type": "ValueRef", "valueRef": { "name": "keys" } } }),
-        );
-        assert!(harness.envoy().is_closed("app"));
-        harness.put(
-            Kind::ConfigMap,
-            "keys",
-            json!({ "data": { "jwks": KEYS, "other": "" } }),
-        );
-        assert_eq!(
-            keys_of(&harness),
-            JwksSourceSpecifier::LocalJwks(inline(KEYS))
-        );
-
-        let others = |harness: &Harness| {
-            [Type::Listener, Type::Routes].map(|r#type| harness.config.revision(r#type))
-        };
-        let (before, rotated) = (others(&harness), KEYS.replace("c2Vj", "bmV3"));
-        // As an editor on Windows saves it, and under a file's name.
-        let saved = format!("\u{feff}{}\r\n", rotated.replace(',', ",\r\n"));
-        harness.put(
-            Kind::ConfigMap,
-            "keys",
-            json!({ "data": { "keys.json": saved } }),
-        );
-        assert_eq!(
-            (keys_of(&harness), others(&harness)),
-            (JwksSourceSpecifier::LocalJwks(inline(&rotated)), before)
-        );
-
-        harness.put(Kind::ConfigMap, "keys", Value::Null);
-        assert!(harness.envoy().is_closed("app"));
-    }
-
-    #[test]
-    fn a_key_server_in_another_namespace_needs_a_grant() {
-        let backend = json!({ "name": "id", "namespace": "auth", "port": 80 });
-        let mut harness = with_provider(
-            &json!({ "remoteJWKS": { "uri": "http://id/keys", "backendRefs": [backend] } }),
-        );
-        harness.put(
-            Kind::Service,
-            "auth/id",
-            json!({ "spec": { "ports": [{ "port": 80 }] } }),
-        );
-        assert!(
-            harness
-                .refusal(Fields::KIND)
-                .contains("backendRefs[0]: no ReferenceGrant")
-        );
-        let from =
-            json!({ "group": Fields::KIND.group(), "kind": "SecurityPolicy", "namespace": "ns" });
-        let spec = json!({ "from": [from], "to": [{ "group": "", "kind": "Service" }] });
-        harness.put(Kind::ReferenceGrant, "auth/grant", json!({ "spec": spec }));
-        let JwksSourceSpecifier::RemoteJwks(remote) = keys_of(&harness) else {
-            panic!("not remote")
-        };
-        let cluster = harness.envoy().cluster("auth/id/80").name.clone();
-        assert_eq!(
-            remote.http_uri.unwrap().http_upstream_type,
-            Some(HttpUpstreamType::Cluster(cluster))
-        );
-    }
-
-    #[test]
-    fn too_many_providers_are_refused_before_any_is_read_and_so_is_a_huge_key_set() {
-        let keys = json!({ "type": "ValueRef", "valueRef": { "name": "keys" } });
-        let providers = |count| json!({ "jwt": { "providers": vec![json!({ "name": "id", "localJWKS": keys }); count] } });
-        let mut harness = Harness::new();
-        let padded = KEYS.to_owned() + &" ".repeat(1 << 20);
-        harness.put(
-            Kind::ConfigMap,
-            "keys",
-            json!({ "data": { "jwks": padded } }),
-        );
-        let gateway = (Kind::Gateway, "eg");
-        harness.policy(Fields::KIND, "policy", gateway, providers(3000));
-        assert_eq!(
-            harness.refusal(Fields::KIND),
-            "spec.jwt.providers: can have at most 16"
-        );
-        assert!(
-            harness
-                .engine
-                .materials()
-                .all(|((kind, _), _)| *kind == Kind::Secret)
-        );
-        harness.policy(Fields::KIND, "policy", gateway, providers(16));
-        assert!(harness.refusal(Fields::KIND).ends_with("limit of 128 KiB"));
-    }
-
-    #[test]
-    fn a_mistake_closes_the_route_and_is_named() {
-        let remote = json!({ "uri": "https://id.example" });
-        for (provider, error) in [
-            (json!({}), ": needs exactly one of"),
-            (
-                json!({ "localJWKS": { "inline": "{}" } }),
-                ".localJWKS.inline: not a JSON object",
-            ),
-            (
-                json!({ "remoteJWKS": { "uri": "id.example" } }),
-                ".remoteJWKS.uri: ",
-            ),
-            (
-                json!({ "remoteJWKS": { "uri": "https://a", "cacheDuration": "0s" } }),
-                ".remoteJWKS.cacheDuration: ",
-            ),
-            (
-                json!({ "remoteJWKS": remote, "recomputeRoute": true }),
-                ".recomputeRoute: ",
-            ),
-            (
-                json!({ "remoteJWKS": remote, "claimToHeaders": [{ "header": "a b" }] }),
-                ".claimToHeaders[0].header: ",
-            ),
-            (
-                json!({ "remoteJWKS": remote, "audience": "mistyped" }),
-                ".audience, so its targets are closed",
-            ),
-        ] {
-            let harness = with_provider(&provider);
-            let refusal = harness.refusal(Fields::KIND);
-            assert!(
-                refusal.contains(&format!("spec.jwt.providers[0]{error}")),
-                "{refusal}"
-            );
-            assert!(harness.envoy().is_closed("app"));
-        }
-    }
 }

@@ -8,6 +8,8 @@ use std::{
 
 use serde_json::Value;
 
+use crate::json::items;
+
 #[derive(Debug)]
 pub struct Answer {
     /// 0 if no response came.
@@ -21,6 +23,10 @@ impl Answer {
     /// The first value, or nothing.
     pub fn header(&self, name: &str) -> &str {
         self.headers[name][0].as_str().unwrap_or_default()
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        items(&self.headers[name]).iter().filter_map(Value::as_str)
     }
 
     pub fn text(&self) -> String {
@@ -61,11 +67,19 @@ impl Tunnel {
         Self::upgrade(address, path, "websocket").unwrap()
     }
 
+    pub fn with_header(address: SocketAddr, path: &str, header: &str) -> Self {
+        Self::ask(address, path, &format!("Upgrade: websocket\r\n{header}")).unwrap()
+    }
+
     /// The error is the response's first line.
     pub fn upgrade(address: SocketAddr, path: &str, protocol: &str) -> Result<Self, String> {
+        Self::ask(address, path, &format!("Upgrade: {protocol}"))
+    }
+
+    fn ask(address: SocketAddr, path: &str, headers: &str) -> Result<Self, String> {
         let mut stream = BufReader::new(TcpStream::connect(address).unwrap());
         let request = format!(
-            "GET {path} HTTP/1.1\r\nHost: a.test\r\nConnection: upgrade\r\nUpgrade: {protocol}\r\n\r\n"
+            "GET {path} HTTP/1.1\r\nHost: a.test\r\nConnection: upgrade\r\n{headers}\r\n\r\n"
         );
         stream.get_mut().write_all(request.as_bytes()).unwrap();
         let lines = stream.by_ref().lines().map_while(Result::ok);

@@ -12,7 +12,6 @@ const UNUSED: &[&str] = &[
     "luaValidation",
     "lua",
     "dynamicModules",
-    "geoIP",
     "mergeBackends.selector",
     "telemetry.requestID",
     "telemetry.metrics.enableGRPCStats",

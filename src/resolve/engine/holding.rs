@@ -20,6 +20,7 @@ use crate::{
         dependencies::{Token, Unit},
         holdings::{Large, token},
         ledger::Subject,
+        provided::Provided,
         store::{Fetched, Keep, Store},
     },
 };
@@ -34,6 +35,7 @@ impl Engine {
     /// again.
     pub fn hold_sparingly(&mut self) {
         self.holding.is_sparing = true;
+        self.store.provided = Provided::by_controller();
     }
 
     /// Takes in an object's new version, or its deletion.

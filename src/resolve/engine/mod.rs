@@ -1,6 +1,7 @@
 //! Holds the store and the model, and brings the model up to date after changes.
 
 mod holding;
+mod provided;
 mod queries;
 mod rejected;
 mod targets;
@@ -23,6 +24,7 @@ use super::{
     names::{Answer, Name},
     ownership::{Accepted, Ownership},
     parameters::{Check, Interner},
+    questions::Question,
     quota::Quotas,
     store::Store,
 };
@@ -30,7 +32,7 @@ use crate::{
     api::ObjectKey,
     field_error::FieldError,
     flags::Installation,
-    model::{Changes, Condition, Proxy, ProxyId, Roster, Settings, ports::Bound},
+    model::{Changes, Condition, Issuer, Proxy, ProxyId, Roster, Settings, ports::Bound},
 };
 
 /// What a call of [`Engine::settle`] changed.
@@ -49,6 +51,8 @@ pub struct Outcome {
     pub refused: BTreeSet<Subject>,
     /// Names to look up, and hand to [`Engine::put_answer`] while it [wants](Engine::wants_name) them.
     pub(crate) look_up: Vec<Arc<Name>>,
+    /// The same for identity providers, with [`Engine::put_endpoints`].
+    pub(crate) discover: Vec<Arc<Issuer>>,
 }
 
 pub struct Engine {
@@ -152,14 +156,16 @@ impl Engine {
     }
 
     pub(crate) fn put_answer(&mut self, name: &Arc<Name>, answer: Answer) {
-        if self.wants_name(name) && self.store.names.put(name, answer) {
+        if self.store.names.put(name, answer) {
             self.touch(name.token());
         }
     }
 
-    /// Whether no unit waits for an object to be read, or for a name's first answer.
+    /// Whether no unit waits for an object to be read, or for a first answer.
     pub(crate) fn has_all_inputs(&self) -> bool {
-        self.materials().all(|(_, is_read)| is_read) && self.store.names.are_answered()
+        self.materials().all(|(_, is_read)| is_read)
+            && self.store.names.are_answered()
+            && self.store.provided.issuers.are_answered()
     }
 
     /// Settings from a record, shared with the Gateways that ask for the same.
@@ -242,6 +248,7 @@ impl Engine {
             }
             self.store.rejections.remove(token);
             self.store.names.forget(token);
+            self.store.provided.issuers.forget(token);
             self.release(token);
         }
     }

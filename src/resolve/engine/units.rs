@@ -5,7 +5,7 @@ use std::{mem::discriminant, sync::Arc};
 use super::Engine;
 use crate::{
     api::{Kind, ObjectKey},
-    model::{Binding, Condition, Frame, Proxy, ProxyId},
+    model::{Binding, Condition, Frame, GeoDatabases, Proxy, ProxyId},
     resolve::{
         ancestors,
         attach::{self, ResolvedRoute},
@@ -167,6 +167,10 @@ impl Engine {
         }
         let dropped = self.dependencies.set(unit, &notes.reads);
         self.dropped_reads.extend(dropped);
+        for issuer in std::mem::take(&mut notes.issuers) {
+            let new = self.store.provided.issuers.want(issuer);
+            self.outcome.discover.extend(new);
+        }
         if !notes.had_all_inputs() {
             self.request(notes);
             return false;
@@ -239,7 +243,8 @@ impl Engine {
         let settings = new.as_ref().and_then(|frame| frame.settings.as_ref());
         let image = &self.installation.proxy_image;
         let envoy = settings.and_then(|settings| settings.workload().envoy_version(image));
-        if self.store.put_envoy(id, envoy) {
+        let databases = settings.and_then(|settings| GeoDatabases::of(settings));
+        if self.store.put_envoy(id, envoy, databases) {
             self.touch(Input::Envoy(id).token());
         }
         for (frame, other) in [

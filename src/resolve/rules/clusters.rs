@@ -208,6 +208,18 @@ impl RuleResolver<'_, '_> {
         Some(self.apart(&destination, &format!("-mirror-{index}")))
     }
 
+    /// Of the service that the filter at `field` calls.
+    pub(super) fn called_cluster(
+        &mut self,
+        reference: &Reference,
+        speaks_grpc: bool,
+        field: &str,
+    ) -> Option<Arc<Cluster>> {
+        let mut destination = self.destination(reference, &Upstream::default(), field, false)?;
+        destination.upstream.http2 |= speaks_grpc;
+        Some(clusters::shared(self.reader, &destination))
+    }
+
     /// What an HTTP rule needs if its backend is a DynamicResolver.
     pub(super) fn resolver_effects(&self, backends: &Backends) -> Option<Arc<Effects>> {
         backends.iter().flatten().find(|each| each.is_dynamic())?;

@@ -5,7 +5,7 @@ use crate::{
     features,
     model::{Listener, Parent, Problem, Upstream},
     policy::{self, Attached, PolicyKey, Rank, Target},
-    resolve::{backends::Referrer, reader::Reader},
+    resolve::{backends::Referrer, policies::Carries, reader::Reader},
 };
 
 /// A route where it is served. One that no listener takes is resolved without a listener, for its
@@ -28,6 +28,7 @@ pub struct Influence {
     lock: Option<Problem>,
     is_closed: bool,
     limits_idle_streams: bool,
+    hides_limit_headers: bool,
     upstream: Upstream,
     /// Each with its rank, and whether it is only in doubt.
     policies: Vec<(PolicyKey, Rank, bool)>,
@@ -84,6 +85,7 @@ impl<'a> Place<'a> {
             lock: self.listener.and_then(|listener| listener.locked.clone()),
             is_closed: self.listener.is_some_and(|listener| listener.is_closed),
             limits_idle_streams: self.limits_idle_streams(),
+            hides_limit_headers: self.hides_limit_headers(),
             upstream: self.listeners_upstream(),
             policies: attached.iter().map(identity).collect(),
         }
@@ -99,6 +101,19 @@ impl<'a> Place<'a> {
                 .stream_idle_timeout
                 .is_some()
         })
+    }
+
+    pub(super) fn hides_limit_headers(&self) -> bool {
+        self.listener
+            .is_some_and(|listener| listener.effects.listener.hides_limit_headers)
+    }
+
+    pub(super) fn carries(&self) -> Carries {
+        match self.kind {
+            Kind::HTTPRoute | Kind::GRPCRoute => Carries::Http,
+            Kind::UDPRoute => Carries::Udp,
+            _ => Carries::Tcp,
+        }
     }
 
     /// What the listener's ClientTrafficPolicy sets on clusters.

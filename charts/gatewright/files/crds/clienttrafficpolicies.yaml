@@ -119,7 +119,7 @@ spec:
                 description: Header handling.
                 properties:
                   disableRateLimitHeaders:
-                    description: Send no `x-ratelimit-` headers.
+                    description: Rate limits send no `x-ratelimit-` headers, unless a rule asks for them.
                     type: boolean
                   earlyRequestHeaders:
                     description: Changes made before routing and before client address detection.

@@ -106,6 +106,7 @@ pub fn row_filter() -> RowFilter {
         name: FILTER,
         config: any(&config),
         is_shared: false,
+        has_counts: false,
         protects: false,
     }
 }
