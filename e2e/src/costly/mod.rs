@@ -5,6 +5,7 @@ pub mod certificates;
 pub mod listeners;
 pub mod parameters;
 pub mod policies;
+pub mod protection;
 pub mod routes;
 pub mod traffic;
 
@@ -46,6 +47,7 @@ pub fn shapes() -> impl Iterator<Item = &'static Shape> {
         listeners::SHAPES,
         certificates::SHAPES,
         policies::SHAPES,
+        protection::SHAPES,
         traffic::SHAPES,
         parameters::SHAPES,
     ];

@@ -61,7 +61,8 @@ const SHORT_LINE: usize = 600;
 /// Prints a line for each batch, which `script::Cost` reads.
 pub fn play(path: &Path) {
     let open = || BufReader::new(File::open(path).unwrap());
-    let installation = Installation::from_flags(&["--enable-backend"]).unwrap();
+    let installation =
+        Installation::from_flags(&["--enable-backend", "--enable-rate-limit"]).unwrap();
     let mut controller = Controller {
         engine: Engine::new(Arc::new(installation), render::check),
         configs: HashMap::new(),
