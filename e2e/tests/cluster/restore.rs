@@ -153,8 +153,8 @@ fn comes_back_in_any_order(world: &World, gateway: &Gateway, seed: u8) {
         let mut saved = [backup::take(&world.system), backup::take(&world.ns)].concat();
         assert_eq!(
             saved.iter().filter(|object| is_own_state(object)).count(),
-            2,
-            "the record and the CA"
+            3,
+            "the record, the CA and the session keys"
         );
         saved.retain(|object| has_own_state || !is_own_state(object));
         wipe(world, &[&world.system, &world.ns]);
