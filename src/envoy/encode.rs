@@ -48,7 +48,9 @@ fn sort_maps(message: &mut [u8], path: &mut Vec<u32>, is_map: fn(&[u32]) -> bool
         for content in entries.iter().filter_map(|entry| entry.content.clone()) {
             sort_maps(&mut message[content], path, is_map);
         }
-        if entries.len() > 1 && is_map(path) {
+        // Asking the type costs more than looking at the order.
+        let is_sorted = entries.is_sorted_by_key(|entry| &message[entry.span.clone()]);
+        if !is_sorted && is_map(path) {
             sort_entries(message, entries);
         }
         path.pop();
