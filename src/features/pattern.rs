@@ -35,6 +35,8 @@ pub fn string_matcher(field: &str, pattern: &StringMatch) -> Result<StringMatche
 /// As in Envoy Gateway's CRD.
 const MAX_PATH: usize = 1024;
 const MAX_ORIGIN: usize = 253;
+/// In one list of rules. Rewriting them is what takes longest in a policy.
+const MAX_PATH_REGEX_BYTES: usize = 16_384;
 /// Envoy compiles each again for every route.
 const MAX_WILDCARDS: usize = 64;
 
@@ -76,6 +78,16 @@ impl PathMatch {
         };
         Ok(path + path_regex::QUERY)
     }
+}
+
+pub fn check_path_regex_total<'a>(
+    field: &str,
+    paths: impl Iterator<Item = &'a PathMatch>,
+) -> Result<(), FieldError> {
+    let regexes = paths.filter(|path| path.r#type == PathType::RegularExpression);
+    let bytes = regexes.flat_map(|path| &path.value).map(String::len).sum();
+    let unit = "bytes of regular expressions for paths";
+    at_most(field, bytes, MAX_PATH_REGEX_BYTES, unit)
 }
 
 /// In each of `origins`, `*` stands for anything.

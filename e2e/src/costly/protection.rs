@@ -7,7 +7,8 @@ use crate::merged;
 
 pub const SHAPES: &[Shape] = &[
     ("1,024 authorization rules for 300 routes", many_rules),
-    ("64 path regexes of 1 KiB in authorization", long_paths),
+    ("16 path regexes of 1 KiB in authorization", long_paths),
+    ("32 path regexes of 1 KiB in rate limits", limited_paths),
     ("64 CEL expressions of 500 nodes", long_expressions),
     ("20,000 API keys for 300 routes", many_keys),
     ("32 local limits of 32 headers for 300 routes", local_limits),
@@ -43,13 +44,24 @@ fn many_rules(tenant: &mut Tenant) -> Case {
     )
 }
 
+fn long_path(tenant: &mut Tenant) -> Value {
+    json!({ "type": "RegularExpression", "value": format!("(?i)/{}", tenant.word(1000)) })
+}
+
 fn long_paths(tenant: &mut Tenant) -> Case {
-    let rules = tenant.many(64, |tenant| {
-        let path =
-            json!({ "type": "RegularExpression", "value": format!("(?i)/{}", tenant.word(1000)) });
-        json!({ "action": "Allow", "operation": { "path": path } })
-    });
+    let rules = tenant.many(
+        16,
+        |tenant| json!({ "action": "Allow", "operation": { "path": long_path(tenant) } }),
+    );
     authorizing(tenant, &rules)
+}
+
+fn limited_paths(tenant: &mut Tenant) -> Case {
+    let rules = tenant.many(16, |tenant| {
+        json!({ "clientSelectors": [{ "path": long_path(tenant) }], "limit": { "requests": 1, "unit": "Hour" } })
+    });
+    let both = json!({ "local": { "rules": rules }, "global": { "rules": rules } });
+    for_many_routes(tenant, "BackendTrafficPolicy", json!({ "rateLimit": both }))
 }
 
 fn long_expressions(tenant: &mut Tenant) -> Case {

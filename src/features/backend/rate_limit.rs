@@ -29,6 +29,7 @@ use crate::{
         feature::{Feature, OnFailure, PolicyFields, PolicyPart, RuleContext},
         numbers::at_most,
         output::{Output, RouteOutput},
+        pattern::check_path_regex_total,
         switch::{self, Switch},
     },
     field_error::FieldError,
@@ -197,6 +198,7 @@ impl Rules {
             MAX_EXPRESSIONS,
             "regular expressions",
         )?;
+        check_path_regex_total(&field, selectors().filter_map(selector::Selector::path))?;
         let limit = |(index, rule)| {
             let author = context.author_of_entry(&["rateLimit", kind, "rules"], index);
             let (policy, place) = author.map_or((String::new(), index), |(policy, place)| {

@@ -38,7 +38,7 @@ use crate::{
         jwt,
         numbers::at_most,
         output::{Output, matcher},
-        pattern::{PathMatch, PathType},
+        pattern::{PathMatch, PathType, check_path_regex_total},
         switch::Switch,
         text::{check_header_name, parse_range},
     },
@@ -240,6 +240,7 @@ fn check_counts(rules: &[Rule]) -> Result<(), FieldError> {
         "CIDRs",
     )?;
     at_most(RULES, sum(Rule::values), MAX_VALUES, "values to compare")?;
+    check_path_regex_total(RULES, rules.iter().flat_map(|rule| &rule.operation.path))?;
     at_most(
         RULES,
         sum(Rule::expressions),

@@ -117,6 +117,10 @@ impl Selector {
         self.headers.len() + self.methods.len() + self.query_params.len() + single
     }
 
+    pub fn path(&self) -> Option<&PathMatch> {
+        self.path.as_ref()
+    }
+
     pub fn expressions(&self) -> usize {
         let named = self.headers.iter().chain(&self.query_params);
         let paths = self

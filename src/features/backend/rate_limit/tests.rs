@@ -286,6 +286,17 @@ fn global_rules_without_the_service_leave_the_rest_in_force_and_say_so() {
 }
 
 #[test]
+fn the_regular_expressions_of_all_paths_share_a_limit() {
+    let path = json!({ "type": "RegularExpression", "value": "a".repeat(1024) });
+    let rules = vec![rule(1, &json!({ "path": path })); 17];
+    let refusal = traffic::refusal(local(&rules));
+    assert!(
+        refusal.starts_with("spec.rateLimit.local.rules: has more than 16384 bytes"),
+        "{refusal}"
+    );
+}
+
+#[test]
 fn a_mistake_is_named_and_closes_the_route_only_as_in_envoy_gateway() {
     let header = |header: Value| {
         rule(

@@ -257,3 +257,16 @@ fn a_mistake_closes_the_route_and_is_named() {
         assert!(harness.envoy().is_closed("app"));
     }
 }
+
+#[test]
+fn the_regular_expressions_of_all_paths_share_a_limit() {
+    let path = json!({ "type": "RegularExpression", "value": "a".repeat(1024) });
+    let rule = json!({ "action": "Allow", "operation": { "path": path } });
+    let with = |count: usize| {
+        let rules = vec![&rule; count];
+        security::with_policy(&[], json!({ "authorization": { "rules": rules } }))
+    };
+    assert!(!with(16).envoy().is_closed("app"));
+    let refusal = with(17).refusal(Fields::KIND);
+    assert!(refusal.contains("has more than 16384 bytes"), "{refusal}");
+}
