@@ -104,6 +104,14 @@ pub struct Installation {
     #[arg(long)]
     pub(crate) enable_sds_secret_ref: bool,
 
+    /// Let an EnvoyExtensionPolicy run Lua in the proxy
+    #[arg(long)]
+    pub(crate) enable_lua: bool,
+
+    /// Apply EnvoyPatchPolicies, which can change anything in a proxy and read its secrets; needs --compatibility
+    #[arg(long)]
+    pub(crate) enable_envoy_patch_policy: bool,
+
     /// Count global rate limits with the service NAME-ratelimit, in the controller's namespace
     #[arg(long)]
     pub(crate) enable_rate_limit: bool,

@@ -57,6 +57,10 @@ features:
   backend: false
   # Lets a Secret refer to an SDS server in the proxy's pod, whose secrets its author can then use.
   sdsSecretRef: false
+  # Lets an EnvoyExtensionPolicy run Lua in the proxy.
+  lua: false
+  # Applies EnvoyPatchPolicies, which can change anything in a proxy and read its secrets. Needs `compatibility`.
+  envoyPatchPolicy: false
 
 # The service that counts global rate limits.
 rateLimit:

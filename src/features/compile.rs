@@ -173,7 +173,10 @@ fn run(
 
 /// A service's `backendSettings` are some of a BackendTrafficPolicy's fields. Error paths start
 /// inside them.
-fn backend_settings(settings: &Value, context: &mut Context) -> Result<Settings, FieldError> {
+pub(super) fn backend_settings(
+    settings: &Value,
+    context: &mut Context,
+) -> Result<Settings, FieldError> {
     let inside = |path: &str| path.trim_start_matches("spec.").to_owned();
     let mut rest = settings.as_object().cloned().unwrap_or_default();
     let (mut output, mut unknown) = (Output::default(), Vec::new());

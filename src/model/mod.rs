@@ -26,7 +26,7 @@ mod rejection;
 mod released;
 mod routing;
 pub(crate) mod rule_body;
-mod settings;
+pub(crate) mod settings;
 mod shared;
 mod tls_parameters;
 

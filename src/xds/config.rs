@@ -87,11 +87,7 @@ impl Config {
         if let Some(earlier) = earlier {
             self.apply(proxy, settings, changes, &earlier);
         } else {
-            self.telemetry = Arc::new(Telemetry::new(
-                &frame.blueprint.id,
-                settings,
-                cluster_domain,
-            ));
+            self.telemetry = Arc::new(Telemetry::new(frame, settings, cluster_domain));
             self.set_all_clusters(proxy, settings);
             self.set_secrets(proxy);
             self.set_filters(proxy);

@@ -17,7 +17,7 @@ use super::{access_log, collectors::Collectors, traces};
 use crate::{
     api::envoy_proxy::{AccessLogSetting, FileSink, LogScope, LogSink},
     envoy::Rope,
-    model::{ProxyId, Settings},
+    model::{Frame, Settings},
 };
 
 /// Envoy's response flag for a connection that no filter chain takes.
@@ -35,7 +35,8 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    pub fn new(id: &ProxyId, settings: &Settings, cluster_domain: &str) -> Self {
+    pub fn new(frame: &Frame, settings: &Settings, cluster_domain: &str) -> Self {
+        let id = &frame.blueprint.id;
         let mut logs = Logs::default();
         let mut collectors = Collectors::new(cluster_domain);
         for setting in log_settings(settings) {

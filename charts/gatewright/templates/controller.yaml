@@ -70,6 +70,12 @@ spec:
             {{- if (.Values.features).backend }}
             - --enable-backend
             {{- end }}
+            {{- if (.Values.features).lua }}
+            - --enable-lua
+            {{- end }}
+            {{- if (.Values.features).envoyPatchPolicy }}
+            - --enable-envoy-patch-policy
+            {{- end }}
             {{- if (.Values.features).sdsSecretRef }}
             - --enable-sds-secret-ref
             {{- end }}

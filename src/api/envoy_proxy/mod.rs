@@ -3,6 +3,8 @@
 //! Standard Kubernetes types stay JSON: they are copied into generated objects, so a field newer
 //! than this build must not be dropped on the way.
 
+pub(crate) mod extensions;
+pub(crate) mod filter_order;
 mod health_log;
 mod kubernetes;
 mod sinks;
@@ -44,13 +46,13 @@ section! {
         merge_backends: Option<unused::MergeBackends>,
         #[serde(rename = "backendTLS")]
         backend_tls: Option<unused::BackendTls>,
-        /// Not acted on.
-        filter_order: Vec<unused::FilterPosition>,
-        /// Not acted on.
-        lua_validation: Option<unused::LuaValidation>,
-        lua: Option<unused::Lua>,
-        /// Not acted on.
-        dynamic_modules: Vec<unused::DynamicModule>,
+        /// Changes to the order of HTTP filters, which apply one after another.
+        filter_order: Vec<filter_order::FilterPosition>,
+        /// An older name for lua.validationType.
+        lua_validation: Option<extensions::LuaValidation>,
+        lua: Option<extensions::Lua>,
+        /// The modules that an EnvoyExtensionPolicy may load.
+        dynamic_modules: Vec<extensions::DynamicModule>,
         #[serde(rename = "geoIP")]
         geo_ip: Option<unused::GeoIp>,
     }

@@ -3,16 +3,14 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::Value;
 
-use super::sinks::CollectorRef;
+use super::{extensions::LocalFile, sinks::CollectorRef};
 use crate::api::{
-    choice,
     route::Fraction,
     schema::{any, standard},
     section,
 };
 
 section! { Empty {} }
-choice!(LuaValidation: Strict | InsecureSyntax | Disabled);
 
 section! {
     /// With Envoy Gateway compatibility, routes share the cluster of a backend; without it they always do. A selector is not acted on, and nothing is then shared.
@@ -39,18 +37,6 @@ section! {
 }
 
 section! { SecretRef { group: String, kind: String, name: String, namespace: String, } }
-section! { FilterPosition { name: String, before: String, after: String, } }
-
-section! {
-    /// Not acted on.
-    Lua { validation_type: LuaValidation, strict_validation: LuaLimits, }
-}
-
-section! { LuaLimits { allowed_paths: Vec<String>, allowed_env_vars: Vec<String>, } }
-section! { DynamicModule { name: String, do_not_close: bool, load_globally: bool, source: ModuleSource, } }
-section! { ModuleSource { r#type: String, local: LocalFile, remote: RemoteFile, } }
-section! { LocalFile { path: String, } }
-section! { RemoteFile { url: String, sha256: String, } }
 
 section! {
     /// The databases for a SecurityPolicy's clientIPGeoLocations. Each must be a file in the proxy's container.

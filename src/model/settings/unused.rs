@@ -8,10 +8,6 @@ use crate::json;
 const UNUSED: &[&str] = &[
     "provider.host",
     "backendTLS.fingerprints",
-    "filterOrder",
-    "luaValidation",
-    "lua",
-    "dynamicModules",
     "mergeBackends.selector",
     "telemetry.requestID",
     "telemetry.metrics.enableGRPCStats",
