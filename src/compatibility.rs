@@ -141,6 +141,28 @@ impl Compatibility {
         }
     }
 
+    /// Whether resources have the names and the layout that an EnvoyPatchPolicy addresses.
+    pub fn takes_patches(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
+    /// What a patch calls a port's listener. `first` is as for [`Self::virtual_host_name`].
+    pub fn listener_name(self, first: String, is_udp: bool, port: u16) -> String {
+        match self {
+            Self::EnvoyGatewayV2 if is_udp => format!("udp-{port}"),
+            Self::EnvoyGatewayV2 => format!("tcp-{port}"),
+            Self::None | Self::EnvoyGateway => first,
+        }
+    }
+
+    /// As [`Self::listener_name`], for the route table of a port's plain HTTP listeners.
+    pub fn http_table_name(self, first: String, port: u16) -> String {
+        match self {
+            Self::EnvoyGatewayV2 => format!("http-{port}"),
+            Self::None | Self::EnvoyGateway => first,
+        }
+    }
+
     /// Whether a route that names a listener's hostname comes before one that only covers it.
     pub fn ranks_routes_by_hostname(self) -> bool {
         !self.follows_envoy_gateway()

@@ -9,6 +9,7 @@ use crate::{
         Kind,
         backend::spec::BackendSpec,
         crd::envoy_proxy_schema,
+        patch_policy::PatchSpec,
         route::extension::FilterSpec,
         schema::{OPEN, schema_of, standard, walk},
     },
@@ -58,6 +59,7 @@ pub fn all() -> Vec<(Kind, Value)> {
     for (kind, short_name, schema) in [
         (Kind::Backend, "be", backend),
         (Kind::HTTPRouteFilter, "hrf", filter),
+        (Kind::EnvoyPatchPolicy, "epp", patch_schema()),
     ] {
         all.push((
             kind,
@@ -65,6 +67,19 @@ pub fn all() -> Vec<(Kind, Value)> {
         ));
     }
     all
+}
+
+fn patch_schema() -> Value {
+    let text = json!({ "type": "string" });
+    let mut schema = schema_of(SchemaGenerator::subschema_for::<PatchSpec>);
+    schema["properties"]["targetRef"] = json!({
+        "description": "A Gateway in this namespace, or the GatewayClass if its Gateways are merged.",
+        "type": "object",
+        "required": ["kind", "name"],
+        "properties": { "group": text, "kind": text, "name": text },
+    });
+    schema["required"] = json!(["targetRef", "type"]);
+    schema
 }
 
 /// So that status can name a field that we lack, which the API server would otherwise drop.

@@ -13,6 +13,7 @@ pub(crate) mod lenient;
 mod macros;
 mod meta;
 mod metadata;
+pub(crate) mod patch_policy;
 pub mod policy;
 pub mod route;
 pub(crate) mod schema;

@@ -21,10 +21,11 @@ use crate::{
     field_error::FieldError,
     flags::Installation,
     json::text,
-    model::{Condition, Frame, ProxyId, Settings, reason},
+    model::{Changes, Condition, Frame, ProxyId, Settings, reason},
     provision::{self, Context, Record, takeover},
     render::{self, Desired, Inputs},
     resolve::{Engine, Ownership},
+    xds::Config,
 };
 
 pub type Objects = BTreeMap<(Kind, ObjectKey), Value>;
@@ -109,7 +110,27 @@ fn resolve(installation: &Installation, objects: &View, routes: Routes) -> Engin
             engine.put_fetched(&subject, objects.get(&subject).copied());
         }
     }
+    if routes == Routes::Attached {
+        try_patches(installation, &mut engine);
+    }
     engine
+}
+
+/// Finds out which EnvoyPatchPolicies apply. The engine has settled, and has all routes.
+pub fn try_patches(installation: &Installation, engine: &mut Engine) {
+    let mut all = Vec::new();
+    for proxy in engine.proxies().filter(|it| !it.frame.patches.is_empty()) {
+        if let Some(settings) = &proxy.frame.settings {
+            let mut config = Config::default();
+            let domain = &installation.cluster_domain;
+            config.update(proxy, settings, &Changes::default(), domain);
+            all.push((proxy.frame.blueprint.id.clone(), config.patch_results()));
+        }
+    }
+    for (id, results) in all {
+        engine.put_patch_results(&id, results);
+    }
+    engine.settle();
 }
 
 /// Fails on the first mistake in the files, and notes the Gateways that get no proxy.

@@ -273,12 +273,16 @@ impl Shared {
     fn act_on_outcome(&self, state: &mut State, started: Instant) {
         let outcome = state.engine.settle();
         let resolved = Instant::now();
+        let mut has_new_patch_results = false;
         for id in &outcome.translate {
             self.hub.publish(
                 id,
                 state.engine.take_changes(id),
                 &self.installation.cluster_domain,
             );
+            has_new_patch_results |= state
+                .engine
+                .put_patch_results(id, self.hub.patch_results(id));
         }
         if !outcome.translate.is_empty() {
             self.metrics
@@ -309,6 +313,10 @@ impl Shared {
         }
         for subject in outcome.report {
             self.report_unless_foreign(state, subject);
+        }
+        // Before a status is written, or a takeover goes ahead, without them.
+        if has_new_patch_results {
+            self.act_on_outcome(state, Instant::now());
         }
     }
 

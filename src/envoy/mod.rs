@@ -2,6 +2,7 @@
 
 mod clusters;
 mod encode;
+pub mod json;
 mod rope;
 mod sds;
 mod values;

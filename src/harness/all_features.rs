@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     api::{Kind, schema::schema_of},
-    envoy::{regex, wire},
+    envoy::{
+        json::{from_json, to_json},
+        regex, wire,
+    },
     features::{self, testing},
     json::digest,
     model::Effects,
@@ -68,6 +71,18 @@ fn envoy_takes_all_features_together() {
     assert!(!everything().envoy().is_closed("cors"));
     // The oldest Envoy lacks only that.
     assert!(!everything_but(&["oidc"]).envoy().is_closed("cors"));
+}
+
+#[test]
+fn every_resource_comes_back_whole_from_a_patchs_json() {
+    let config = everything().config;
+    for r#type in Type::ALL {
+        for (name, _) in config.versions(r#type, false) {
+            let json = to_json(r#type.url(), &config.bytes(r#type, false, name).unwrap()).unwrap();
+            let bytes = from_json(r#type.url(), json.clone()).unwrap();
+            assert_eq!(to_json(r#type.url(), &bytes).unwrap(), json, "{name}");
+        }
+    }
 }
 
 #[test]

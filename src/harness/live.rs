@@ -18,13 +18,13 @@ use serde_json::{Value, json};
 
 pub use self::{backend::*, client::*};
 use super::{
-    objects::Harness,
+    objects::{Harness, key},
     validation::{BINARIES, version_of},
 };
 use crate::{
     api::Kind,
-    model::EnvoyVersion,
-    xds::testing::{Server, alias},
+    model::{EnvoyVersion, ProxyId},
+    xds::testing::{POD, Server, alias},
 };
 
 const ADMIN_PORT: u16 = 19000;
@@ -84,6 +84,24 @@ impl Live {
             let has_taken_all = |live: &mut Self| live.server.exchange(&live.harness.config);
             has_taken_all(live) && live.is_warm() && has_taken_all(live)
         });
+    }
+
+    /// As [`Self::sync`], but what Envoy rejects is set aside.
+    pub fn sync_setting_aside(&mut self) {
+        self.server.culprits = Some(Vec::new());
+        self.wait_until("Envoy to take what is not set aside", |live| {
+            let mut has_taken_all = || {
+                let is_done = live.server.exchange(&live.harness.config);
+                let culprits = live.server.culprits.replace(Vec::new());
+                let (gateway, pod) = (key(Kind::Gateway, "eg"), key(Kind::Pod, POD));
+                let engine = &mut live.harness.engine;
+                engine.set_aside(&ProxyId::Gateway(gateway), &pod, culprits.unwrap());
+                live.harness.settle();
+                is_done
+            };
+            has_taken_all() && has_taken_all() && live.is_warm()
+        });
+        self.server.culprits = None;
     }
 
     fn is_warm(&self) -> bool {

@@ -149,6 +149,9 @@ impl Harness {
         {
             self.config
                 .update(proxy, settings, &changes, "cluster.local");
+            let id = proxy.frame.blueprint.id.clone();
+            self.engine
+                .put_patch_results(&id, self.config.patch_results());
         }
         for subject in &outcome.fetch {
             self.fetch(subject);

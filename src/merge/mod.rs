@@ -7,7 +7,9 @@
 //! Walking the patch and the target once is free. Whatever could happen more often is paid for in
 //! [`Work`]: a patch can name one item again and again, or give many items the same key.
 
+mod json_path;
 mod list;
+mod operations;
 mod work;
 
 use std::{collections::HashSet, mem};
@@ -16,6 +18,7 @@ use serde_json::{Map, Value};
 
 use self::list::{Index, find, interleave, is_same, selects};
 pub use self::work::Work;
+pub(crate) use self::{json_path::Dialect, operations::apply_operation};
 use crate::{
     field_error::FieldError,
     json::{items, weight},

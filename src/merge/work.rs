@@ -1,4 +1,4 @@
-//! The budget for turning one EnvoyProxy into objects.
+//! The budget for turning one EnvoyProxy into objects, or for patching one of Envoy's resources.
 
 use serde_json::Value;
 
@@ -9,11 +9,21 @@ use crate::{field_error::FieldError, json::weight};
 pub struct Work {
     limit: usize,
     left: usize,
+    /// What the limit is for.
+    subject: &'static str,
 }
 
 impl Work {
     pub fn new(limit: usize) -> Self {
-        Self { limit, left: limit }
+        Self::for_one(limit, "EnvoyProxy")
+    }
+
+    pub(crate) fn for_one(limit: usize, subject: &'static str) -> Self {
+        Self {
+            limit,
+            left: limit,
+            subject,
+        }
     }
 
     pub fn left(&self) -> usize {
@@ -24,9 +34,9 @@ impl Work {
     pub fn spend(&mut self, units: usize) -> Result<(), FieldError> {
         let Some(left) = self.left.checked_sub(units) else {
             let message = format!(
-                "takes more work than the limit of {} for one EnvoyProxy; \
+                "takes more work than the limit of {} for one {}; \
                  the installer can raise limits.patchWork",
-                self.limit
+                self.limit, self.subject
             );
             return Err(FieldError::new("", message));
         };

@@ -10,6 +10,7 @@ use super::{
     condition::{Condition, Problem},
     effects::{Effects, RowFilter},
     identity::ProxyId,
+    patch::PatchPolicy,
     ports::{self, Bound, Protocol, Socket},
     reason,
     routing::ANY_HOST,
@@ -95,6 +96,8 @@ pub struct Frame {
     pub listeners: Vec<Listener>,
     pub(crate) filter_row: &'static [RowFilter],
     pub(crate) compatibility: Compatibility,
+    /// In the order that they apply.
+    pub(crate) patches: Box<[Arc<PatchPolicy>]>,
     pub(crate) index: Index,
 }
 

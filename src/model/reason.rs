@@ -44,6 +44,7 @@ pub const CONFLICTED: &str = "Conflicted";
 pub const UNSUPPORTED_FIELD: &str = "UnsupportedField";
 pub const UNSUPPORTED_POLICY: &str = "UnsupportedPolicy";
 pub const TARGET_NOT_FOUND: &str = "TargetNotFound";
+pub const RESOURCE_NOT_FOUND: &str = "ResourceNotFound";
 pub const WAIVED: &str = "Waived";
 
 // Any of those.

@@ -7,6 +7,7 @@ use super::{
     ca::CaEntry,
     condition::Problem,
     effects::Effects,
+    patch::PatchPolicy,
     routing::{Binding, Rule},
     shared::Shared,
 };
@@ -46,6 +47,7 @@ pub enum Culprit {
     BackendTls(UpstreamTls),
     Ca(Arc<CaEntry>),
     Certificate(Arc<Certificate>),
+    Patch(Arc<PatchPolicy>),
     Listener {
         id: Arc<str>,
         spec: Box<gateway::Listener>,

@@ -12,4 +12,4 @@ pub use attach::{Attached, Rank, Reach, Target, attached};
 pub use compiled::{Compiled, Reduction, Restriction};
 pub use index::{Index, Lookup};
 pub use merge::{Merged, asks_to_merge};
-pub use object::{Body, Policy, PolicyKey, has_large_targets};
+pub use object::{Body, Policy, PolicyKey, WAS_IN_FORCE, has_large_targets};

@@ -14,6 +14,9 @@ use crate::{
     model::{Condition, Problem, keys, reason},
 };
 
+/// Ends the status of a patch that is off, if that is news to its proxy.
+pub const WAS_IN_FORCE: &str = "this one was in force before";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PolicyKey {
     pub kind: Kind,
@@ -28,6 +31,8 @@ pub struct Policy {
     pub uid: Box<str>,
     /// On a Gateway, it applies beside a more specific policy.
     pub is_mandatory: bool,
+    /// It is an EnvoyPatchPolicy, and its status shows that some controller has applied it.
+    pub was_in_force: bool,
     pub targets: Targets,
     pub doubt: Option<Box<Doubt>>,
     /// What it means for a target that the policy cannot be applied to it.
@@ -62,7 +67,7 @@ impl Policy {
             guesses,
             error,
         } = Reading::of(key.kind, spec);
-        if !is_in_force_on_classes(key.kind, object) {
+        if key.kind != Kind::EnvoyPatchPolicy {
             let class = Some(Kind::GatewayClass.name());
             targets
                 .references
@@ -77,6 +82,7 @@ impl Policy {
         let mut policy = Self {
             uid: uid(object).into(),
             is_mandatory: is_mandatory && key.kind == Kind::SecurityPolicy,
+            was_in_force: key.kind == Kind::EnvoyPatchPolicy && was_in_force(object),
             key,
             created: text(object, &["metadata", "creationTimestamp"]).into(),
             targets,
@@ -167,12 +173,13 @@ pub fn has_large_targets(spec: &Value) -> bool {
     sizes.iter().sum::<usize>() > size::ORDINARY
 }
 
-/// Anyone can name a class. Envoy Gateway lets only an EnvoyPatchPolicy target one, and only if its
-/// installer has enabled the kind, which shows in nothing but the status that it wrote.
-fn is_in_force_on_classes(kind: Kind, object: &Value) -> bool {
+/// Whether Envoy Gateway's installer has enabled patches shows in nothing but the status that it
+/// wrote, and ours replaces that.
+fn was_in_force(object: &Value) -> bool {
     let mut conditions = items(&object["status"]["ancestors"])
         .iter()
-        .flat_map(|ancestor| items(&ancestor["conditions"]));
-    kind == Kind::EnvoyPatchPolicy
-        && conditions.any(|each| each["type"] == Condition::ACCEPTED && each["status"] == "True")
+        .flat_map(|ancestor| items(&ancestor["conditions"]))
+        .filter(|each| each["type"] == Condition::ACCEPTED);
+    conditions
+        .any(|each| each["status"] == "True" || text(each, &["message"]).ends_with(WAS_IN_FORCE))
 }

@@ -57,6 +57,8 @@ pub enum Input<'a> {
     Record(&'a ProxyId),
     /// The version of Envoy that a proxy runs, and the databases that it has.
     Envoy(&'a ProxyId),
+    /// What has come of a proxy's EnvoyPatchPolicies.
+    PatchResults(&'a ProxyId),
     /// The records that list the Gateway with this UID.
     RostersWith(&'a str),
     /// The resolved listeners of a Gateway or ListenerSet.

@@ -2,6 +2,7 @@
 
 pub(super) mod http3;
 mod overlap;
+pub(super) mod patches;
 mod sockets;
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
@@ -11,13 +12,12 @@ use super::{
     dependencies::Input,
     listeners::{self, Lineup},
     ownership::{Accepted, Member},
-    policies::note_not_enforced,
     reader::{ByDefault, Reader},
     tls,
 };
 use crate::{
     api::{
-        Kind, Meta, ObjectKey,
+        Kind, Meta,
         gateway::{self, Gateway, ListenerSet},
     },
     features,
@@ -28,7 +28,6 @@ use crate::{
         ports::{Bound, Socket},
         reason,
     },
-    policy::Lookup,
 };
 
 /// The limit of a DNS label, which a Service's name is.
@@ -60,6 +59,7 @@ pub fn resolve(
         listeners: Vec::new(),
         filter_row: features::filter_row(),
         compatibility: reader.installation.compatibility,
+        patches: Box::default(),
         index: FrameIndex::default(),
     };
     let mut lineup = Lineup::default();
@@ -85,6 +85,7 @@ pub fn resolve(
     note_losses(reader, &frame.listeners);
     sockets::assign(&mut frame, earlier_ports);
     sockets::name_statistics(&mut frame);
+    frame.patches = patches::resolve(reader, &frame);
     if record.is_none() && !deserves_objects(&frame) {
         frame.candidate = None;
         frame.settings = None;
@@ -176,15 +177,6 @@ fn can_name_a_service(name: &str) -> bool {
 
 fn add_gateway(reader: &mut Reader, frame: &mut Frame, lineup: &mut Lineup, member: &Member) {
     let gateway = &member.gateway;
-    // Envoy Gateway applies a class's policies only to a fleet.
-    if let ProxyId::Fleet(class) = &frame.blueprint.id {
-        for policy in reader.policies(&Lookup::Naming(
-            Kind::GatewayClass,
-            ObjectKey::global(class),
-        )) {
-            note_not_enforced(reader, &gateway.meta, policy);
-        }
-    }
     let own = add_listeners(
         reader,
         frame,

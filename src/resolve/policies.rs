@@ -6,11 +6,14 @@ mod restricting;
 
 use std::sync::Arc;
 
-use super::reader::{Reader, Role};
+use super::{
+    frame::patches,
+    reader::{Reader, Role},
+};
 use crate::{
     api::{Kind, Meta},
     compatibility::Compatibility,
-    model::{Effects, Listener, Problem, keys, reason},
+    model::{Condition, Effects, Listener, Problem, keys, reason},
     policy::{self, Attached, Compiled, Policy, Rank, Target, status},
 };
 
@@ -78,7 +81,13 @@ impl<'a> Applicable<'a> {
                 Role::Alone
             };
             if policy.key.kind == Kind::EnvoyPatchPolicy {
-                note_not_enforced(reader, gateway, policy);
+                // Those on a Gateway belong to its proxy's frame.
+                if attached.rank.target(chain).kind != Kind::Gateway {
+                    let refused =
+                        Condition::unless(Condition::ACCEPTED, Some(patches::wrong_target()));
+                    let subject = (policy.key.kind, &policy.key.object);
+                    reader.set_status(subject, (Kind::Gateway, &gateway.key), vec![refused]);
+                }
             } else if attached.is_doubtful {
                 doubtful.push(attached);
             } else if let Some(compiled) = reader.compiled(policy, role, &gateway.key) {
@@ -224,7 +233,7 @@ fn waiver_name(policy: &Policy) -> String {
     format!("{}/{}", policy.key.kind, policy.key.object)
 }
 
-pub fn note_not_enforced(reader: &mut Reader, gateway: &Meta, policy: &Policy) {
+fn note_not_enforced(reader: &mut Reader, gateway: &Meta, policy: &Policy) {
     reader.note_unsupported(
         &gateway.key,
         format!("{} {} is not enforced", policy.key.kind, policy.key.object),

@@ -33,7 +33,7 @@ use crate::{
     features,
     field_error::FieldError,
     json,
-    model::{EnvoyVersion, GeoDatabases, Problem, ProxyId, ProxyPod, reason},
+    model::{EnvoyVersion, GeoDatabases, PatchResult, Problem, ProxyId, ProxyPod, reason},
     policy::{Body, Index, Policy, PolicyKey},
 };
 
@@ -78,6 +78,8 @@ pub struct Store {
     /// Of the proxies whose image says which Envoy it is.
     pub envoys: HashMap<ProxyId, EnvoyVersion>,
     pub(super) geo_databases: HashMap<ProxyId, GeoDatabases>,
+    /// Of the proxies that have any.
+    pub(super) patch_results: HashMap<ProxyId, Vec<PatchResult>>,
     /// Objects whose latest version is refused or did not decode. A stub or the last good version,
     /// if any, stays above.
     pub undecodable: HashMap<(Kind, ObjectKey), Problem>,

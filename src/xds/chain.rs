@@ -36,6 +36,9 @@ const FILTER_CHAINS: u32 = 3;
 const FILTERS: u32 = 3;
 const TYPED_CONFIG: u32 = 4;
 
+/// The name of the filter that [marks](filter_row::marker) a connection.
+pub const MARKER: &str = "envoy.filters.network.set_filter_state";
+
 /// As an entry of `Listener.filter_chains`.
 pub fn entry(start: &pb::FilterChain, filters: Vec<Rope>) -> Rope {
     Rope::field(FILTER_CHAINS, &encode(start), filters)
@@ -122,13 +125,7 @@ pub struct Managers<'a> {
 
 impl<'a> Managers<'a> {
     pub fn new(frame: &'a Frame, telemetry: &'a Telemetry, transport: Transport) -> Self {
-        let marker = |config: SetFilterState| {
-            filter(
-                "envoy.filters.network.set_filter_state",
-                &config,
-                Vec::new(),
-            )
-        };
+        let marker = |config: SetFilterState| filter(MARKER, &config, Vec::new());
         let marking_protocol = || {
             Rope::of(&HttpConnectionManager {
                 early_header_mutation_extensions: vec![tables::protocol_marker()],

@@ -10,6 +10,7 @@ use std::{
 use super::{
     filter_row::SharedFilter,
     listener::{self, Port},
+    patches::{Names, Patches},
     resource::{Phase, Type},
     snapshot::{Resources, Snapshot},
     tables::Tables,
@@ -19,8 +20,8 @@ use super::{
 use crate::{
     envoy::Rope,
     model::{
-        Binding, Changes, Frame, Proxy, Settings, Shared, SharedKey, UpstreamTls, UsedCluster,
-        ports::Socket,
+        Binding, Changes, Frame, PatchResult, Proxy, Settings, Shared, SharedKey, UpstreamTls,
+        UsedCluster, ports::Socket,
     },
 };
 
@@ -33,6 +34,8 @@ pub struct Config {
     pub(super) tables: Tables,
     pub(super) ports: BTreeMap<Socket, Port>,
     pub(super) secrets: BTreeMap<Arc<str>, Secret>,
+    /// Few proxies have any. `snapshot` is with them.
+    pub(super) patches: Option<Box<Patches>>,
     /// The name of a cluster's endpoints, if it is not the cluster's.
     endpoint_names: BTreeMap<Arc<str>, Arc<str>>,
 }
@@ -79,6 +82,7 @@ impl Config {
         cluster_domain: &str,
     ) -> bool {
         let before = self.snapshot.total_revision();
+        let patched = self.lift_patches();
         let frame = &proxy.frame;
         let earlier = self.frame.replace(frame.clone());
         let earlier = earlier.filter(|earlier| {
@@ -94,6 +98,7 @@ impl Config {
             self.set_all_ports(proxy, settings);
             self.set_all_tables(proxy, settings);
         }
+        self.apply_patches(patched);
         self.snapshot.total_revision() != before
     }
 
@@ -104,6 +109,7 @@ impl Config {
         clusters: &BTreeSet<Arc<str>>,
     ) -> bool {
         let before = self.snapshot.total_revision();
+        let patched = self.lift_patches();
         for used in clusters.iter().filter_map(|name| proxy.clusters.get(name)) {
             let name = used.cluster.endpoints_name();
             let known = self.snapshot.get(Type::Endpoints, Phase::Serving, &name);
@@ -111,7 +117,38 @@ impl Config {
                 self.set_endpoints(&name, Some(used));
             }
         }
+        self.apply_patches(patched);
         self.snapshot.total_revision() != before
+    }
+
+    pub(crate) fn patch_results(&self) -> Vec<PatchResult> {
+        let results = self.patches.as_ref().map(|patches| patches.results.clone());
+        results.unwrap_or_default()
+    }
+
+    /// Gives translation its own resources back. Returns the patched ones, if there were any.
+    fn lift_patches(&mut self) -> Option<Snapshot> {
+        let unpatched = std::mem::take(&mut self.patches.as_mut()?.unpatched);
+        Some(std::mem::replace(&mut self.snapshot, unpatched))
+    }
+
+    /// `lifted` is from [`Self::lift_patches`].
+    fn apply_patches(&mut self, lifted: Option<Snapshot>) {
+        match self
+            .frame
+            .as_ref()
+            .filter(|frame| !frame.patches.is_empty())
+        {
+            Some(frame) => {
+                let patches = self.patches.get_or_insert_default();
+                patches.unpatched = std::mem::take(&mut self.snapshot);
+                self.snapshot = patches.apply(frame, &Names::of(frame, &self.ports), &self.tables);
+            }
+            None => self.patches = None,
+        }
+        if let Some(lifted) = lifted {
+            self.snapshot.succeed(&lifted);
+        }
     }
 
     /// `earlier` has the same settings.

@@ -15,6 +15,8 @@ use envoy_types::pb::envoy::{
     },
     r#type::matcher::v3::{FilterStateMatcher, string_matcher::MatchPattern},
 };
+use envoy_types::pb::google::protobuf::Any;
+use prost::Message;
 
 use crate::{
     envoy::{Rope, ads, encode, state_matcher, state_value},
@@ -22,7 +24,7 @@ use crate::{
 };
 
 /// The key of the mark, in a connection's filter state.
-const MARK: &str = "gatewright.filters";
+pub const MARK: &str = "gatewright.filters";
 
 /// The number of `TypedExtensionConfig.typed_config`.
 const TYPED_CONFIG: u32 = 2;
@@ -47,9 +49,9 @@ pub fn http_filter(filter: &RowFilter) -> HttpFilter {
 }
 
 /// The configuration of the network filter that marks a connection, if any filter protects.
-pub fn marker(row: &[RowFilter]) -> Option<SetFilterState> {
+pub fn marker<'a>(row: impl IntoIterator<Item = &'a RowFilter>) -> Option<SetFilterState> {
     let names: String = row
-        .iter()
+        .into_iter()
         .filter(|filter| filter.protects)
         .map(mark_of)
         .collect();
@@ -60,6 +62,13 @@ pub fn marker(row: &[RowFilter]) -> Option<SetFilterState> {
         on_new_connection: vec![state_value(MARK, &names)],
         ..Default::default()
     })
+}
+
+pub fn is_marker(config: &Any) -> bool {
+    let values = SetFilterState::decode(&*config.value)
+        .unwrap_or_default()
+        .on_new_connection;
+    matches!(&values[..], [only] if only.key == state_value(MARK, "").key)
 }
 
 /// Matches the connections whose chain has this filter.

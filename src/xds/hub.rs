@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use super::{config::Config, limits::Limits};
 use crate::{
     api::ObjectKey,
-    model::{Answer, Answers, Changes, Proxy, ProxyId},
+    model::{Answer, Answers, Changes, PatchResult, Proxy, ProxyId},
 };
 
 pub struct Meters {
@@ -159,6 +159,11 @@ impl Hub {
     #[cfg(test)]
     pub(crate) fn revision(&self, id: &ProxyId, r#type: super::Type) -> u64 {
         self.proxies()[id].config.revision(r#type)
+    }
+
+    pub(crate) fn patch_results(&self, id: &ProxyId) -> Vec<PatchResult> {
+        let results = self.with(id, |published| published.config.patch_results());
+        results.unwrap_or_default()
     }
 
     pub(crate) fn answers(&self, id: &ProxyId) -> Answers {

@@ -19,6 +19,7 @@ mod limits;
 mod listener;
 mod locality;
 mod matches;
+mod patches;
 mod probe;
 mod resource;
 mod response;

@@ -4,6 +4,8 @@
 //! stops at the first error, so it always rejects the probe, and names that filter only if all
 //! before it was sound. A probe cluster may be accepted, but no route leads to it.
 
+mod patched;
+
 use std::{mem::discriminant, sync::Arc};
 
 use envoy_types::pb::envoy::{
@@ -230,6 +232,7 @@ impl Prober {
                 Some(upstream_tls::socket(settings, false)),
             ),
             Suspect::ClusterPolicy(effects) => self.cluster(effects.upstream.clone(), None),
+            Suspect::Patch(step) => self.patched(step),
             Suspect::SharedCluster(shared) => {
                 let cluster = cluster_pb::Cluster::decode(&*shared.bytes.to_vec());
                 Sample::Cluster(Box::new(cluster.unwrap_or_default()))

@@ -1,7 +1,11 @@
 //! A proxy's encoded resources at one moment. A copy is cheap, so a stream can finish delivering
 //! one while the next is made.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
     filter_row::SharedFilter,
@@ -22,6 +26,8 @@ pub struct Snapshot {
     endpoints_of_pods: Arc<BTreeMap<Arc<str>, Resources>>,
     /// The parts that the resources of [`Type::Filter`] are made of.
     filters: Arc<BTreeMap<&'static str, SharedFilter>>,
+    /// Route tables that a patch has left without a listener.
+    unused_tables: Arc<BTreeSet<Arc<str>>>,
 }
 
 impl Snapshot {
@@ -53,6 +59,72 @@ impl Snapshot {
 
     pub fn get(&self, r#type: Type, phase: Phase, name: &str) -> Option<&Rope> {
         self.of_type(r#type, phase).get(name)
+    }
+
+    pub fn serving(&self, r#type: Type) -> &Resources {
+        &self.resources[r#type]
+    }
+
+    pub fn names(&self, r#type: Type) -> impl Iterator<Item = &Arc<str>> {
+        self.serving(r#type).keys()
+    }
+
+    /// With their versions: the route tables that Envoy is sure to ask for.
+    pub fn used_tables(&self) -> impl Iterator<Item = (&Arc<str>, u64)> {
+        let all = self.versions(Type::Routes, Phase::Serving);
+        all.filter(|(name, _)| !self.unused_tables.contains(*name))
+    }
+
+    pub fn set_unused_tables(&mut self, names: BTreeSet<Arc<str>>) {
+        self.unused_tables = Arc::new(names);
+    }
+
+    /// A resource, and then what other phases or single pods get in its place.
+    pub fn variants(&self, r#type: Type, name: &str) -> impl Iterator<Item = Rope> {
+        let mut all = Vec::from_iter(self.serving(r#type).get(name));
+        match r#type {
+            Type::Listener => {
+                all.extend(self.draining_listeners.get(name));
+                all.extend(self.unhealthy_listeners.get(name));
+            }
+            Type::Endpoints => {
+                all.extend(
+                    self.endpoints_of_pods
+                        .get(name)
+                        .into_iter()
+                        .flat_map(Resources::values),
+                );
+            }
+            _ => {}
+        }
+        all.into_iter().cloned()
+    }
+
+    /// `new` is in the order of [`Self::variants`]. One alone stands for all phases.
+    pub fn set_variants(&mut self, r#type: Type, name: &Arc<str>, new: &[Rope]) {
+        let variant = |index: usize| new.get(index).unwrap_or(&new[0]).clone();
+        if r#type == Type::Listener {
+            self.set_listener(name, Some(std::array::from_fn(variant)));
+            return;
+        }
+        self.set(r#type, name, Some(variant(0)));
+        if r#type == Type::Endpoints
+            && let Some(by_pod) = self.endpoints_of_pods.get(name)
+        {
+            let by_pod = by_pod.keys().cloned().zip(new[1..].iter().cloned());
+            self.set_endpoints_of_pods(name, by_pod.collect());
+        }
+    }
+
+    /// Counts on from the revisions of `earlier`, which streams have seen and this was not made from.
+    pub fn succeed(&mut self, earlier: &Self) {
+        for r#type in Type::ALL {
+            let (own, other) = (&self.resources[r#type], &earlier.resources[r#type]);
+            let differs = (!Arc::ptr_eq(own, other) && own != other)
+                || (r#type == Type::Endpoints
+                    && self.endpoints_of_pods != earlier.endpoints_of_pods);
+            self.revisions[r#type] = earlier.revisions[r#type] + u64::from(differs);
+        }
     }
 
     pub fn for_pod(&self, pod: &str) -> Cow<'_, Self> {

@@ -226,7 +226,7 @@ impl Stream {
             && listeners.rejected.is_empty()
             && routes.rejected.is_empty()
             && config
-                .versions(Type::Routes, self.phase)
+                .used_tables()
                 .all(|(name, version)| routes.held.get(name) == Some(&Held::Version(version)))
     }
 

@@ -8,7 +8,8 @@ use std::{
 };
 
 use super::{
-    config::Config, resource::Type, routes::EncodedBinding, stream::Rejected, tls::Secret,
+    config::Config, patches::Step, resource::Type, routes::EncodedBinding, stream::Rejected,
+    tls::Secret,
 };
 use crate::{
     api::Kind,
@@ -42,6 +43,7 @@ pub enum Suspect {
     BackendTls(UpstreamTls),
     ClusterPolicy(Arc<Effects>),
     SharedCluster(Arc<Shared>),
+    Patch(Step),
 }
 
 /// The search ends with the first stage that has a culprit.
@@ -65,6 +67,7 @@ impl Suspect {
             }
             Self::Ca(entry) => Culprit::Ca(entry),
             Self::BackendTls(tls) => Culprit::BackendTls(tls),
+            Self::Patch(step) => Culprit::Patch(step.policy),
         })
     }
 }
@@ -78,6 +81,32 @@ fn culprit_of(listener: &Listener) -> Culprit {
 
 /// The bindings up to the serial `cleared` have passed before, so they are looked at last.
 pub fn stages(config: &Config, frame: &Frame, rejected: &Rejected, cleared: u64) -> Vec<Stage> {
+    let mut stages = unpatched_stages(config, frame, rejected, cleared);
+    // Last, or a patch would be blamed for what it was given. Each builds on the one before it.
+    let is_suspect = |step: &&Step| {
+        step.is_in(rejected) || (step.r#type == Type::Secret && rejected.r#type != Type::Routes)
+    };
+    let steps = patch_steps(config).filter(is_suspect);
+    stages.extend(steps.map(|step| vec![Suspect::Patch(step.clone())]));
+    stages
+}
+
+fn patch_steps(config: &Config) -> impl Iterator<Item = &Step> {
+    config.patches.iter().flat_map(|patches| &patches.steps)
+}
+
+impl Step {
+    fn is_in(&self, rejected: &Rejected) -> bool {
+        self.r#type == rejected.r#type && rejected.reasons.contains_key(&self.name)
+    }
+}
+
+fn unpatched_stages(
+    config: &Config,
+    frame: &Frame,
+    rejected: &Rejected,
+    cleared: u64,
+) -> Vec<Stage> {
     // The first stage is a control. Otherwise an Envoy that fails every probe would have everything
     // set aside.
     let control = vec![Suspect::EmptyListener];
@@ -101,6 +130,7 @@ pub fn stages(config: &Config, frame: &Frame, rejected: &Rejected, cleared: u64)
             .concat()
         }
         Type::Routes => [vec![control], in_tables(config, cleared)].concat(),
+        Type::Endpoints if config.patches.is_some() => vec![with_clusters],
         Type::Endpoints => Vec::new(),
     }
 }
@@ -247,6 +277,12 @@ pub fn by_name(config: &Config, frame: &Frame, rejected: &Rejected) -> Vec<Rejec
             let reason = reason.clone();
             found.push(Rejection { culprit, reason });
         };
+        // If that is not the cause, the one before it is next.
+        let is_on_it = |step: &&Step| step.is_in(rejected) && step.name == *name;
+        if let Some(last) = patch_steps(config).filter(is_on_it).last() {
+            blame(Culprit::Patch(last.policy.clone()));
+            continue;
+        }
         match (rejected.r#type, config.secrets.get(name)) {
             (Type::Secret, Some(Secret::OfPolicy(shared))) => {
                 blame(Culprit::Shared(shared.clone()));

@@ -6,6 +6,7 @@ mod misdirected;
 mod tests;
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
@@ -95,7 +96,7 @@ fn named_virtual_host(name: String, host: &str, routes: Vec<Rope>) -> Rope {
 }
 
 /// With its Gateway, and its ListenerSet if it has one.
-fn full_name(listener: &Listener) -> String {
+pub fn full_name(listener: &Listener) -> String {
     match &listener.parent {
         (Kind::Gateway, gateway) => format!("{gateway}/{}", listener.spec.name),
         (_, set) => format!("{}/{set}/{}", listener.gateway, listener.spec.name),
@@ -114,6 +115,39 @@ impl Tables {
     /// A binding with a greater serial is newer than what there is now.
     pub fn last_serial(&self) -> u64 {
         self.last_serial
+    }
+
+    /// The place of each of a table's hostnames in Envoy Gateway, which goes by listener and then by
+    /// the precedence of a hostname's first route.
+    pub fn hostnames_by_first_route(&self, frame: &Frame, table: &str) -> HashMap<&str, usize> {
+        let keeps_order = frame
+            .settings
+            .as_ref()
+            .is_some_and(|it| it.spec.preserve_route_order);
+        let mut ranked = Vec::new();
+        for ((id, host), hostname) in &self.hostnames {
+            let is_its = |listener: &Listener| listener.id == *id;
+            let Some(position) = frame.listeners.iter().position(is_its) else {
+                continue;
+            };
+            if table_name(&frame.listeners[position]) != table {
+                continue;
+            }
+            for binding in hostname.bindings.iter().map(|encoded| &encoded.binding) {
+                let matches = binding.rules.iter().flat_map(|rule| &rule.body.matches);
+                let best = matches
+                    .map(|it| it.specificity)
+                    .max()
+                    .filter(|_| !keeps_order);
+                ranked.push((position, Reverse(best), binding.seniority(), &**host));
+            }
+        }
+        ranked.sort();
+        let mut places = HashMap::new();
+        for (place, (.., host)) in ranked.into_iter().enumerate() {
+            places.entry(host).or_insert(place);
+        }
+        places
     }
 
     /// Whether the same routes give the same tables in both frames.

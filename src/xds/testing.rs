@@ -28,7 +28,10 @@ use super::{
     response::{Named, Response},
     server::Item,
 };
-use crate::envoy::{Rope, address, encode, number, socket_address};
+use crate::{
+    envoy::{Rope, address, encode, number, socket_address},
+    model::Rejection,
+};
 
 /// A gRPC message starts with a flag and its length.
 const PREFIX: usize = 5;
@@ -51,6 +54,8 @@ pub struct Server {
     requests: Receiver<DeltaDiscoveryRequest>,
     responses: mpsc::Sender<Item>,
     conversation: Conversation,
+    /// What Envoy's rejections were traced to. While it is `None`, one fails the test.
+    pub culprits: Option<Vec<Rejection>>,
 }
 
 impl Server {
@@ -68,6 +73,7 @@ impl Server {
             requests,
             responses,
             conversation: Conversation::with(POD.into()),
+            culprits: None,
         }
     }
 
@@ -76,13 +82,17 @@ impl Server {
         let mut is_quiet = true;
         while let Ok(request) = self.requests.recv_timeout(QUIET) {
             is_quiet = false;
-            if let Some(error) = &request.error_detail {
+            if let (Some(error), None) = (&request.error_detail, &self.culprits) {
                 panic!("Envoy rejects {}: {}", request.type_url, error.message);
             }
             self.conversation.receive(request);
         }
-        let Step::Send(responses) = self.conversation.step(config) else {
-            unreachable!("nothing was rejected");
+        let responses = match self.conversation.step(config) {
+            Step::Send(responses) => responses,
+            Step::SetAside(culprits) => {
+                self.culprits = Some(culprits);
+                return false;
+            }
         };
         is_quiet &= responses.is_empty();
         for mut response in responses {
@@ -93,7 +103,9 @@ impl Server {
             narrow_loopback(&mut response);
             futures::executor::block_on(self.responses.send(Ok(response))).unwrap();
         }
-        is_quiet && !self.conversation.stream.awaits_an_answer()
+        is_quiet
+            && !self.conversation.stream.awaits_an_answer()
+            && !self.conversation.is_inquiring()
     }
 
     fn replace_alias(&self, response: &mut Response) {

@@ -6,7 +6,8 @@ if Envoy Gateway later replaces the CRD, an upgrade would delete it or a rollbac
 can see the cluster, each missing CRD is a hook, which Helm creates and then forgets.
 
 `helm template` and Argo CD see no cluster, and get plain manifests. Argo CD does pass on which kinds the
-cluster serves, and one that only Envoy Gateway installs shows that the CRDs are its.
+cluster serves, and EnvoyPatchPolicy shows that the CRDs are Envoy Gateway's. So that one is made only as a
+hook, and only where patches are on.
 */}}
 {{- /* `--reuse-values` from a release without this value leaves it unset. */}}
 {{- if dig "crds" "enabled" true .Values.AsMap }}
@@ -21,6 +22,9 @@ cluster serves, and one that only Envoy Gateway installs shows that the CRDs are
 {{- $_ := set $annotations "helm.sh/hook" "pre-install,pre-upgrade" }}
 {{- else }}
 {{- $_ := set $annotations "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}
+{{- end }}
+{{- if eq $crd.spec.names.kind "EnvoyPatchPolicy" }}
+{{- $isWanted = and $isWanted $seesCluster ($.Values.features).envoyPatchPolicy }}
 {{- end }}
 {{- if $isWanted }}
 {{- $_ := set $crd.metadata "annotations" $annotations }}

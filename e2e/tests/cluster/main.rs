@@ -33,6 +33,7 @@ mod mistakes;
 mod moving;
 mod neighbour;
 mod operations;
+mod patches;
 mod placement;
 mod policies;
 mod preview;

@@ -95,6 +95,7 @@ async fn resolve(
             engine.put_fetched(&subject, objects.get(&subject));
         }
     }
+    preview::try_patches(installation, &mut engine);
     Ok(engine)
 }
 

@@ -3,7 +3,6 @@
 mod base;
 mod clusters;
 mod json_patches;
-mod json_path;
 mod listeners;
 mod overrides;
 mod parts;

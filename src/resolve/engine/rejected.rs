@@ -1,11 +1,11 @@
-//! Sets aside what Envoy rejects, and keeps the certificates that serve in place of bad ones.
+//! Sets aside what Envoy rejects or a patch cannot do, and keeps the certificates that serve in place of bad ones.
 
 use std::{collections::HashSet, sync::Arc};
 
 use super::Engine;
 use crate::{
     api::{Kind, ObjectKey},
-    model::{ProxyId, Rejection},
+    model::{PatchResult, ProxyId, Rejection},
     resolve::{
         certificates::LastGood,
         dependencies::{Input, Unit},
@@ -62,6 +62,19 @@ impl Engine {
             self.touch(*token);
         }
         !tokens.is_empty()
+    }
+
+    /// Takes in what translation made of a proxy's patches. Returns whether that is news.
+    pub(crate) fn put_patch_results(&mut self, id: &ProxyId, results: Vec<PatchResult>) -> bool {
+        let known = &mut self.store.patch_results;
+        let is_news = known.remove(id).unwrap_or_default() != results;
+        if !results.is_empty() {
+            known.insert(id.clone(), results);
+        }
+        if is_news {
+            self.touch(Input::PatchResults(id).token());
+        }
+        is_news
     }
 
     pub(crate) fn has_set_aside(&self, id: &ProxyId) -> bool {

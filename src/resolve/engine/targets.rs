@@ -15,6 +15,10 @@ use crate::{
 /// Gateway API's limit on a policy's ancestors.
 const MAX_ANCESTORS: usize = 16;
 
+fn has_status(kind: Kind) -> bool {
+    features::has_features(kind) || kind == Kind::EnvoyPatchPolicy
+}
+
 impl Engine {
     pub(crate) fn missing_targets(&self, kind: Kind, key: &ObjectKey) -> Vec<Ancestor> {
         let policy = self.store.policies.get(&PolicyKey {
@@ -22,7 +26,7 @@ impl Engine {
             object: key.clone(),
         });
         // Elsewhere the policy is most likely another controller's.
-        let is_ours = features::has_features(kind) && self.served.contains_key(&key.namespace);
+        let is_ours = has_status(kind) && self.served.contains_key(&key.namespace);
         let policy = policy.filter(|_| is_ours);
         let references = policy.iter().flat_map(|policy| &policy.targets.references);
         let entry = |reference: &Reference| {
@@ -87,7 +91,7 @@ impl Engine {
         }
         if is_first_or_last {
             let here = self.store.policies.keys_in(namespace);
-            let here = here.filter(|policy| features::has_features(policy.kind));
+            let here = here.filter(|policy| has_status(policy.kind));
             self.outcome
                 .report
                 .extend(here.map(|policy| (policy.kind, policy.object.clone())));
@@ -102,7 +106,7 @@ impl Engine {
             .find(&Lookup::Naming(*kind, key.clone()))
         {
             let PolicyKey { kind, object } = &policy.key;
-            if features::has_features(*kind) {
+            if has_status(*kind) {
                 self.outcome.report.insert((*kind, object.clone()));
             }
         }

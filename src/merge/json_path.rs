@@ -4,40 +4,71 @@
 use serde_json::Value;
 use serde_json_path::{JsonPath, NormalizedPath};
 
+use super::work::Work;
 use crate::{
     field_error::FieldError,
-    json::{UNIT, text_weight},
-    merge::Work,
+    json::{UNIT, text_weight, weight},
 };
 
 const MAX_BRACKETS: usize = 16;
 const MAX_MATCHES: usize = 100;
 
+/// What is patched.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    /// Any Gateway's owner may, so only what is cheap is allowed.
+    Bootstrap,
+    /// By an EnvoyPatchPolicy, with all that Envoy Gateway allows there: regular expressions, any
+    /// number of matches, negative positions, and adding below a field that is not set.
+    Resource,
+}
+
+impl Dialect {
+    pub(super) fn noun(self) -> &'static str {
+        match self {
+            Self::Bootstrap => "bootstrap",
+            Self::Resource => "resource",
+        }
+    }
+}
+
 /// The JSON pointer of each match.
-pub fn locate(query: &str, bootstrap: &Value, work: &mut Work) -> Result<Vec<String>, FieldError> {
+pub fn locate(
+    query: &str,
+    document: &Value,
+    dialect: Dialect,
+    work: &mut Work,
+) -> Result<Vec<String>, FieldError> {
     let mistake = |message: String| FieldError::new("", format!("jsonPath {message}"));
     let relative = query.strip_prefix('$').unwrap_or(query);
     // Unions, repeated descents and queries from the root inside a filter each multiply the work.
     // Without a comma there is no `match` or `search` either, and so no regular expression.
     if relative.matches("..").count() > 1
-        || relative.contains([',', '$'])
+        || (dialect == Dialect::Bootstrap && relative.contains([',', '$']))
         || relative.matches(['(', '[']).count() > MAX_BRACKETS
     {
-        return Err(mistake(format!(
-            "may have one .., {MAX_BRACKETS} brackets, and no comma or inner $"
-        )));
+        return Err(mistake(match dialect {
+            Dialect::Bootstrap => {
+                format!("may have one .., {MAX_BRACKETS} brackets, and no comma or inner $")
+            }
+            Dialect::Resource => format!("may have one .. and {MAX_BRACKETS} brackets"),
+        }));
     }
     let absolute = if relative.is_empty() || relative.starts_with(['.', '[']) {
         format!("${relative}")
     } else {
         format!("$.{relative}")
     };
-    work.spend(parsing_work(&absolute).saturating_add(running_work(&absolute, bootstrap)))
+    let running = running_work(&absolute, document).saturating_mul(repetitions(relative, document));
+    work.spend(parsing_work(&absolute).saturating_add(running))
         .map_err(|error| error.within("jsonPath"))?;
     let query =
         JsonPath::parse(&absolute).map_err(|_| mistake("is not an RFC 9535 query".into()))?;
-    let matches = query.query_located(bootstrap);
-    if matches.is_empty() || matches.len() > MAX_MATCHES {
+    let matches = query.query_located(document);
+    if dialect == Dialect::Resource && matches.is_empty() {
+        return Err(mistake("matches nothing".into()));
+    }
+    if dialect == Dialect::Bootstrap && !(1..=MAX_MATCHES).contains(&matches.len()) {
         return Err(mistake(format!(
             "must match between 1 and {MAX_MATCHES} places"
         )));
@@ -50,6 +81,45 @@ pub fn locate(query: &str, bootstrap: &Value, work: &mut Work) -> Result<Vec<Str
         .locations()
         .map(NormalizedPath::to_json_pointer)
         .collect())
+}
+
+/// How often the query may run over the document: a union repeats what follows it, and a query from
+/// the root runs for each value that its filter tests.
+fn repetitions(relative: &str, document: &Value) -> usize {
+    let mut times: usize = 1;
+    // Of each open bracket: how many selectors it has, or `None` if it is a function's.
+    let mut open: Vec<Option<usize>> = Vec::new();
+    for character in outside_quotes(relative) {
+        match character {
+            '[' => open.push(Some(1)),
+            '(' => open.push(None),
+            ']' | ')' => times = times.saturating_mul(open.pop().flatten().unwrap_or(1)),
+            ',' => {
+                if let Some(Some(selectors)) = open.last_mut() {
+                    *selectors += 1;
+                }
+            }
+            '$' => times = times.saturating_mul(weight(document)),
+            _ => {}
+        }
+    }
+    times
+}
+
+fn outside_quotes(query: &str) -> impl Iterator<Item = char> {
+    let mut quote = None;
+    let mut is_escaped = false;
+    query.chars().filter(move |character| {
+        match (quote, *character) {
+            (Some(_), _) if is_escaped => is_escaped = false,
+            (Some(_), '\\') => is_escaped = true,
+            (Some(opening), _) if opening == *character => quote = None,
+            (Some(_), _) => {}
+            (None, '\'' | '"') => quote = Some(*character),
+            (None, _) => return true,
+        }
+        false
+    })
 }
 
 /// The parser backtracks: it reads what is in a filter up to twice, and what is in a function's
@@ -86,10 +156,10 @@ fn parsing_work(query: &str) -> usize {
 
 /// The query's text may be gone through at each value. The query itself, which copies a path for
 /// each match, and each `@` in it, which only reads, may come to a value from each of its ancestors.
-fn running_work(query: &str, bootstrap: &Value) -> usize {
+fn running_work(query: &str, document: &Value) -> usize {
     const READS_PER_UNIT: usize = 4;
     let mut shape = Shape::default();
-    shape.add(bootstrap, 1, 1);
+    shape.add(document, 1, 1);
     let filtering = shape.visits.saturating_mul(query.matches('@').count()) / READS_PER_UNIT;
     let stepping = shape.values.saturating_mul(1 + query.len() / (UNIT / 2));
     shape
