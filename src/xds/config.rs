@@ -13,7 +13,7 @@ use super::{
     patches::{Names, Patches},
     resource::{Phase, Type},
     snapshot::{Resources, Snapshot},
-    tables::Tables,
+    tables::{self, Tables},
     telemetry::Telemetry,
     tls::{self, Secret},
 };
@@ -97,6 +97,10 @@ impl Config {
             self.set_filters(proxy);
             self.set_all_ports(proxy, settings);
             self.set_all_tables(proxy, settings);
+        }
+        if changes.frame || changes.everything {
+            self.snapshot
+                .set_unused_tables(tables::of_closed_listeners(frame));
         }
         self.apply_patches(patched);
         self.snapshot.total_revision() != before

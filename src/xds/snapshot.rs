@@ -26,7 +26,7 @@ pub struct Snapshot {
     endpoints_of_pods: Arc<BTreeMap<Arc<str>, Resources>>,
     /// The parts that the resources of [`Type::Filter`] are made of.
     filters: Arc<BTreeMap<&'static str, SharedFilter>>,
-    /// Route tables that a patch has left without a listener.
+    /// Route tables that no listener asks for.
     unused_tables: Arc<BTreeSet<Arc<str>>>,
 }
 

@@ -66,6 +66,15 @@ pub fn table_name(listener: &Listener) -> String {
     }
 }
 
+/// Only the connections from before a listener was closed use its table, so a new pod never asks for it.
+pub fn of_closed_listeners(frame: &Frame) -> BTreeSet<Arc<str>> {
+    let closed = frame
+        .listeners
+        .iter()
+        .filter(|it| it.is_closed && has_table(it));
+    closed.map(|listener| table_name(listener).into()).collect()
+}
+
 pub fn ready_table() -> Rope {
     let ready = matches::by_path(PathSpecifier::Path("/ready".into()));
     let host = pb::VirtualHost {

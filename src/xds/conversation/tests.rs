@@ -375,3 +375,19 @@ fn a_filter_that_envoy_rejects_only_once_is_traced_though_it_has_been_sent_again
         (1, 1)
     );
 }
+
+#[test]
+fn a_pod_becomes_ready_without_the_table_of_a_closed_listener() {
+    let validation = json!({ "caCertificateRefs": [{ "name": "absent" }] });
+    let spec = json!({ "tls": { "clientValidation": validation } });
+    let mut pod = Pod::new(Harness::with_policy(Kind::ClientTrafficPolicy, spec));
+    let chains = pod.harness.envoy().listener(443).filter_chains;
+    assert!(chains.iter().all(|chain| chain.filters.is_empty()));
+    pod.conversation.receive(DeltaDiscoveryRequest {
+        type_url: Type::Routes.url().into(),
+        resource_names_unsubscribe: vec!["https/443/*".into()],
+        ..Default::default()
+    });
+    pod.talk();
+    assert!(pod.is_ready());
+}
