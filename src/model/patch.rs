@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::condition::Problem;
+use super::{condition::Problem, settings::Settings};
 use crate::api::{ObjectKey, patch_policy::PatchSpec};
 
 #[derive(Debug, PartialEq)]
 pub struct PatchPolicy {
     pub key: ObjectKey,
     pub spec: PatchSpec,
+    /// The proxy's. What Envoy has rejected under some is tried again under others.
+    pub settings: Option<Arc<Settings>>,
     /// What it may spend on a small resource.
     pub work: usize,
 }

@@ -28,7 +28,7 @@ pub fn resolve(reader: &mut Reader, frame: &Frame) -> Box<[Arc<PatchPolicy>]> {
         for policy in naming.iter().filter(|policy| policy.key.kind == KIND) {
             reader.note(Input::Object(KIND, &policy.key.object));
             let mut conditions = Vec::new();
-            match accept(reader, policy, is_the_proxys) {
+            match accept(reader, frame, policy, is_the_proxys) {
                 Ok(patch) => {
                     conditions.push(Condition::unless(Condition::ACCEPTED, None));
                     let rejection = rejection(reader, &patch);
@@ -70,6 +70,7 @@ pub fn wrong_target() -> Problem {
 
 fn accept(
     reader: &mut Reader,
+    frame: &Frame,
     policy: &Policy,
     is_the_proxys: bool,
 ) -> Result<Arc<PatchPolicy>, Problem> {
@@ -94,6 +95,7 @@ fn accept(
     Ok(Arc::new(PatchPolicy {
         key: policy.key.object.clone(),
         spec,
+        settings: frame.settings.clone(),
         work: installation.limits.patch_work,
     }))
 }

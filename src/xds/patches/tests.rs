@@ -138,7 +138,14 @@ fn a_policy_with_one_mistake_changes_nothing_and_names_the_field() {
     let mut harness = Harness::with_flags(&ON);
     let before = versions(&harness);
     for (mistakes, expected) in cases {
-        let edits = [vec![adding_header("x")], mistakes].concat();
+        // One of these is applied before any mistake in the table, and one after any in a cluster.
+        let factor = add(
+            Type::Endpoints,
+            RULE,
+            "/policy/overprovisioning_factor",
+            json!(150),
+        );
+        let edits = [vec![adding_header("x")], mistakes, vec![factor]].concat();
         put(&mut harness, "patch", 0, &edits);
         let failure = failure(&harness, "patch");
         assert!(failure.contains(expected), "{failure}");
