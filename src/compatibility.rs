@@ -70,6 +70,27 @@ impl Compatibility {
         self.follows_envoy_gateway()
     }
 
+    /// Whether even a collector that is one Service has a cluster named after what it is sent.
+    pub fn names_collectors_by_signal(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
+    /// Whether the calls of a GRPCRoute are counted by method, unless the EnvoyProxy decides.
+    pub fn counts_grpc_routes(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
+    /// Whether each OpenTelemetry log entry has the name and namespace of the proxy's pod.
+    pub fn names_pod_in_logs(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
+    /// Whether an EnvoyProxy's `spanName.client` is for the span of the client's request, and not
+    /// for the one in which the proxy is the client.
+    pub fn names_spans_after_peers(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
     /// Whether `%OPERATOR%` in a header's value is expanded.
     pub fn expands_operators(self) -> bool {
         self.follows_envoy_gateway()

@@ -13,7 +13,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::meta::{LabelSelector, Labels, Object, are_unknown};
 use crate::json;
+
+/// Every Service has its labels kept, and few need them.
+const MAX_LABELS: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -22,6 +26,28 @@ pub struct Service {
     #[serde(rename = "clusterIP")]
     pub cluster_ip: Option<Box<str>>,
     pub ports: Box<[Port]>,
+    /// As JSON, which is a fraction of a map. `None` if they are too many.
+    #[serde(skip)]
+    labels: Option<Box<str>>,
+}
+
+impl From<Object<Service>> for Service {
+    fn from(Object { meta, spec }: Object<Self>) -> Self {
+        let text = serde_json::to_string(&meta.labels).unwrap_or_default();
+        let are_kept = text.len() <= MAX_LABELS && !are_unknown(&meta.labels);
+        Self {
+            labels: are_kept.then(|| text.into()),
+            ..spec
+        }
+    }
+}
+
+impl Service {
+    pub(crate) fn is_selected_by(&self, selector: &LabelSelector) -> bool {
+        let labels = self.labels.as_deref();
+        let labels = labels.and_then(|text| serde_json::from_str::<Labels>(text).ok());
+        labels.is_some_and(|labels| selector.matches(&labels))
+    }
 }
 
 /// A port of a Service or of an EndpointSlice.

@@ -4,14 +4,18 @@ pub(super) mod tls;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use envoy_types::pb::envoy::config::cluster::v3::cluster::DnsLookupFamily;
+use envoy_types::pb::envoy::config::cluster::v3::{self as pb, cluster::DnsLookupFamily};
 
 pub use self::tls::{Certificate, Handshake, ServerName, TlsOptions, UpstreamTls};
 use super::{
     cluster_plan::{BEFORE_VERSION, Host, Listed, MemberPlan, Plan, Resolution},
     cluster_settings::ClusterSettings,
+    settings::MetadataUse,
 };
-use crate::api::ObjectKey;
+use crate::{
+    api::{LabelSelector, ObjectKey},
+    envoy::Encoded,
+};
 
 /// A Service or Backend and its port, if the reference resolves, and a weight.
 pub type WeightedService = (Option<(ObjectKey, u16)>, u32);
@@ -66,6 +70,10 @@ impl Cluster {
         self.plan.as_ref().is_some_and(|plan| plan.is_guarded)
     }
 
+    pub(crate) fn is_collector(&self) -> bool {
+        self.plan.as_ref().is_some_and(|plan| plan.is_collector)
+    }
+
     pub(crate) fn is_udp(&self) -> bool {
         self.upstream.as_ref().is_some_and(|upstream| upstream.udp)
     }
@@ -111,6 +119,17 @@ pub struct Upstream {
     pub settings: Option<Arc<ClusterSettings>>,
 }
 
+impl Upstream {
+    /// Edits the fields that go to Envoy's cluster as they are.
+    pub(crate) fn with_cluster_fields(mut self, edit: impl FnOnce(&mut pb::Cluster)) -> Self {
+        let settings = Arc::make_mut(self.settings.get_or_insert_default());
+        let mut fields = settings.fields.decode();
+        edit(&mut fields);
+        settings.fields = Encoded::of(&fields);
+        self
+    }
+}
+
 /// What a Gateway's EnvoyProxy says about the backends of its routes.
 #[derive(Debug, Default, PartialEq)]
 pub struct BackendDefaults {
@@ -118,6 +137,10 @@ pub struct BackendDefaults {
     /// The pattern in `clusterStatName`.
     pub stat_name: Option<String>,
     pub merges_backends: bool,
+    /// Of the Services that it merges. `None` for all.
+    pub merge_selector: Option<LabelSelector>,
+    pub counts_grpc_routes: bool,
+    pub metadata_use: MetadataUse,
     pub dns_family: Option<DnsLookupFamily>,
 }
 

@@ -22,6 +22,8 @@ pub struct Plan {
     pub resolution: Resolution,
     /// It carries HTTP to names, and refuses each request whose name has led to a local address.
     pub is_guarded: bool,
+    /// Telemetry is sent to it, and no request waits for that.
+    pub is_collector: bool,
     /// One for each of the cluster's.
     pub members: Box<[MemberPlan]>,
     /// What its statistics are named after.

@@ -13,7 +13,7 @@ use super::{
     ports::{self, Bound, Protocol, Socket},
     reason,
     routing::ANY_HOST,
-    settings::Settings,
+    settings::{Settings, UsedCollector, Wiring},
 };
 use crate::{
     api::{Kind, Labels, Meta, ObjectKey, gateway, policy::ClientTraffic},
@@ -51,6 +51,9 @@ pub struct Blueprint {
     pub paused: bool,
     /// The Gateway is being deleted. It is served to the end, but not healed.
     pub ending: bool,
+    /// The authority of each Backend, and each Service with TLS, that is first in a metric sink. By
+    /// [`reference_id`](super::settings::reference_id).
+    pub(crate) metric_authorities: BTreeMap<String, String>,
 }
 
 impl Blueprint {
@@ -96,6 +99,9 @@ pub struct Frame {
     pub(crate) filter_row: &'static [RowFilter],
     pub(crate) compatibility: Compatibility,
     pub(crate) index: Index,
+    pub(crate) telemetry: Wiring,
+    /// Those that are more than a DNS name, by the name of their cluster.
+    pub(crate) collectors: BTreeMap<Arc<str>, UsedCollector>,
 }
 
 /// Positions in a frame's lists, in the order of each way to look them up.

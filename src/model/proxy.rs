@@ -1,13 +1,14 @@
 //! One proxy: its frame, the routes inside it, and what those use.
 
+pub(super) mod used_cluster;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+pub use self::used_cluster::{ProxyPod, Surroundings, UsedCluster};
 use super::{
-    backend::{Cluster, EndpointZones, Endpoints},
-    cluster_plan::Host,
     frame::Frame,
     routing::{Binding, covering_hosts, covers},
     shared::{Shared, SharedKey, SharedTable},
@@ -29,32 +30,6 @@ pub struct Proxy {
     /// Accepted routes, by listener.
     pub attached: BTreeMap<Arc<str>, usize>,
     pub changes: Changes,
-}
-
-#[derive(Debug)]
-pub struct UsedCluster {
-    pub cluster: Arc<Cluster>,
-    pub users: usize,
-    pub endpoints: Endpoints,
-    pub(crate) zones: EndpointZones,
-    /// Few clusters have any.
-    pub(crate) surroundings: Option<Box<Surroundings>>,
-}
-
-/// What a cluster's endpoints depend on, besides its Services' EndpointSlices.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct Surroundings {
-    /// By member, the addresses of the names that we look up. `None` while none is known.
-    pub looked_up: BTreeMap<usize, Option<Vec<Host>>>,
-    /// If the cluster prefers their zones.
-    pub pods: Box<[ProxyPod]>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ProxyPod {
-    pub name: Arc<str>,
-    pub zone: Arc<str>,
-    pub is_ready: bool,
 }
 
 /// What has changed since the proxy was last translated.
@@ -95,11 +70,23 @@ impl Proxy {
         for resource in used_by_listeners(&old) {
             self.shared.release(resource, &mut self.changes.shared);
         }
+        for name in old.collectors.keys() {
+            if !self.frame.collectors.contains_key(name) {
+                self.clusters.remove(name);
+                self.changes.clusters.insert(name.clone());
+            }
+        }
     }
 
     fn adopt(&mut self, frame: Arc<Frame>) {
         for resource in used_by_listeners(&frame) {
             self.shared.acquire(resource, &mut self.changes.shared);
+        }
+        for (name, collector) in &frame.collectors {
+            if self.clusters.get(name) != Some(&collector.used) {
+                self.clusters.insert(name.clone(), collector.used.clone());
+                self.changes.clusters.insert(name.clone());
+            }
         }
         self.frame = frame;
         self.changes.frame = true;
@@ -181,13 +168,7 @@ impl Proxy {
                 .entry(cluster.name.clone())
                 .or_insert_with(|| {
                     new.push(cluster.name.clone());
-                    UsedCluster {
-                        cluster: cluster.clone(),
-                        users: 0,
-                        endpoints: Endpoints::default(),
-                        zones: EndpointZones::default(),
-                        surroundings: None,
-                    }
+                    UsedCluster::new(cluster.clone())
                 });
             // The latest user's content wins: all users of a name move to its new version.
             if !Arc::ptr_eq(&used.cluster, cluster) && used.cluster != *cluster {

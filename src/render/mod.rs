@@ -54,7 +54,7 @@ fn build_within(inputs: &Inputs, work: &mut Work) -> Result<Rendered, FieldError
         settings,
         ..
     } = inputs;
-    let bootstrap = bootstrap::build(installation, settings, &blueprint.earlier_bootstrap, work)?;
+    let bootstrap = bootstrap::build(installation, settings, blueprint, work)?;
     let bootstrap_file = bootstrap.to_string();
     let bootstrap_key = bootstrap::key(&bootstrap_file);
 
@@ -147,6 +147,7 @@ pub(crate) fn try_settings(
         recreate: None,
         paused: false,
         ending: false,
+        metric_authorities: BTreeMap::new(),
     };
     let inputs = Inputs {
         installation,

@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::{ownership::Member, reader::Reader, tls};
 use crate::{
-    api::{Kind, ObjectKey, Reference, envoy_proxy::IpFamily},
-    model::{BackendDefaults, Certificate, Handshake, Problem, Settings, reason},
+    api::{Kind, ObjectKey, Reference, envoy_proxy::IpFamily, parse},
+    model::{
+        BackendDefaults, Certificate, Handshake, Problem, Settings, reason, settings::GrpcStats,
+    },
 };
 
 type ClientCertificate = Result<Option<Arc<Certificate>>, Problem>;
@@ -28,12 +30,16 @@ pub fn of(
     };
     let spec = &settings.spec;
     let merging = spec.merge_backends.as_ref();
+    let selector = merging.map_or(Ok(None), |merging| parse(&merging.selector, ""));
+    let grpc_stats = settings.grpc_stats(reader.installation.compatibility);
     let defaults = BackendDefaults {
         handshake: handshake(settings),
         stat_name: spec.telemetry.metrics.cluster_stat_name.clone(),
         // The Gateways of a fleet could ask for different clusters under one name.
-        merges_backends: merging.is_some_and(|merging| merging.selector.is_null())
-            && !spec.merge_gateways,
+        merges_backends: merging.is_some() && selector.is_ok() && !spec.merge_gateways,
+        merge_selector: selector.unwrap_or_default(),
+        counts_grpc_routes: grpc_stats == GrpcStats::OnGrpcRoutes,
+        metadata_use: settings.metadata_use,
         dns_family: dns_family(settings),
     };
     let certificate = match (defaults.handshake.options(&Handshake::default()), own) {

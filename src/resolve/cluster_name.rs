@@ -119,6 +119,8 @@ fn version(members: &[WeightedService], upstream: &Upstream, plan: &Plan) -> Str
     let Plan {
         resolution,
         is_guarded,
+        // The name says that.
+        is_collector: _,
         members: member_plans,
         stat_name,
         version: _,

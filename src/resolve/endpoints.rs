@@ -53,7 +53,10 @@ fn surroundings(
     cluster: &Cluster,
     frame: &Frame,
 ) -> Option<Box<Surroundings>> {
-    let mut found = Surroundings::default();
+    let mut found = Surroundings {
+        needs_metadata: frame.settings.iter().any(|it| it.metadata_use.endpoints),
+        ..Surroundings::default()
+    };
     let discovery = cluster.settings().discovery;
     for (index, (member, _)) in cluster.members.iter().enumerate() {
         if let (Some((key, _)), Some(names)) = (member, cluster.names_to_look_up(index)) {

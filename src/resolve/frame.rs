@@ -1,8 +1,11 @@
 //! A proxy's frame: what its Gateways and their ListenerSets ask for, apart from routes.
 
+mod authors;
+mod collectors;
 pub(super) mod http3;
 mod overlap;
 mod sockets;
+mod telemetry;
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
@@ -27,6 +30,7 @@ use crate::{
         Settings,
         ports::{Bound, Socket},
         reason,
+        settings::Wiring,
     },
     policy::Lookup,
 };
@@ -61,6 +65,8 @@ pub fn resolve(
         filter_row: features::filter_row(),
         compatibility: reader.installation.compatibility,
         index: FrameIndex::default(),
+        telemetry: Wiring::default(),
+        collectors: BTreeMap::new(),
     };
     let mut lineup = Lineup::default();
     for member in members {
@@ -89,6 +95,7 @@ pub fn resolve(
         frame.candidate = None;
         frame.settings = None;
     }
+    telemetry::add(reader, &mut frame, members[0]);
     frame
 }
 
@@ -165,6 +172,7 @@ fn blueprint(installation: &Installation, id: &ProxyId, gateway: &Gateway) -> Bl
         recreate: None,
         paused: false,
         ending: gateway.meta.deleting && is_own_proxy,
+        metric_authorities: BTreeMap::new(),
     }
 }
 
@@ -408,8 +416,8 @@ fn gateway_parent(
         if let Some(warning) = Condition::ignoring(&ignored) {
             conditions.push(warning);
         }
-        for field in ignored {
-            reader.note_unsupported(key, field);
+        for field in settings.losses() {
+            reader.note_unsupported(key, format!("EnvoyProxy {source}: {field}"));
         }
     }
     Parent {

@@ -3,6 +3,7 @@
 mod clusters;
 mod place;
 mod protection;
+mod telemetry;
 
 use std::sync::Arc;
 
@@ -232,6 +233,7 @@ impl RuleResolver<'_, '_> {
             place.kind, &backends,
         ));
         all_effects.extend(self.resolver_effects(&backends));
+        all_effects.extend(self.telemetry_effects());
         for credential in self.rule.credentials.iter().flatten() {
             if !all_effects
                 .iter()

@@ -12,7 +12,9 @@ use envoy_types::pb::{
         extensions::{
             access_loggers::{
                 file::v3::{FileAccessLog, file_access_log::AccessLogFormat},
-                grpc::v3::CommonGrpcAccessLogConfig,
+                grpc::v3::{
+                    CommonGrpcAccessLogConfig, HttpGrpcAccessLogConfig, TcpGrpcAccessLogConfig,
+                },
                 open_telemetry::v3::OpenTelemetryAccessLogConfig,
             },
             formatter::req_without_query::v3::ReqWithoutQuery,
@@ -22,10 +24,17 @@ use envoy_types::pb::{
     opentelemetry::proto::common::v1 as otel,
 };
 
-use super::collectors::Collectors;
+use super::collectors;
 use crate::{
-    api::envoy_proxy::{FormatType, LogFormat, LogSink, SinkType},
+    api::{
+        envoy_proxy::{Als, FormatType, LogFormat, LogSink, OtelLogs, SinkType},
+        route::Header,
+    },
     envoy::{any, extension, inline},
+    model::{
+        Frame,
+        settings::{Link, Signal},
+    },
 };
 
 const DEFAULT_FIELDS: &[(&str, &str)] = &[
@@ -64,6 +73,11 @@ const DEFAULT_FIELDS: &[(&str, &str)] = &[
     ("x-request-id", "%REQ(X-REQUEST-ID)%"),
 ];
 
+const POD_FIELDS: [(&str, &str); 2] = [
+    ("k8s.namespace.name", "%ENVIRONMENT(ENVOY_POD_NAMESPACE)%"),
+    ("k8s.pod.name", "%ENVIRONMENT(ENVOY_POD_NAME)%"),
+];
+
 /// What each entry holds. OpenTelemetry takes both a text and fields; a file takes the text if
 /// there is one.
 struct Layout<'a> {
@@ -93,6 +107,15 @@ impl<'a> Layout<'a> {
         Self { text, fields }
     }
 
+    /// A field of the user's own wins.
+    fn add_pod(&mut self) {
+        for (name, format) in POD_FIELDS {
+            if self.fields.iter().all(|(other, _)| *other != name) {
+                self.fields.push((name, format));
+            }
+        }
+    }
+
     /// The extensions that its operators need.
     fn formatters(&self) -> Vec<core::TypedExtensionConfig> {
         let mut formats = self
@@ -110,25 +133,66 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// `None` for a sink that has no effect.
-pub fn build(format: &LogFormat, sink: &LogSink, collectors: &mut Collectors) -> Option<AccessLog> {
-    let layout = Layout::new(format, sink.r#type);
-    let (name, config) = match sink.r#type {
+/// The sink number `sink` of the log number `log`. `None` if it is left out.
+pub fn build(
+    frame: &Frame,
+    format: &LogFormat,
+    spec: &LogSink,
+    (log, sink): (usize, usize),
+) -> Option<AccessLog> {
+    let wiring = &frame.telemetry;
+    let mut layout = Layout::new(format, spec.r#type);
+    let (name, config) = match spec.r#type {
         SinkType::File => (
             "envoy.access_loggers.file",
-            to_file(&sink.file.as_ref()?.path, &layout),
+            to_file(&spec.file.as_ref()?.path, &layout),
         ),
-        SinkType::OpenTelemetry => (
-            "envoy.access_loggers.open_telemetry",
-            to_open_telemetry(sink, &layout, collectors)?,
-        ),
-        SinkType::ALS => return None,
+        SinkType::OpenTelemetry => {
+            if frame.compatibility.names_pod_in_logs() {
+                layout.add_pod();
+            }
+            let link = wiring.links.get(&Signal::OtelLog { log, sink })?;
+            (
+                "envoy.access_loggers.open_telemetry",
+                to_open_telemetry(spec.open_telemetry.as_ref()?, &layout, link),
+            )
+        }
+        SinkType::ALS => {
+            let link = wiring.links.get(&Signal::AlsLog { log, sink })?;
+            to_service(spec.als.as_ref()?, &wiring.log_name, link)
+        }
     };
     Some(AccessLog {
         name: name.into(),
         filter: None,
         config_type: Some(ConfigType::TypedConfig(config)),
     })
+}
+
+fn over_grpc(log_name: &str, link: &Link, headers: &[Header]) -> CommonGrpcAccessLogConfig {
+    CommonGrpcAccessLogConfig {
+        log_name: log_name.into(),
+        grpc_service: Some(collectors::grpc(link, headers)),
+        transport_api_version: core::ApiVersion::V3.into(),
+        ..Default::default()
+    }
+}
+
+/// The logger's name, and its configuration.
+fn to_service(als: &Als, default_name: &str, link: &Link) -> (&'static str, Any) {
+    let name = Some(als.log_name.as_str()).filter(|name| !name.is_empty());
+    let common_config = Some(over_grpc(name.unwrap_or(default_name), link, &[]));
+    if als.r#type == Als::TCP {
+        let config = TcpGrpcAccessLogConfig { common_config };
+        return ("envoy.access_loggers.tcp_grpc", any(&config));
+    }
+    let config = HttpGrpcAccessLogConfig {
+        common_config,
+        additional_request_headers_to_log: als.http.request_headers.clone(),
+        additional_response_headers_to_log: als.http.response_headers.clone(),
+        additional_response_trailers_to_log: als.http.response_trailers.clone(),
+    };
+    ("envoy.access_loggers.http_grpc", any(&config))
 }
 
 fn to_file(path: &str, layout: &Layout) -> Any {
@@ -160,16 +224,10 @@ fn to_file(path: &str, layout: &Layout) -> Any {
     deprecated,
     reason = "what replaces `common_config` is newer than the oldest Envoy that we support"
 )]
-fn to_open_telemetry(sink: &LogSink, layout: &Layout, collectors: &mut Collectors) -> Option<Any> {
-    let otel = sink.open_telemetry.as_ref()?;
-    let common = CommonGrpcAccessLogConfig {
-        log_name: "otel_envoy_accesslog".into(),
-        grpc_service: Some(collectors.grpc(&otel.location(), &otel.headers)?),
-        transport_api_version: core::ApiVersion::V3.into(),
-        ..Default::default()
-    };
+fn to_open_telemetry(otel: &OtelLogs, layout: &Layout, link: &Link) -> Any {
+    let common = over_grpc("otel_envoy_accesslog", link, &otel.headers);
     let resource = otel.resource_attributes.iter().chain(&otel.resources);
-    Some(any(&OpenTelemetryAccessLogConfig {
+    any(&OpenTelemetryAccessLogConfig {
         common_config: Some(common),
         resource_attributes: Some(key_values(
             resource.map(|(key, value)| (key.as_str(), value.as_str())),
@@ -178,7 +236,7 @@ fn to_open_telemetry(sink: &LogSink, layout: &Layout, collectors: &mut Collector
         attributes: Some(key_values(layout.fields.iter().copied())),
         formatters: layout.formatters(),
         ..Default::default()
-    }))
+    })
 }
 
 fn otel_text(text: &str) -> otel::AnyValue {

@@ -156,11 +156,8 @@ impl<'a> Managers<'a> {
             offer.into_iter().chain(row).collect()
         };
         let encode = |phase| {
-            Rope::of(&connection_manager::settings(
-                &effects.listener,
-                row(),
-                phase,
-            ))
+            let settings = connection_manager::settings(&effects.listener, row(), phase);
+            self.telemetry.with_filters(settings)
         };
         let settings = self
             .settings

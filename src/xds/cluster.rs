@@ -26,8 +26,8 @@ use envoy_types::pb::envoy::{
 
 use super::{endpoints, upstream_tls};
 use crate::{
-    envoy::{CONNECT_TIMEOUT, any, dns_cluster, duration, number},
-    model::{Cluster, Collector, HttpVersion, Settings, Upstream},
+    envoy::{CONNECT_TIMEOUT, any, dns_cluster, duration, flag, number},
+    model::{Cluster, Collector, HttpVersion, Resolution, Settings, Upstream, settings::Resource},
 };
 
 const BUFFER_LIMIT: u32 = 32 * 1024;
@@ -59,6 +59,14 @@ pub fn backend(backend: &Cluster, settings: &Settings) -> pb::Cluster {
     }
     from_policy.fields.merge_into(&mut cluster);
     cluster.circuit_breakers.get_or_insert_with(no_limits);
+    if backend.is_collector() && backend.resolution() == Resolution::Dns {
+        // Listeners wait for new clusters, and must not wait for a collector's name.
+        cluster.wait_for_warm_on_init = flag(false);
+    }
+    if settings.metadata_use.clusters && cluster.metadata.is_none() {
+        let mut members = backend.members.iter().flat_map(|(member, _)| member);
+        cluster.metadata = members.next().map(|it| Resource::backend(it).metadata());
+    }
     endpoints::set_discovery(&mut cluster, backend);
     match &from_policy.http.attempts[..] {
         [] => cluster,
@@ -146,34 +154,13 @@ fn tracked_stats(settings: &Settings) -> Option<pb::TrackClusterStats> {
     (tracked != pb::TrackClusterStats::default()).then_some(tracked)
 }
 
-/// The cluster that telemetry is sent to.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct CollectorCluster {
-    pub collector: Collector,
-    pub speaks_grpc: bool,
-}
-
-impl CollectorCluster {
-    pub fn name(&self) -> String {
-        let protocol = if self.speaks_grpc { "grpc" } else { "http" };
-        format!(
-            "collector:{protocol}:{}:{}",
-            self.collector.host, self.collector.port
-        )
-    }
-
-    /// Its host, without the dot that ends a full DNS name.
-    pub fn authority(&self) -> String {
-        self.collector.host.trim_end_matches('.').to_owned()
-    }
-
-    pub fn build(&self) -> pb::Cluster {
-        pb::Cluster {
-            typed_extension_protocol_options: http::options(&Upstream {
-                http2: self.speaks_grpc,
-                ..Upstream::default()
-            }),
-            ..dns_cluster(&self.name(), &self.collector.host, self.collector.port)
-        }
+/// Of a collector that is only a DNS name and a port.
+pub fn plain_collector(name: &str, collector: &Collector, speaks_grpc: bool) -> pb::Cluster {
+    pb::Cluster {
+        typed_extension_protocol_options: http::options(&Upstream {
+            http2: speaks_grpc,
+            ..Upstream::default()
+        }),
+        ..dns_cluster(name, &collector.host, collector.port)
     }
 }

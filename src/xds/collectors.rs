@@ -1,77 +1,54 @@
 //! The collectors that access logs and traces are sent to.
 
-use std::collections::BTreeSet;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
 
 use envoy_types::pb::envoy::config::{cluster::v3::Cluster, core::v3 as core};
 
-use super::cluster::CollectorCluster;
+use super::cluster::plain_collector;
 use crate::{
-    api::{envoy_proxy::Location, route::Header},
-    model::Collector,
+    api::{envoy_proxy::Telemetry, route::Header},
+    model::{
+        Collector,
+        settings::{Export, Link, Signal, Wiring},
+    },
 };
 
-/// Notes each collector that is used, since it needs a cluster.
-pub struct Collectors<'a> {
-    cluster_domain: &'a str,
-    used: BTreeSet<CollectorCluster>,
-}
-
-/// How Envoy's configuration refers to a collector.
-pub struct Destination {
-    pub cluster: String,
-    pub authority: String,
-}
-
-impl<'a> Collectors<'a> {
-    pub fn new(cluster_domain: &'a str) -> Self {
-        Self {
-            cluster_domain,
-            used: BTreeSet::new(),
+/// Of those that are only a DNS name. A metric sink's is in the bootstrap.
+pub fn plain_clusters(spec: &Telemetry, wiring: &Wiring, cluster_domain: &str) -> Vec<Cluster> {
+    let mut clusters = BTreeMap::new();
+    for export in Export::all(spec) {
+        if !matches!(export.signal, Signal::Metrics { .. })
+            && let Some(link) = wiring.links.get(&export.signal)
+            && link.is_plain
+            && let Some(collector) = Collector::at(&export.location, cluster_domain)
+        {
+            let build = || plain_collector(&link.cluster, &collector, export.speaks_grpc);
+            clusters.entry(&link.cluster).or_insert_with(build);
         }
     }
+    clusters.into_values().collect()
+}
 
-    pub fn http(&mut self, location: &Location) -> Option<Destination> {
-        let collector = Collector::at(location, self.cluster_domain)?;
-        Some(self.add(CollectorCluster {
-            collector,
-            speaks_grpc: false,
-        }))
-    }
-
-    pub fn grpc(&mut self, location: &Location, headers: &[Header]) -> Option<core::GrpcService> {
-        let collector = Collector::at(location, self.cluster_domain)?;
-        let Destination { cluster, authority } = self.add(CollectorCluster {
-            collector,
-            speaks_grpc: true,
-        });
-        let target = core::grpc_service::EnvoyGrpc {
-            cluster_name: cluster,
-            authority,
-            ..Default::default()
-        };
-        // Envoy would read `%...%` as a command operator.
-        let metadata = |header: &Header| core::HeaderValue {
-            key: header.name.to_lowercase(),
-            value: header.value.replace('%', "%%"),
-            ..Default::default()
-        };
-        Some(core::GrpcService {
-            target_specifier: Some(core::grpc_service::TargetSpecifier::EnvoyGrpc(target)),
-            initial_metadata: headers.iter().map(metadata).collect(),
-            ..Default::default()
-        })
-    }
-
-    fn add(&mut self, cluster: CollectorCluster) -> Destination {
-        let destination = Destination {
-            cluster: cluster.name(),
-            authority: cluster.authority(),
-        };
-        self.used.insert(cluster);
-        destination
-    }
-
-    pub fn clusters(&self) -> Vec<Cluster> {
-        self.used.iter().map(CollectorCluster::build).collect()
+pub fn grpc(link: &Link, headers: &[Header]) -> core::GrpcService {
+    let target = core::grpc_service::EnvoyGrpc {
+        cluster_name: link.cluster.clone(),
+        authority: link.authority.clone(),
+        ..Default::default()
+    };
+    // Envoy would read `%...%` as a command operator.
+    let metadata = |header: &Header| core::HeaderValue {
+        key: header.name.to_lowercase(),
+        value: header.value.replace('%', "%%"),
+        ..Default::default()
+    };
+    core::GrpcService {
+        target_specifier: Some(core::grpc_service::TargetSpecifier::EnvoyGrpc(target)),
+        initial_metadata: headers.iter().map(metadata).collect(),
+        ..Default::default()
     }
 }

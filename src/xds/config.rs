@@ -82,7 +82,9 @@ impl Config {
         let frame = &proxy.frame;
         let earlier = self.frame.replace(frame.clone());
         let earlier = earlier.filter(|earlier| {
-            !changes.everything && (!changes.frame || earlier.settings == frame.settings)
+            let is_alike =
+                || earlier.settings == frame.settings && earlier.telemetry == frame.telemetry;
+            !changes.everything && (!changes.frame || is_alike())
         });
         if let Some(earlier) = earlier {
             self.apply(proxy, settings, changes, &earlier);

@@ -34,7 +34,7 @@ use prost::{Message, Name};
 use super::{discovery, upstream_tls};
 use crate::{
     envoy::{address, ads, any, number, socket_address, upstream_codec},
-    model::{Cluster, Host, Resolution, UsedCluster, Zones},
+    model::{Cluster, Host, Resolution, UsedCluster, Zones, settings::Resource},
 };
 
 const DISCARD_PORT: u16 = 9;
@@ -143,7 +143,7 @@ pub fn assignment(used: &UsedCluster) -> endpoint::ClusterLoadAssignment {
         for member in 0..cluster.members.len() {
             for host in hosts(used, member) {
                 let peers = by_zone.entry((priority(member), host.zone.to_string()));
-                peers.or_default().push(lb_endpoint(cluster, member, &host));
+                peers.or_default().push(lb_endpoint(used, member, &host));
             }
         }
         for ((priority, zone), endpoints) in by_zone {
@@ -158,11 +158,12 @@ pub fn assignment(used: &UsedCluster) -> endpoint::ClusterLoadAssignment {
     } else {
         for (member, (_, weight)) in cluster.members.iter().enumerate() {
             let place = core::Locality {
+                region: region(cluster),
                 sub_zone: member.to_string(),
                 ..Default::default()
             };
             let hosts = hosts(used, member);
-            let endpoints = hosts.iter().map(|host| lb_endpoint(cluster, member, host));
+            let endpoints = hosts.iter().map(|host| lb_endpoint(used, member, host));
             localities.push(locality(
                 place,
                 *weight,
@@ -173,9 +174,19 @@ pub fn assignment(used: &UsedCluster) -> endpoint::ClusterLoadAssignment {
     }
     endpoint::ClusterLoadAssignment {
         cluster_name: cluster.endpoints_name().to_string(),
-        policy: share_without_endpoints(&localities).filter(|_| !cluster.is_udp()),
+        policy: share_without_endpoints(&localities)
+            .filter(|_| !cluster.is_udp() && !cluster.is_collector()),
         endpoints: localities,
         ..Default::default()
+    }
+}
+
+/// For a collector, what Envoy Gateway's health events have.
+fn region(cluster: &Cluster) -> String {
+    if cluster.is_collector() {
+        format!("{}/backend/-1", cluster.name)
+    } else {
+        String::new()
     }
 }
 
@@ -209,7 +220,8 @@ fn hosts(used: &UsedCluster, member: usize) -> Vec<Host> {
         .collect()
 }
 
-fn lb_endpoint(cluster: &Cluster, member: usize, host: &Host) -> endpoint::LbEndpoint {
+fn lb_endpoint(used: &UsedCluster, member: usize, host: &Host) -> endpoint::LbEndpoint {
+    let cluster = &used.cluster;
     let check = cluster.settings().active_check.as_ref().map(|check| {
         let hostname = host.hostname.clone().filter(|_| check.needs_host);
         endpoint::endpoint::HealthCheckConfig {
@@ -224,13 +236,6 @@ fn lb_endpoint(cluster: &Cluster, member: usize, host: &Host) -> endpoint::LbEnd
         // Neither Host nor SNI ends in a dot.
         None => host.address.trim_end_matches('.'),
     };
-    let plan = cluster.member_plans().get(member);
-    let metadata = plan
-        .filter(|plan| plan.tls.is_some())
-        .map(|_| core::Metadata {
-            filter_metadata: [("envoy.transport_socket_match".into(), socket_match(member))].into(),
-            ..Default::default()
-        });
     endpoint::LbEndpoint {
         host_identifier: Some(HostIdentifier::Endpoint(endpoint::Endpoint {
             address: Some(address(socket_address(&host.address, host.port))),
@@ -238,9 +243,22 @@ fn lb_endpoint(cluster: &Cluster, member: usize, host: &Host) -> endpoint::LbEnd
             health_check_config: check.filter(|check| check.encoded_len() > 0),
             ..Default::default()
         })),
-        metadata,
+        metadata: endpoint_metadata(used, member),
         ..Default::default()
     }
+}
+
+fn endpoint_metadata(used: &UsedCluster, member: usize) -> Option<core::Metadata> {
+    let is_read = used.surroundings.iter().any(|it| it.needs_metadata);
+    let (backend, _) = &used.cluster.members[member];
+    let named = backend.as_ref().filter(|_| is_read);
+    let mut metadata = named.map(|backend| Resource::backend(backend).metadata());
+    let plan = used.cluster.member_plans().get(member);
+    if plan.is_some_and(|plan| plan.tls.is_some()) {
+        let all = &mut metadata.get_or_insert_default().filter_metadata;
+        all.insert("envoy.transport_socket_match".into(), socket_match(member));
+    }
+    metadata
 }
 
 /// Gateway API wants 503 for the share of a backend that has no endpoints, which Envoy would give

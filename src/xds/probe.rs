@@ -240,7 +240,7 @@ impl Prober {
     fn parameters(&self) -> Sample {
         let row = self.frame.filter_row.iter();
         let row = row.map(|filter| inline_filter(filter, &[])).collect();
-        let logs = Some(self.telemetry.of_manager.clone());
+        let logs = Some(&*self.telemetry);
         Sample::Chain {
             port: self.telemetry.of_listener.to_vec(),
             start: Box::default(),
@@ -298,7 +298,7 @@ fn manager(
     effects: &ListenerEffects,
     row: Vec<HttpFilter>,
     routes: Vec<Rope>,
-    telemetry: Option<Rope>,
+    telemetry: Option<&Telemetry>,
 ) -> Rope {
     let start = HttpConnectionManager {
         stat_prefix: NAME.into(),
@@ -311,7 +311,12 @@ fn manager(
     };
     let host = tables::virtual_host(ANY_HOST, routes);
     let table = Rope::field(ROUTE_CONFIG, &encode(&table), vec![host]);
-    chain::http_manager(&start, [table].into_iter().chain(telemetry).collect())
+    let Some(telemetry) = telemetry else {
+        return chain::http_manager(&start, vec![table]);
+    };
+    let start = telemetry.with_filters(start);
+    let parts = vec![start, table, telemetry.of_manager.clone()];
+    chain::http_manager(&HttpConnectionManager::default(), parts)
 }
 
 fn inline_filter(filter: &RowFilter, part: &[u8]) -> HttpFilter {

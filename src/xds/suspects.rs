@@ -87,7 +87,7 @@ pub fn stages(config: &Config, frame: &Frame, rejected: &Rejected, cleared: u64)
         Type::Secret => vec![with_clusters, in_secrets(config), in_handshakes(frame)],
         Type::Cluster => vec![
             with_clusters,
-            in_clusters(config, rejected),
+            in_clusters(config, frame, rejected),
             in_secrets(config),
         ],
         Type::Filter => vec![control, in_filters(config)],
@@ -141,17 +141,20 @@ fn in_handshakes(frame: &Frame) -> Stage {
     with_policy.map(|(at, _)| Suspect::Handshake(at)).collect()
 }
 
-fn in_clusters(config: &Config, rejected: &Rejected) -> Stage {
+fn in_clusters(config: &Config, frame: &Frame, rejected: &Rejected) -> Stage {
     let is_rejected = |name: &Arc<str>| rejected.reasons.contains_key(name);
     let mut suspects = Stage::new();
     let mut seen = BTreeSet::new();
-    for cluster in config.bindings().flat_map(|binding| binding.clusters()) {
+    let of_routes = config.bindings().flat_map(|binding| binding.clusters());
+    let collectors = || frame.collectors.values();
+    for cluster in of_routes.chain(collectors().map(|it| &it.used.cluster)) {
         if is_rejected(&cluster.name) && seen.insert(cluster.name.clone()) {
             let all = cluster.all_tls();
             suspects.extend(all.map(|tls| Suspect::BackendTls(tls.clone().presenting(None))));
         }
     }
-    for policy in distinct_policies(config.bindings()) {
+    let of_collectors = collectors().flat_map(|it| &it.settings);
+    for policy in distinct_policies(config.bindings()).chain(of_collectors) {
         if policy.upstream != Upstream::default() {
             suspects.push(Suspect::ClusterPolicy(policy.clone()));
         }

@@ -2,6 +2,7 @@
 //! the virtual hosts of all narrower hostnames.
 
 mod misdirected;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 
@@ -288,6 +289,7 @@ impl Tables {
             return;
         };
         let listener_name = full_name(listener);
+        let metadata = telemetry::metadata(frame, listener);
         for host in hosts.filter(|host| frame.belongs_to(host, listener)) {
             let hostname = |host: &str| self.hostnames.get(&(listener.id.clone(), host.into()));
             let own = hostname(&host);
@@ -304,6 +306,8 @@ impl Tables {
                     routes.extend(hostname(wider).map(|wider| wider.under_narrower_hosts.clone()));
                 }
             }
+            routes.extend(telemetry::statistics(frame, &host));
+            routes.extend(metadata.clone());
             let name = frame.compatibility.virtual_host_name(&listener_name, &host);
             table.insert(host.clone(), named_virtual_host(name, &host, routes));
         }

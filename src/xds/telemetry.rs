@@ -1,27 +1,51 @@
-//! A proxy's access logs and tracing, as its listeners take them.
+//! A proxy's access logs, tracing and gRPC statistics, as its listeners take them.
+
+#[cfg(test)]
+mod tests;
 
 use envoy_types::pb::envoy::{
     config::{
         accesslog::v3::{
-            AccessLog, AccessLogFilter, ResponseFlagFilter, access_log_filter::FilterSpecifier,
+            AccessLog, AccessLogFilter, AndFilter, ExtensionFilter, ResponseFlagFilter,
+            access_log_filter::FilterSpecifier, extension_filter,
         },
         cluster::v3::Cluster,
         listener::v3::Listener,
     },
-    extensions::filters::network::{
-        http_connection_manager::v3::HttpConnectionManager, tcp_proxy::v3::TcpProxy,
+    extensions::{
+        access_loggers::filters::cel::v3::ExpressionFilter,
+        filters::{
+            http::{
+                grpc_stats::v3::{self as grpc_stats, filter_config::PerMethodStatSpecifier},
+                router::v3::{Router, router::UpstreamAccessLogOptions},
+            },
+            network::{
+                http_connection_manager::v3::{
+                    HttpConnectionManager, HttpFilter, http_filter::ConfigType,
+                },
+                tcp_proxy::v3::TcpProxy,
+            },
+        },
     },
 };
+use prost::Name;
 
-use super::{access_log, collectors::Collectors, traces};
+use super::{access_log, collectors, traces};
 use crate::{
     api::envoy_proxy::{AccessLogSetting, FileSink, LogScope, LogSink},
-    envoy::Rope,
-    model::{Frame, Settings},
+    envoy::{Rope, any, encode, flag, http_filter},
+    model::{
+        Frame, Settings,
+        settings::{GRPC_STATS, GrpcStats},
+    },
 };
 
 /// Envoy's response flag for a connection that no filter chain takes.
 const NO_ROUTE: &str = "NR";
+
+// The numbers of `HttpConnectionManager.http_filters` and `HttpFilter.typed_config`.
+const HTTP_FILTERS: u32 = 5;
+const TYPED_CONFIG: u32 = 4;
 
 #[derive(Default)]
 pub struct Telemetry {
@@ -30,70 +54,148 @@ pub struct Telemetry {
     pub of_listener: Rope,
     pub of_manager: Rope,
     pub of_tcp_proxy: Rope,
-    /// Of the collectors that these send to.
+    of_router: Option<Rope>,
+    grpc_stats: Option<HttpFilter>,
+    /// Of the collectors that are only a DNS name.
     pub clusters: Vec<Cluster>,
 }
 
 impl Telemetry {
     pub fn new(frame: &Frame, settings: &Settings, cluster_domain: &str) -> Self {
-        let id = &frame.blueprint.id;
-        let mut logs = Logs::default();
-        let mut collectors = Collectors::new(cluster_domain);
-        for setting in log_settings(settings) {
-            for sink in &setting.sinks {
-                if let Some(log) = access_log::build(&setting.format, sink, &mut collectors) {
-                    logs.add(setting.r#type, log);
-                }
-            }
-        }
-        let tracing = settings.spec.telemetry.tracing.as_ref();
+        let spec = &settings.spec.telemetry;
+        let logs = Logs::of(frame, settings);
+        let tracing = spec.tracing.as_ref();
         Self {
             of_listener: Rope::of(&Listener {
-                access_log: logs.listener_logs,
+                access_log: logs.listener,
                 ..Default::default()
             }),
             of_manager: Rope::of(&HttpConnectionManager {
-                access_log: logs.request_logs.clone(),
-                tracing: tracing.and_then(|tracing| traces::build(id, tracing, &mut collectors)),
+                access_log: logs.request.clone(),
+                tracing: tracing.and_then(|tracing| traces::build(frame, tracing)),
+                request_id_extension: spec.request_id.as_ref().and_then(traces::request_id),
                 ..Default::default()
             }),
             of_tcp_proxy: Rope::of(&TcpProxy {
-                access_log: logs.request_logs.clone(),
+                access_log: logs.request.clone(),
                 ..Default::default()
             }),
-            request_logs: logs.request_logs,
-            clusters: collectors.clusters(),
+            of_router: (!logs.upstream.is_empty()).then(|| of_router(logs.upstream)),
+            grpc_stats: grpc_stats(settings.grpc_stats(frame.compatibility)),
+            request_logs: logs.request,
+            clusters: collectors::plain_clusters(spec, &frame.telemetry, cluster_domain),
         }
     }
+
+    /// Encodes a manager whose last filter is the router, with what telemetry adds to its filters.
+    pub fn with_filters(&self, mut manager: HttpConnectionManager) -> Rope {
+        let filters = &mut manager.http_filters;
+        let router = filters.pop();
+        filters.extend(self.grpc_stats.clone());
+        let (Some(mut router), Some(logs)) = (router.clone(), &self.of_router) else {
+            filters.extend(router);
+            return Rope::of(&manager);
+        };
+        let own = match router.config_type.take() {
+            Some(ConfigType::TypedConfig(config)) => config.value,
+            _ => Vec::new(),
+        };
+        let config = Rope::any(TYPED_CONFIG, &Router::type_url(), &own, vec![logs.clone()]);
+        let router = Rope::field(HTTP_FILTERS, &encode(&router), vec![config]);
+        Rope::new(encode(&manager), vec![router])
+    }
+}
+
+fn of_router(upstream_log: Vec<AccessLog>) -> Rope {
+    Rope::of(&Router {
+        upstream_log,
+        // As in Envoy Gateway, an attempt is also logged as it starts.
+        upstream_log_options: Some(UpstreamAccessLogOptions {
+            flush_upstream_log_on_upstream_stream: true,
+            upstream_log_flush_interval: None,
+        }),
+        ..Default::default()
+    })
+}
+
+/// A GRPCRoute turns it on, since adding it with the first of those would drain the listener.
+fn grpc_stats(scope: GrpcStats) -> Option<HttpFilter> {
+    let config = grpc_stats::FilterConfig {
+        emit_filter_state: true,
+        per_method_stat_specifier: flag(true).map(PerMethodStatSpecifier::StatsForAllMethods),
+        ..Default::default()
+    };
+    (scope != GrpcStats::Nowhere).then(|| HttpFilter {
+        disabled: scope == GrpcStats::OnGrpcRoutes,
+        ..http_filter(GRPC_STATS, any(&config))
+    })
 }
 
 #[derive(Default)]
 struct Logs {
-    request_logs: Vec<AccessLog>,
-    listener_logs: Vec<AccessLog>,
+    request: Vec<AccessLog>,
+    listener: Vec<AccessLog>,
+    upstream: Vec<AccessLog>,
 }
 
 impl Logs {
-    fn add(&mut self, scope: Option<LogScope>, log: AccessLog) {
+    fn of(frame: &Frame, settings: &Settings) -> Self {
+        let mut logs = Self::default();
+        for (log, setting) in log_settings(settings).iter().enumerate() {
+            let texts = frame.telemetry.conditions.get(log).into_iter().flatten();
+            let conditions: Vec<_> = texts.map(|text| condition(text)).collect();
+            for (sink, spec) in setting.sinks.iter().enumerate() {
+                if let Some(built) = access_log::build(frame, &setting.format, spec, (log, sink)) {
+                    logs.add(setting.r#type, &built, &conditions);
+                }
+            }
+        }
+        logs
+    }
+
+    fn add(&mut self, scope: Option<LogScope>, log: &AccessLog, conditions: &[FilterSpecifier]) {
+        let only_if = |conditions: &[FilterSpecifier]| AccessLog {
+            filter: all_of(conditions),
+            ..log.clone()
+        };
         match scope {
-            Some(LogScope::Route) => self.request_logs.push(log),
-            Some(LogScope::Listener) => self.listener_logs.push(log),
-            Some(LogScope::Upstream) => {}
+            Some(LogScope::Route) => self.request.push(only_if(conditions)),
+            Some(LogScope::Listener) => self.listener.push(only_if(conditions)),
+            Some(LogScope::Upstream) => self.upstream.push(only_if(conditions)),
             None => {
                 // Requests, and the connections that never get as far as one.
                 let unmatched = FilterSpecifier::ResponseFlagFilter(ResponseFlagFilter {
                     flags: vec![NO_ROUTE.into()],
                 });
-                let filter = Some(AccessLogFilter {
-                    filter_specifier: Some(unmatched),
-                });
-                self.listener_logs.push(AccessLog {
-                    filter,
-                    ..log.clone()
-                });
-                self.request_logs.push(log);
+                self.listener
+                    .push(only_if(&[conditions, &[unmatched]].concat()));
+                self.request.push(only_if(conditions));
             }
         }
+    }
+}
+
+fn condition(expression: &str) -> FilterSpecifier {
+    let config = ExpressionFilter {
+        expression: expression.into(),
+        cel_config: None,
+    };
+    FilterSpecifier::ExtensionFilter(ExtensionFilter {
+        name: "envoy.access_loggers.extension_filters.cel".into(),
+        config_type: Some(extension_filter::ConfigType::TypedConfig(any(&config))),
+    })
+}
+
+fn all_of(conditions: &[FilterSpecifier]) -> Option<AccessLogFilter> {
+    let filter = |specifier: &FilterSpecifier| AccessLogFilter {
+        filter_specifier: Some(specifier.clone()),
+    };
+    match conditions {
+        [] => None,
+        [only] => Some(filter(only)),
+        _ => Some(filter(&FilterSpecifier::AndFilter(AndFilter {
+            filters: conditions.iter().map(filter).collect(),
+        }))),
     }
 }
 

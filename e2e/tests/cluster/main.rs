@@ -48,6 +48,7 @@ mod services;
 mod silence;
 mod support;
 mod takeover;
+mod telemetry;
 mod their_crds;
 mod traffic;
 mod trial;

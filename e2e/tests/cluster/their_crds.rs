@@ -132,7 +132,7 @@ fn own_cluster_parameters_and_policies_work_under_their_crds() {
     let world = World::new("theirs");
     let gateway = world.serving(merged(
         service(json!({})),
-        json!({ "luaValidation": "Disabled" }),
+        json!({ "provider": { "type": "Kubernetes", "host": { "envoyVersion": "1.39" } } }),
     ));
     let on_gateway = json!({ "targetRefs": [target("Gateway", "eg")] });
     world.apply(

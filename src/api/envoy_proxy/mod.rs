@@ -3,18 +3,26 @@
 //! Standard Kubernetes types stay JSON: they are copied into generated objects, so a field newer
 //! than this build must not be dropped on the way.
 
+mod als;
+mod backend_settings;
+mod backends;
 pub(crate) mod extensions;
 pub(crate) mod filter_order;
+mod geo_ip;
 mod health_log;
 mod kubernetes;
+mod sampling;
 mod sinks;
 mod telemetry;
 mod unused;
 
 use std::collections::BTreeMap;
 
+pub(crate) use als::Als;
+pub(crate) use backend_settings::BackendSettings;
 pub(crate) use health_log::HealthCheckLog;
 pub use kubernetes::*;
+pub(crate) use sampling::{RequestId, Sampler, Sampling};
 use serde_json::Value;
 pub use sinks::*;
 pub use telemetry::*;
@@ -43,9 +51,9 @@ section! {
         telemetry: Telemetry,
         /// Match rules in the order written instead of by Gateway API's precedence.
         preserve_route_order: bool,
-        merge_backends: Option<unused::MergeBackends>,
+        merge_backends: Option<backends::MergeBackends>,
         #[serde(rename = "backendTLS")]
-        backend_tls: Option<unused::BackendTls>,
+        backend_tls: Option<backends::BackendTls>,
         /// Changes to the order of HTTP filters, which apply one after another.
         filter_order: Vec<filter_order::FilterPosition>,
         /// An older name for lua.validationType.
@@ -54,7 +62,7 @@ section! {
         /// The modules that an EnvoyExtensionPolicy may load.
         dynamic_modules: Vec<extensions::DynamicModule>,
         #[serde(rename = "geoIP")]
-        geo_ip: Option<unused::GeoIp>,
+        geo_ip: Option<geo_ip::GeoIp>,
     }
 }
 

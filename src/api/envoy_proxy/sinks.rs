@@ -3,21 +3,21 @@
 use crate::api::section;
 
 section! {
-    /// A Service.
+    /// A Service or a Backend.
     CollectorRef {
-        /// Empty.
+        /// Empty, or gateway.envoyproxy.io for a Backend.
         group: Option<String>,
-        /// Service.
+        /// Default: Service.
         kind: Option<String>,
-        /// The Service's name.
+        /// The object's name.
         name: String,
-        /// Default: the EnvoyProxy's namespace.
+        /// Default: the EnvoyProxy's namespace. Another needs a ReferenceGrant, unless this is a Service and the first entry.
         namespace: Option<String>,
-        /// The Service's port.
+        /// A Service's port.
         port: Option<u16>,
-        /// Has no effect on a single entry.
+        /// Its share of the exports. Default: 1.
         weight: Option<u32>,
-        /// Has no effect on a single entry.
+        /// Send to it only while the others are unhealthy.
         fallback: Option<bool>,
     }
 }

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
+    als::Als,
+    backend_settings::BackendSettings,
     health_log::HealthCheckLog,
+    sampling::{RequestId, Sampler},
     sinks::{CollectorRef, FileSink},
     unused,
 };
@@ -23,7 +26,7 @@ section! {
         access_log: AccessLog,
         tracing: Option<Tracing>,
         #[serde(rename = "requestID")]
-        request_id: Option<unused::RequestId>,
+        request_id: Option<RequestId>,
         health_check_log: Option<HealthCheckLog>,
     }
 }
@@ -34,11 +37,11 @@ macro_rules! collector {
         section! {
             $(#[$doc])*
             $name {
-                /// The collector's Service. Only the first entry is used.
+                /// The collector's Services or Backends.
                 backend_refs: Vec<CollectorRef>,
                 /// Refused: use backendRefs.
                 backend_ref: Option<CollectorRef>,
-                backend_settings: Option<unused::BackendSettings>,
+                backend_settings: Option<BackendSettings>,
                 /// The collector's host name, instead of backendRefs.
                 host: Option<String>,
                 /// The port at `host`. Default: 4317.
@@ -54,6 +57,7 @@ macro_rules! collector {
                     has_singular_reference: self.backend_ref.is_some(),
                     host: self.host.as_deref(),
                     port: self.port,
+                    settings: self.backend_settings.as_ref(),
                 }
             }
         }
@@ -66,6 +70,32 @@ pub struct Location<'a> {
     pub has_singular_reference: bool,
     pub host: Option<&'a str>,
     pub port: Option<u16>,
+    pub(crate) settings: Option<&'a BackendSettings>,
+}
+
+impl Location<'_> {
+    /// Whether a DNS name and a port say all that it does.
+    pub(crate) fn is_plain(&self) -> bool {
+        let is_one_name = match self.references {
+            [] => true,
+            [only] => only.is_service() && only.port.is_some(),
+            _ => false,
+        };
+        let none = BackendSettings::default();
+        is_one_name && self.settings.is_none_or(|settings| *settings == none)
+    }
+}
+
+impl Als {
+    pub(crate) fn location(&self) -> Location<'_> {
+        Location {
+            references: &self.backend_refs,
+            has_singular_reference: false,
+            host: None,
+            port: None,
+            settings: self.backend_settings.as_ref(),
+        }
+    }
 }
 
 section! {
@@ -76,13 +106,13 @@ section! {
         sinks: Vec<MetricSink>,
         /// If set, only the statistics that match are kept.
         matches: Vec<StringMatch>,
-        /// Not acted on.
+        /// Statistics for each hostname.
         enable_virtual_host_stats: bool,
         /// Statistics for each endpoint.
         enable_per_endpoint_stats: bool,
         /// Histograms of request and response sizes.
         enable_request_response_sizes_stats: bool,
-        /// Not acted on.
+        /// Statistics for each gRPC method. Default: none, or with Envoy Gateway compatibility those of GRPCRoutes.
         #[serde(rename = "enableGRPCStats")]
         enable_grpc_stats: bool,
         /// With compatibility, a pattern for the names of clusters' statistics, such as %ROUTE_NAME%.
@@ -172,9 +202,9 @@ choice!(SinkType: File | OpenTelemetry | ALS);
 section! {
     /// One log.
     AccessLogSetting {
-        /// Route logs requests; Listener logs connections that match no listener. Default: both.
+        /// Route logs requests, Listener connections, and Upstream each attempt at a backend. Default: requests, and connections that match no listener.
         r#type: Option<LogScope>,
-        /// Not acted on: every request is logged.
+        /// CEL expressions, which must all be true for an entry to be written.
         matches: Vec<String>,
         format: LogFormat,
         /// Where it goes.
@@ -197,11 +227,11 @@ section! {
 section! {
     /// One destination.
     LogSink {
-        /// File or OpenTelemetry. ALS is not acted on.
+        /// File, OpenTelemetry or ALS.
         r#type: SinkType,
         file: Option<FileSink>,
         open_telemetry: Option<OtelLogs>,
-        als: Option<unused::Als>,
+        als: Option<Als>,
     }
 }
 
@@ -312,6 +342,6 @@ section! {
         headers: Vec<Header>,
         /// Attributes that describe the proxy.
         resource_attributes: Labels,
-        sampler: Option<unused::Sampler>,
+        sampler: Option<Sampler>,
     }
 }

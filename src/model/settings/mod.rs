@@ -3,9 +3,11 @@
 mod checks;
 mod collector;
 pub(super) mod helper_ports;
+mod metadata;
 mod size;
 mod telemetry;
 mod unused;
+mod wiring;
 mod workload;
 
 use std::time::Duration;
@@ -13,13 +15,19 @@ use std::time::Duration;
 use serde_json::Value;
 
 use self::size::Size;
-pub use self::{collector::Collector, workload::Workload};
+pub use self::{
+    collector::{Collector, Export, Signal, reference_id},
+    metadata::{MetadataUse, Resource},
+    wiring::{GRPC_STATS, GrpcStats, Link, UsedCollector, Wiring},
+    workload::Workload,
+};
 use crate::{
     api::{
         envoy_proxy::{EnvoyProxySpec, IpFamily, Kubernetes, Shutdown},
         parse_noting_unknown,
         units::duration_at,
     },
+    compatibility::Compatibility,
     field_error::FieldError,
     flags::Installation,
     json,
@@ -43,6 +51,9 @@ pub struct Settings {
     pub has_ip_family: bool,
     /// It sets none, and the cluster's primary family is IPv6.
     pub inherits_ipv6: bool,
+    pub(crate) metadata_use: MetadataUse,
+    /// The spec sets `enableGRPCStats`, if only to false.
+    decides_grpc_stats: bool,
     size: Size,
 }
 
@@ -90,6 +101,10 @@ impl Settings {
         for part in ignored_telemetry {
             ignored.push(format!("spec.telemetry.{part}"));
         }
+        let mut backend_tls = spec.backend_tls.iter();
+        if backend_tls.any(|tls| !tls.fingerprints.is_empty()) {
+            ignored.push(unused::FINGERPRINTS.into());
+        }
         let workload = Workload::of(&spec.provider.kubernetes);
         if workload.patched_container(Self::SIDECAR).is_some() {
             ignored.push(format!(
@@ -106,6 +121,8 @@ impl Settings {
             health_check_failure_delay: health_check_failure_delay.unwrap_or_default(),
             has_ip_family: !source["ipFamily"].is_null(),
             inherits_ipv6: false,
+            metadata_use: MetadataUse::of(&source["telemetry"].to_string()),
+            decides_grpc_stats: source["telemetry"]["metrics"]["enableGRPCStats"].is_boolean(),
             size: Size::of(source),
         })
     }
@@ -121,6 +138,22 @@ impl Settings {
             settings.ignored.extend(unused::cluster_naming_in(source));
         }
         Ok(settings)
+    }
+
+    /// Those of [`Self::ignored`] that Envoy Gateway may act on.
+    pub(crate) fn losses(&self) -> impl Iterator<Item = &String> {
+        let all = self.ignored.iter();
+        all.filter(|field| *field != unused::FINGERPRINTS)
+    }
+
+    pub(crate) fn grpc_stats(&self, compatibility: Compatibility) -> GrpcStats {
+        if self.spec.telemetry.metrics.enable_grpc_stats {
+            GrpcStats::Everywhere
+        } else if !self.decides_grpc_stats && compatibility.counts_grpc_routes() {
+            GrpcStats::OnGrpcRoutes
+        } else {
+            GrpcStats::Nowhere
+        }
     }
 
     pub fn kubernetes(&self) -> &Kubernetes {

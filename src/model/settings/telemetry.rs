@@ -1,8 +1,9 @@
 //! The checks of `spec.telemetry`. Paths start inside it.
 
+use super::collector::{Export, Signal};
 use crate::{
     api::envoy_proxy::{
-        AccessLogSetting, Location, LogScope, MatchType, SinkType, StringMatch, TagType, Telemetry,
+        AccessLogSetting, Location, MatchType, SinkType, StringMatch, TagType, Telemetry,
         TracerType, Tracing,
     },
     field_error::{FieldError, require},
@@ -12,37 +13,42 @@ use crate::{
     re2,
 };
 
-/// A collector's location, and the path of the section that gives it.
-struct Destination<'a> {
-    path: String,
-    location: Location<'a>,
-}
-
-/// Returns the parts that are valid but have no effect.
+/// Returns the parts that have no effect. The first release took any value in those, so they are
+/// not refused.
 pub fn check(telemetry: &Telemetry) -> Result<Vec<String>, FieldError> {
     let mut ignored = Vec::new();
     for (index, log) in telemetry.access_log.settings.iter().enumerate() {
         let path = format!("accessLog.settings[{index}]");
         check_access_log(log).map_err(|error| error.within(&path))?;
-        if log.r#type == Some(LogScope::Upstream) {
-            ignored.push(format!("{path} (type Upstream)"));
+        for (index, sink) in log.sinks.iter().enumerate() {
+            let is_als = sink.r#type == SinkType::ALS;
+            if is_als != sink.als.is_some() || sink.als.iter().any(|als| !als.is_complete()) {
+                ignored.push(format!(
+                    "{path}.sinks[{index}].als (needs backendRefs and type HTTP or TCP, in a sink \
+                     of type ALS)"
+                ));
+            }
         }
     }
     if let Some(tracing) = &telemetry.tracing {
         check_tracing(tracing).map_err(|error| error.within("tracing"))?;
-        if tracing.provider.r#type == TracerType::Datadog {
-            ignored.push("tracing (provider Datadog)".to_owned());
+        let provider = &tracing.provider;
+        if let Some(sampler) = &provider.open_telemetry.sampler {
+            let path = "tracing.provider.openTelemetry.sampler";
+            if provider.r#type != TracerType::OpenTelemetry {
+                ignored.push(format!("{path} (the provider is not OpenTelemetry)"));
+            } else if sampler.sampling().is_none() {
+                ignored.push(format!("{path} (its type is unknown)"));
+            }
         }
     }
-    for Destination { path, location } in destinations(telemetry) {
-        check_location(&location).map_err(|error| error.within(&path))?;
-        if let Some(first) = location.references.first()
-            && !first.is_service()
-        {
-            ignored.push(format!("{path} (its backend is not a Service)"));
-        }
-        if location.references.len() > 1 {
-            ignored.push(format!("{path}.backendRefs (all but the first)"));
+    if telemetry.request_id.iter().any(|id| id.id_use().is_none()) {
+        ignored.push("requestID.tracing (is not PackAndSample, Pack, Sample or Disable)".into());
+    }
+    for export in Export::all(telemetry) {
+        if !matches!(export.signal, Signal::AlsLog { .. }) {
+            check_location(&export.location)
+                .map_err(|error| error.within(&export.signal.path()))?;
         }
     }
     Ok(ignored)
@@ -156,35 +162,6 @@ fn check_tracing(tracing: &Tracing) -> Result<(), FieldError> {
         )?;
     }
     Ok(())
-}
-
-fn destinations(telemetry: &Telemetry) -> Vec<Destination<'_>> {
-    let mut destinations = Vec::new();
-    for (index, sink) in telemetry.metrics.sinks.iter().enumerate() {
-        destinations.push(Destination {
-            path: format!("metrics.sinks[{index}].openTelemetry"),
-            location: sink.open_telemetry.location(),
-        });
-    }
-    for (log_index, log) in telemetry.access_log.settings.iter().enumerate() {
-        for (index, sink) in log.sinks.iter().enumerate() {
-            if sink.r#type == SinkType::OpenTelemetry
-                && let Some(collector) = &sink.open_telemetry
-            {
-                destinations.push(Destination {
-                    path: format!("accessLog.settings[{log_index}].sinks[{index}].openTelemetry"),
-                    location: collector.location(),
-                });
-            }
-        }
-    }
-    if let Some(tracing) = &telemetry.tracing {
-        destinations.push(Destination {
-            path: "tracing.provider".to_owned(),
-            location: tracing.provider.location(),
-        });
-    }
-    destinations
 }
 
 fn check_location(location: &Location) -> Result<(), FieldError> {

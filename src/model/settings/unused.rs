@@ -4,21 +4,11 @@ use serde_json::Value;
 
 use crate::json;
 
-/// `*` stands for each item of a list.
-const UNUSED: &[&str] = &[
-    "provider.host",
-    "backendTLS.fingerprints",
-    "mergeBackends.selector",
-    "telemetry.requestID",
-    "telemetry.metrics.enableGRPCStats",
-    "telemetry.metrics.enableVirtualHostStats",
-    "telemetry.metrics.sinks.*.openTelemetry.backendSettings",
-    "telemetry.accessLog.settings.*.matches",
-    "telemetry.accessLog.settings.*.sinks.*.als",
-    "telemetry.accessLog.settings.*.sinks.*.openTelemetry.backendSettings",
-    "telemetry.tracing.provider.backendSettings",
-    "telemetry.tracing.provider.openTelemetry.sampler",
-];
+/// Envoy Gateway has the field because one type serves both directions, and does nothing with it.
+pub const FINGERPRINTS: &str = "spec.backendTLS.fingerprints (only clients are fingerprinted: use \
+                                a ClientTrafficPolicy's tls.fingerprints)";
+
+const UNUSED: &[&str] = &["provider.host"];
 
 /// These have an effect only where each rule has a cluster.
 const FOR_RULES_CLUSTERS: &[&str] = &["mergeBackends", "telemetry.metrics.clusterStatName"];
@@ -32,27 +22,8 @@ pub fn cluster_naming_in(spec: &Value) -> Vec<String> {
     find(FOR_RULES_CLUSTERS, spec)
 }
 
-fn find(patterns: &[&str], spec: &Value) -> Vec<String> {
-    let mut found = Vec::new();
-    for pattern in patterns {
-        let steps: Vec<_> = pattern.split('.').collect();
-        collect(spec, &steps, "spec", &mut found);
-    }
-    found
-}
-
-/// Follows `steps` down from `value`, which sits at the path `at`.
-fn collect(value: &Value, steps: &[&str], at: &str, found: &mut Vec<String>) {
-    if value.is_null() || *value == false {
-        return;
-    }
-    match steps {
-        [] => found.push(at.to_owned()),
-        ["*", rest @ ..] => {
-            for (index, item) in json::items(value).iter().enumerate() {
-                collect(item, rest, &format!("{at}[{index}]"), found);
-            }
-        }
-        [field, rest @ ..] => collect(&value[*field], rest, &format!("{at}.{field}"), found),
-    }
+fn find(paths: &[&str], spec: &Value) -> Vec<String> {
+    let is_set = |path: &&&str| !json::get(spec, &Vec::from_iter(path.split('.'))).is_null();
+    let set = paths.iter().filter(is_set);
+    set.map(|path| format!("spec.{path}")).collect()
 }

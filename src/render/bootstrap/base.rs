@@ -4,21 +4,18 @@
 use serde_json::{Value, json};
 
 use super::{
-    clusters, listeners,
+    clusters, listeners, metric_sinks,
     parts::{extension, socket},
     xds,
 };
 use crate::{
     api::{
-        envoy_proxy::{IpFamily, MatchType, OtelMetrics, StringMatch},
+        envoy_proxy::{IpFamily, MatchType, StringMatch},
         units::quantity,
     },
     flags::Installation,
-    model::{Collector, Settings, ports},
+    model::{Blueprint, Settings, ports},
 };
-
-/// What a metric sink adds, as work: its cluster and configuration, and a copy of each.
-pub const SINK_WEIGHT: usize = 1000;
 
 const MAX_CONNECTIONS: u32 = 50_000;
 
@@ -29,7 +26,12 @@ const SHRINK_HEAP_AT: f64 = 0.95;
 const REFUSE_REQUESTS_AT: f64 = 0.98;
 
 /// Unset fields are null.
-pub fn build(installation: &Installation, settings: &Settings, metrics_host: &str) -> Value {
+pub fn build(
+    installation: &Installation,
+    settings: &Settings,
+    blueprint: &Blueprint,
+    metrics_host: &str,
+) -> Value {
     let metrics = &settings.spec.telemetry.metrics;
     let loopback = if settings.spec.ip_family == IpFamily::IPv6 {
         "::1"
@@ -44,13 +46,10 @@ pub fn build(installation: &Installation, settings: &Settings, metrics_host: &st
         let admin = clusters::build(clusters::METRICS, "STATIC", loopback, ports::ADMIN);
         static_clusters.push(admin);
     }
-    for (index, sink) in metrics.sinks.iter().enumerate() {
-        let sink = &sink.open_telemetry;
-        if let Some(collector) = Collector::at(&sink.location(), &installation.cluster_domain) {
-            let name = format!("otel_metric_sink_{index}");
-            static_clusters.push(collector_cluster(&name, &collector));
-            sinks.push(metric_sink(&name, &collector, sink));
-        }
+    for (index, spec) in metrics.sinks.iter().enumerate() {
+        let sink = metric_sinks::build(installation, blueprint, index, &spec.open_telemetry);
+        static_clusters.push(sink.cluster);
+        sinks.push(sink.config);
     }
     static_clusters.push(xds::cluster(installation));
 
@@ -89,44 +88,6 @@ fn string_matcher(pattern: &StringMatch) -> Value {
         MatchType::Suffix => json!({ "suffix": pattern.value }),
         MatchType::RegularExpression => json!({ "safe_regex": { "regex": pattern.value } }),
     }
-}
-
-fn collector_cluster(name: &str, collector: &Collector) -> Value {
-    let mut cluster = clusters::build(name, "STRICT_DNS", &collector.host, collector.port);
-    let http2 = json!({ "explicit_http_config": { "http2_protocol_options": {} } });
-    clusters::set_http_options(&mut cluster, http2);
-    cluster
-}
-
-fn metric_sink(cluster: &str, collector: &Collector, spec: &OtelMetrics) -> Value {
-    let mut headers = Vec::new();
-    for header in &spec.headers {
-        // Envoy would read a single percent sign as the start of a command operator.
-        let value = header.value.replace('%', "%%");
-        headers.push(json!({ "key": header.name.to_lowercase(), "value": value }));
-    }
-    let authority = collector.host.trim_end_matches('.');
-    let mut config = json!({
-        "grpc_service": {
-            "envoy_grpc": { "cluster_name": cluster, "authority": authority },
-            "initial_metadata": headers,
-        },
-        "report_counters_as_deltas": spec.report_counters_as_deltas,
-        "report_histograms_as_deltas": spec.report_histograms_as_deltas,
-    });
-    if !spec.resource_attributes.is_empty() {
-        let detector = extension(
-            "envoy.tracers.opentelemetry.resource_detectors.static_config",
-            "extensions.tracers.opentelemetry.resource_detectors.v3.StaticConfigResourceDetectorConfig",
-            json!({ "attributes": spec.resource_attributes }),
-        );
-        config["resource_detectors"] = json!([detector]);
-    }
-    extension(
-        "envoy.stat_sinks.open_telemetry",
-        "extensions.stat_sinks.open_telemetry.v3.SinkConfig",
-        config,
-    )
 }
 
 fn overload_manager(settings: &Settings) -> Value {

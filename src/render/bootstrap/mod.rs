@@ -5,6 +5,7 @@ mod clusters;
 mod json_patches;
 mod json_path;
 mod listeners;
+mod metric_sinks;
 mod overrides;
 mod parts;
 mod xds;
@@ -18,7 +19,7 @@ use crate::{
     flags::Installation,
     json::{digest, items_mut, without_nulls},
     merge::Work,
-    model::{Settings, ports},
+    model::{Blueprint, Settings, ports},
 };
 
 /// What the bootstrap is mounted as, in [`CONFIG_DIRECTORY`].
@@ -29,34 +30,47 @@ pub fn key(content: &str) -> String {
     format!("bootstrap-{}.json", digest(content, 12))
 }
 
-/// `earlier_key` names the bootstrap that the proxy has now, if any.
 pub fn build(
     installation: &Installation,
     settings: &Settings,
-    earlier_key: &str,
+    blueprint: &Blueprint,
     work: &mut Work,
 ) -> Result<Value, FieldError> {
+    let earlier_key = &blueprint.earlier_bootstrap;
     // The first release served metrics on IPv4 whatever the cluster's family, and an upgrade must
     // replace no pod.
     if settings.inherits_ipv6 && !earlier_key.is_empty() {
         // Only one of the two is kept, so what passed the check can afford either.
-        let as_released = with_metrics_on("0.0.0.0", installation, settings, &mut work.clone())?;
-        if key(&as_released.to_string()) == earlier_key {
+        let as_released = with_metrics_on(
+            "0.0.0.0",
+            installation,
+            settings,
+            blueprint,
+            &mut work.clone(),
+        )?;
+        if key(&as_released.to_string()) == *earlier_key {
             return Ok(as_released);
         }
     }
-    with_metrics_on(settings.bind_address(), installation, settings, work)
+    with_metrics_on(
+        settings.bind_address(),
+        installation,
+        settings,
+        blueprint,
+        work,
+    )
 }
 
 fn with_metrics_on(
     address: &str,
     installation: &Installation,
     settings: &Settings,
+    blueprint: &Blueprint,
     work: &mut Work,
 ) -> Result<Value, FieldError> {
-    work.spend(settings.spec.telemetry.metrics.sinks.len() * base::SINK_WEIGHT)
+    work.spend(settings.spec.telemetry.metrics.sinks.len() * metric_sinks::WEIGHT)
         .map_err(|error| error.within("spec.telemetry.metrics.sinks"))?;
-    let base = without_nulls(base::build(installation, settings, address));
+    let base = without_nulls(base::build(installation, settings, blueprint, address));
     let mut bootstrap =
         overrides::apply(base, settings, work).map_err(|error| error.within("spec.bootstrap"))?;
     follow_admin_port(&mut bootstrap);

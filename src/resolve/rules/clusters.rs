@@ -110,23 +110,37 @@ impl RuleResolver<'_, '_> {
         if let [(_, weight)] = &mut served[..] {
             *weight = 1;
         }
-        let name = of_rule.unwrap_or_else(|| clusters::name_of(first));
-        let cluster = clusters::named(self.reader, name, &served);
+        let cluster = match of_rule {
+            Some(name) => self.own_cluster(name, &served),
+            None => clusters::named(self.reader, clusters::name_of(first), &served),
+        };
         let of_entry = |entry: &Weighted| is_served(entry).then(|| cluster.clone());
         Some(all.iter().map(of_entry).collect())
     }
 
     /// `suffix` follows the rule's name, where clusters are named after rules.
     fn apart(&mut self, destination: &Destination, suffix: &str) -> Arc<Cluster> {
-        let name = if self.is_merged(destination) {
-            Some(self.merged_name(destination))
-        } else {
-            self.name(suffix)
-        };
-        match name {
-            Some(name) => clusters::named(self.reader, name, &[(Some(destination), 1)]),
+        let alone = [(Some(destination), 1)];
+        if self.is_merged(destination) {
+            let name = self.merged_name(destination);
+            return clusters::named(self.reader, name, &alone);
+        }
+        match self.name(suffix) {
+            Some(name) => self.own_cluster(name, &alone),
             None => clusters::shared(self.reader, destination),
         }
+    }
+
+    /// One that is named after the rule.
+    fn own_cluster(&mut self, name: Name, all: &[Weighted]) -> Arc<Cluster> {
+        let naming_rule = |(destination, _): &Weighted| self.naming_rule((*destination)?);
+        let edited: Vec<_> = all.iter().map(naming_rule).collect();
+        let all: Vec<Weighted> = edited
+            .iter()
+            .zip(all)
+            .map(|(edited, (destination, weight))| (edited.as_ref().or(*destination), *weight))
+            .collect();
+        clusters::named(self.reader, name, &all)
     }
 
     /// `None` if clusters are named after their backends.
@@ -169,7 +183,13 @@ impl RuleResolver<'_, '_> {
             tls: upstream.tls.clone(),
             ..Upstream::default()
         };
-        self.place.gateway.backend_defaults.merges_backends
+        let defaults = &self.place.gateway.backend_defaults;
+        // Resolving the destination has noted the Service.
+        let is_selected = |selector| {
+            let service = self.reader.store.services.get(&destination.key);
+            service.is_some_and(|service| service.is_selected_by(selector))
+        };
+        defaults.merges_backends
             && self
                 .reader
                 .installation
@@ -178,6 +198,7 @@ impl RuleResolver<'_, '_> {
             && matches!(self.place.kind, Kind::HTTPRoute | Kind::GRPCRoute)
             && destination.kind == Kind::Service
             && *upstream == of_backend
+            && defaults.merge_selector.as_ref().is_none_or(is_selected)
     }
 
     fn merged_name(&self, destination: &Destination) -> Name {

@@ -63,6 +63,7 @@ spec:
                       type: string
                     type: array
                   fingerprints:
+                    description: "Only clients are fingerprinted: use a ClientTrafficPolicy's tls.fingerprints."
                     items:
                       type: string
                     type: array
@@ -123,7 +124,7 @@ spec:
                 format: int32
                 type: integer
               dynamicModules:
-                description: Not acted on.
+                description: The modules that an EnvoyExtensionPolicy may load.
                 items:
                   properties:
                     doNotClose:
@@ -157,14 +158,18 @@ spec:
                   type: string
                 type: array
               filterOrder:
-                description: Not acted on.
+                description: Changes to the order of HTTP filters, which apply one after another.
                 items:
+                  description: Moves all HTTP filters of one type.
                   properties:
                     after:
+                      description: It then runs just after this type.
                       type: string
                     before:
+                      description: It then runs just before this type.
                       type: string
                     name:
+                      description: The type to move, such as envoy.filters.http.lua.
                       type: string
                   type: object
                 type: array
@@ -268,7 +273,7 @@ spec:
                     type: string
                 type: object
               luaValidation:
-                description: Not acted on.
+                description: An older name for lua.validationType.
                 enum:
                 - Strict
                 - InsecureSyntax
@@ -276,8 +281,8 @@ spec:
                 type: string
               mergeBackends:
                 description: >-
-                  With Envoy Gateway compatibility, routes share the cluster of a backend;
-                  without it they always do. A selector is not acted on, and nothing is then shared.
+                  With Envoy Gateway compatibility, routes share the cluster of a Service;
+                  without it they always do. A selector limits that to the Services with these labels.
                 properties:
                   selector:
                     properties:
@@ -4217,7 +4222,7 @@ spec:
                                   type: string
                               type: object
                             matches:
-                              description: "Not acted on: every request is logged."
+                              description: CEL expressions, which must all be true for an entry to be written.
                               items:
                                 type: string
                               type: array
@@ -4227,68 +4232,71 @@ spec:
                                 description: One destination.
                                 properties:
                                   als:
-                                    description: Not acted on.
+                                    description: >-
+                                      Envoy's gRPC access log service. Its entries have fixed fields, whatever the
+                                      format.
                                     properties:
                                       backendRef:
-                                        description: A Service.
+                                        description: "Not acted on: use backendRefs."
                                         properties:
                                           fallback:
-                                            description: Has no effect on a single entry.
+                                            description: Send to it only while the others are unhealthy.
                                             type: boolean
                                           group:
-                                            description: Empty.
+                                            description: Empty, or gateway.envoyproxy.io for a Backend.
                                             type: string
                                           kind:
-                                            description: Service.
+                                            description: "Default: Service."
                                             type: string
                                           name:
-                                            description: The Service's name.
+                                            description: The object's name.
                                             type: string
                                           namespace:
-                                            description: "Default: the EnvoyProxy's namespace."
+                                            description: "Default: the EnvoyProxy's namespace. Another needs a ReferenceGrant, unless this is a Service and the first entry."
                                             type: string
                                           port:
-                                            description: The Service's port.
+                                            description: A Service's port.
                                             maximum: 65535
                                             minimum: 0
                                             type: integer
                                           weight:
-                                            description: Has no effect on a single entry.
+                                            description: "Its share of the exports. Default: 1."
                                             minimum: 0
                                             type: integer
                                         type: object
                                       backendRefs:
+                                        description: Its Services or Backends.
                                         items:
-                                          description: A Service.
+                                          description: A Service or a Backend.
                                           properties:
                                             fallback:
-                                              description: Has no effect on a single entry.
+                                              description: Send to it only while the others are unhealthy.
                                               type: boolean
                                             group:
-                                              description: Empty.
+                                              description: Empty, or gateway.envoyproxy.io for a Backend.
                                               type: string
                                             kind:
-                                              description: Service.
+                                              description: "Default: Service."
                                               type: string
                                             name:
-                                              description: The Service's name.
+                                              description: The object's name.
                                               type: string
                                             namespace:
-                                              description: "Default: the EnvoyProxy's namespace."
+                                              description: "Default: the EnvoyProxy's namespace. Another needs a ReferenceGrant, unless this is a Service and the first entry."
                                               type: string
                                             port:
-                                              description: The Service's port.
+                                              description: A Service's port.
                                               maximum: 65535
                                               minimum: 0
                                               type: integer
                                             weight:
-                                              description: Has no effect on a single entry.
+                                              description: "Its share of the exports. Default: 1."
                                               minimum: 0
                                               type: integer
                                           type: object
                                         type: array
                                       backendSettings:
-                                        description: Not acted on.
+                                        description: These fields of a BackendTrafficPolicy, for the connections to the collector.
                                         properties:
                                           circuitBreaker:
                                             x-kubernetes-preserve-unknown-fields: true
@@ -4312,23 +4320,29 @@ spec:
                                             x-kubernetes-preserve-unknown-fields: true
                                         type: object
                                       http:
+                                        description: What HTTP entries also hold.
                                         properties:
                                           requestHeaders:
+                                            description: Names of request headers.
                                             items:
                                               type: string
                                             type: array
                                           responseHeaders:
+                                            description: Names of response headers.
                                             items:
                                               type: string
                                             type: array
                                           responseTrailers:
+                                            description: Names of response trailers.
                                             items:
                                               type: string
                                             type: array
                                         type: object
                                       logName:
+                                        description: "Default: the EnvoyProxy's NAMESPACE/NAME."
                                         type: string
                                       type:
+                                        description: "HTTP or TCP: the kind of entries."
                                         type: string
                                     type: object
                                   file:
@@ -4345,63 +4359,63 @@ spec:
                                         description: "Refused: use backendRefs."
                                         properties:
                                           fallback:
-                                            description: Has no effect on a single entry.
+                                            description: Send to it only while the others are unhealthy.
                                             type: boolean
                                           group:
-                                            description: Empty.
+                                            description: Empty, or gateway.envoyproxy.io for a Backend.
                                             type: string
                                           kind:
-                                            description: Service.
+                                            description: "Default: Service."
                                             type: string
                                           name:
-                                            description: The Service's name.
+                                            description: The object's name.
                                             type: string
                                           namespace:
-                                            description: "Default: the EnvoyProxy's namespace."
+                                            description: "Default: the EnvoyProxy's namespace. Another needs a ReferenceGrant, unless this is a Service and the first entry."
                                             type: string
                                           port:
-                                            description: The Service's port.
+                                            description: A Service's port.
                                             maximum: 65535
                                             minimum: 0
                                             type: integer
                                           weight:
-                                            description: Has no effect on a single entry.
+                                            description: "Its share of the exports. Default: 1."
                                             minimum: 0
                                             type: integer
                                         type: object
                                       backendRefs:
-                                        description: The collector's Service. Only the first entry is used.
+                                        description: The collector's Services or Backends.
                                         items:
-                                          description: A Service.
+                                          description: A Service or a Backend.
                                           properties:
                                             fallback:
-                                              description: Has no effect on a single entry.
+                                              description: Send to it only while the others are unhealthy.
                                               type: boolean
                                             group:
-                                              description: Empty.
+                                              description: Empty, or gateway.envoyproxy.io for a Backend.
                                               type: string
                                             kind:
-                                              description: Service.
+                                              description: "Default: Service."
                                               type: string
                                             name:
-                                              description: The Service's name.
+                                              description: The object's name.
                                               type: string
                                             namespace:
-                                              description: "Default: the EnvoyProxy's namespace."
+                                              description: "Default: the EnvoyProxy's namespace. Another needs a ReferenceGrant, unless this is a Service and the first entry."
                                               type: string
                                             port:
-                                              description: The Service's port.
+                                              description: A Service's port.
                                               maximum: 65535
                                               minimum: 0
                                               type: integer
                                             weight:
-                                              description: Has no effect on a single entry.
+                                              description: "Its share of the exports. Default: 1."
                                               minimum: 0
                                               type: integer
                                           type: object
                                         type: array
                                       backendSettings:
-                                        description: Not acted on.
+                                        description: These fields of a BackendTrafficPolicy, for the connections to the collector.
                                         properties:
                                           circuitBreaker:
                                             x-kubernetes-preserve-unknown-fields: true
@@ -4460,7 +4474,7 @@ spec:
                                         type: object
                                     type: object
                                   type:
-                                    description: File or OpenTelemetry. ALS is not acted on.
+                                    description: File, OpenTelemetry or ALS.
                                     enum:
                                     - File
                                     - OpenTelemetry
@@ -4469,7 +4483,7 @@ spec:
                                 type: object
                               type: array
                             type:
-                              description: "Route logs requests; Listener logs connections that match no listener. Default: both."
+                              description: "Route logs requests, Listener connections, and Upstream each attempt at a backend. Default: requests, and connections that match no listener."
                               enum:
                               - Route
                               - Listener
@@ -4513,7 +4527,7 @@ spec:
                           %ROUTE_NAME%.
                         type: string
                       enableGRPCStats:
-                        description: Not acted on.
+                        description: "Statistics for each gRPC method. Default: none, or with Envoy Gateway compatibility those of GRPCRoutes."
                         type: boolean
                       enablePerEndpointStats:
                         description: Statistics for each endpoint.
@@ -4522,7 +4536,7 @@ spec:
                         description: Histograms of request and response sizes.
                         type: boolean
                       enableVirtualHostStats:
-                        description: Not acted on.
+                        description: Statistics for each hostname.
                         type: boolean
                       matches:
                         description: If set, only the statistics that match are kept.
@@ -4584,63 +4598,63 @@ spec:
                                   description: "Refused: use backendRefs."
                                   properties:
                                     fallback:
-                                      description: Has no effect on a single entry.
+                                      description: Send to it only while the others are unhealthy.
                                       type: boolean
                                     group:
-                                      description: Empty.
+                                      description: Empty, or gateway.envoyproxy.io for a Backend.
                                       type: string
                                     kind:
-                                      description: Service.
+                                      description: "Default: Service."
                                       type: string
                                     name:
-                                      description: The Service's name.
+                                      description: The object's name.
                                       type: string
                                     namespace:
-                                      description: "Default: the EnvoyProxy's namespace."
+                                      description: "Default: the EnvoyProxy's namespace. Another needs a ReferenceGrant, unless this is a Service and the first entry."
                                       type: string
                                     port:
-                                      description: The Service's port.
+                                      description: A Service's port.
                                       maximum: 65535
                                       minimum: 0
                                       type: integer
                                     weight:
-                                      description: Has no effect on a single entry.
+                                      description: "Its share of the exports. Default: 1."
                                       minimum: 0
                                       type: integer
                                   type: object
                                 backendRefs:
-                                  description: The collector's Service. Only the first entry is used.
+                                  description: The collector's Services or Backends.
                                   items:
-                                    description: A Service.
+                                    description: A Service or a Backend.
                                     properties:
                                       fallback:
-                                        description: Has no effect on a single entry.
+                                        description: Send to it only while the others are unhealthy.
                                         type: boolean
                                       group:
-                                        description: Empty.
+                                        description: Empty, or gateway.envoyproxy.io for a Backend.
                                         type: string
                                       kind:
-                                        description: Service.
+                                        description: "Default: Service."
                                         type: string
                                       name:
-                                        description: The Service's name.
+                                        description: The object's name.
                                         type: string
                                       namespace:
-                                        description: "Default: the EnvoyProxy's namespace."
+                                        description: "Default: the EnvoyProxy's namespace. Another needs a ReferenceGrant, unless this is a Service and the first entry."
                                         type: string
                                       port:
-                                        description: The Service's port.
+                                        description: A Service's port.
                                         maximum: 65535
                                         minimum: 0
                                         type: integer
                                       weight:
-                                        description: Has no effect on a single entry.
+                                        description: "Its share of the exports. Default: 1."
                                         minimum: 0
                                         type: integer
                                     type: object
                                   type: array
                                 backendSettings:
-                                  description: Not acted on.
+                                  description: These fields of a BackendTrafficPolicy, for the connections to the collector.
                                   properties:
                                     circuitBreaker:
                                       x-kubernetes-preserve-unknown-fields: true
@@ -4708,9 +4722,13 @@ spec:
                         type: array
                     type: object
                   requestID:
-                    description: Not acted on.
+                    description: Envoy's x-request-id.
                     properties:
                       tracing:
+                        description: >-
+                          PackAndSample (default), Pack, Sample or Disable. Pack writes the decision to
+                          trace into the ID, and Sample takes it from the ID. Without Sample, Envoy ignores
+                          the sampling rates.
                         type: string
                     type: object
                   tracing:
@@ -4792,63 +4810,63 @@ spec:
                             description: "Refused: use backendRefs."
                             properties:
                               fallback:
-                                description: Has no effect on a single entry.
+                                description: Send to it only while the others are unhealthy.
                                 type: boolean
                               group:
-                                description: Empty.
+                                description: Empty, or gateway.envoyproxy.io for a Backend.
                                 type: string
                               kind:
-                                description: Service.
+                                description: "Default: Service."
                                 type: string
                               name:
-                                description: The Service's name.
+                                description: The object's name.
                                 type: string
                               namespace:
-                                description: "Default: the EnvoyProxy's namespace."
+                                description: "Default: the EnvoyProxy's namespace. Another needs a ReferenceGrant, unless this is a Service and the first entry."
                                 type: string
                               port:
-                                description: The Service's port.
+                                description: A Service's port.
                                 maximum: 65535
                                 minimum: 0
                                 type: integer
                               weight:
-                                description: Has no effect on a single entry.
+                                description: "Its share of the exports. Default: 1."
                                 minimum: 0
                                 type: integer
                             type: object
                           backendRefs:
-                            description: The collector's Service. Only the first entry is used.
+                            description: The collector's Services or Backends.
                             items:
-                              description: A Service.
+                              description: A Service or a Backend.
                               properties:
                                 fallback:
-                                  description: Has no effect on a single entry.
+                                  description: Send to it only while the others are unhealthy.
                                   type: boolean
                                 group:
-                                  description: Empty.
+                                  description: Empty, or gateway.envoyproxy.io for a Backend.
                                   type: string
                                 kind:
-                                  description: Service.
+                                  description: "Default: Service."
                                   type: string
                                 name:
-                                  description: The Service's name.
+                                  description: The object's name.
                                   type: string
                                 namespace:
-                                  description: "Default: the EnvoyProxy's namespace."
+                                  description: "Default: the EnvoyProxy's namespace. Another needs a ReferenceGrant, unless this is a Service and the first entry."
                                   type: string
                                 port:
-                                  description: The Service's port.
+                                  description: A Service's port.
                                   maximum: 65535
                                   minimum: 0
                                   type: integer
                                 weight:
-                                  description: Has no effect on a single entry.
+                                  description: "Its share of the exports. Default: 1."
                                   minimum: 0
                                   type: integer
                               type: object
                             type: array
                           backendSettings:
-                            description: Not acted on.
+                            description: These fields of a BackendTrafficPolicy, for the connections to the collector.
                             properties:
                               circuitBreaker:
                                 x-kubernetes-preserve-unknown-fields: true
@@ -4899,10 +4917,10 @@ spec:
                                 description: Attributes that describe the proxy.
                                 type: object
                               sampler:
-                                description: Not acted on.
+                                description: Decides which traces are exported, instead of samplingRate and samplingFraction.
                                 properties:
                                   samplingPercentage:
-                                    description: A share, at most 1.
+                                    description: "For a ratio. Default: all."
                                     properties:
                                       denominator:
                                         description: "The whole. Default: 100."
@@ -4916,6 +4934,9 @@ spec:
                                     - numerator
                                     type: object
                                   type:
+                                    description: >-
+                                      AlwaysOn (default), AlwaysOff or TraceIdRatio. With ParentBased before it, a
+                                      request's parent span decides if there is one.
                                     type: string
                                 type: object
                             type: object
