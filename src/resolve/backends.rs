@@ -130,14 +130,16 @@ fn allow_names(
             reader,
             format!("{kind} {key}: the controller resolves its names, not the proxy"),
         );
-        destination.resolution = Resolution::Eds;
-        await_addresses(reader, destination);
+        look_up_here(reader, destination);
     }
     Ok(())
 }
 
-/// Until then the route stays as it was, or a change of name would fail requests.
-fn await_addresses(reader: &mut Reader, destination: &Destination) {
+/// Has the controller resolve its names. Until it has, the unit's result stays as it was, or a
+/// change of name would fail requests.
+pub fn look_up_here(reader: &mut Reader, destination: &mut Destination) {
+    destination.resolution = Resolution::Eds;
+    destination.is_guarded = false;
     let discovery = destination.upstream.cluster_settings().discovery;
     for host in destination.listed.iter().flat_map(|listed| &listed.hosts) {
         let name = Name::new(&destination.key.namespace, &host.address, discovery);

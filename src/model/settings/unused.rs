@@ -23,7 +23,12 @@ pub fn cluster_naming_in(spec: &Value) -> Vec<String> {
 }
 
 fn find(paths: &[&str], spec: &Value) -> Vec<String> {
-    let is_set = |path: &&&str| !json::get(spec, &Vec::from_iter(path.split('.'))).is_null();
-    let set = paths.iter().filter(is_set);
-    set.map(|path| format!("spec.{path}")).collect()
+    let mut found = Vec::new();
+    for path in paths {
+        let steps: Vec<_> = path.split('.').collect();
+        if !json::get(spec, &steps).is_null() {
+            found.push(format!("spec.{path}"));
+        }
+    }
+    found
 }

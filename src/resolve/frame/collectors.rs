@@ -13,7 +13,7 @@ use crate::{
     features,
     field_error::FieldError,
     model::{
-        Cluster, Collector, Effects, Parent, Plan, Prerequisite, Upstream,
+        Cluster, Collector, Effects, Parent, Plan, Prerequisite, Resolution, Upstream,
         settings::{Export, Link, Signal},
     },
     resolve::{
@@ -168,14 +168,7 @@ impl<'a, 'store> Resolver<'a, 'store> {
         let mut members: Vec<(Destination, u32)> = Vec::new();
         for (index, reference) in references.iter().take(MAX_BACKENDS).enumerate() {
             let weight = reference.weight.filter(|_| is_weighted).unwrap_or(1);
-            let can_join = |found: Destination| {
-                let mut others = members.iter();
-                if others.all(|(other, _)| clusters::can_join(other, &found)) {
-                    Ok(found)
-                } else {
-                    Err("must speak the same protocol as the entries before it".to_owned())
-                }
-            };
+            let can_join = |found| beside(&members, found);
             match self.entry(export, index, upstream).and_then(can_join) {
                 Ok(_) if weight == 0 => {}
                 Ok(found) => members.push((found, weight.min(MAX_WEIGHT))),
@@ -215,6 +208,21 @@ impl<'a, 'store> Resolver<'a, 'store> {
         cluster.plan.get_or_insert_default().is_collector = true;
         Arc::new(cluster)
     }
+}
+
+/// Returns `found` if one cluster can have it and the `earlier` ones.
+fn beside(earlier: &[(Destination, u32)], found: Destination) -> Result<Destination, String> {
+    let has_names = found.listed.iter().any(|listed| listed.has_names());
+    for (other, _) in earlier {
+        if !clusters::can_join(other, &found) {
+            return Err("must speak the same protocol as the entries before it".into());
+        }
+        // Nothing would check where its names lead.
+        if has_names && other.resolution == Resolution::Dns && !other.is_guarded {
+            return Err("cannot have DNS names after a Service that is reached by name".into());
+        }
+    }
+    Ok(found)
 }
 
 /// What each member's settings start from.

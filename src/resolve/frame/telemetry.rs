@@ -45,12 +45,12 @@ pub fn add(reader: &mut Reader, frame: &mut Frame, member: &Member) {
         if is_log && spec.access_log.disable {
             continue;
         }
-        let resolved = resolver.resolve(&export);
-        wiring.links.insert(export.signal, resolved.link);
-        if let Some(cluster) = resolved.cluster {
+        let found = resolver.resolve(&export);
+        wiring.links.insert(export.signal, found.link);
+        if let Some(cluster) = found.cluster {
             let mut used = UsedCluster::new(cluster);
             endpoints::refresh(resolver.reader, &mut used, frame);
-            let (name, settings) = (used.cluster.name.clone(), resolved.settings);
+            let (name, settings) = (used.cluster.name.clone(), found.settings);
             let collector = UsedCollector { used, settings };
             frame.collectors.insert(name, collector);
         }

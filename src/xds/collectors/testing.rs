@@ -83,10 +83,10 @@ impl Sink {
 
     async fn answer(self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
         let (head, mut body) = request.into_parts();
-        let hear = |bytes: &[u8]| self.heard.lock().unwrap().extend(bytes);
-        hear(format!("{} {:?}", head.uri, head.headers).as_bytes());
+        let keep = |bytes: &[u8]| self.heard.lock().unwrap().extend(bytes);
+        keep(format!("{} {:?}", head.uri, head.headers).as_bytes());
         while let Some(Ok(frame)) = body.frame().await {
-            hear(&frame.into_data().unwrap_or_default());
+            keep(&frame.into_data().unwrap_or_default());
         }
         if head.version != http::Version::HTTP_2 {
             return Ok(Response::new(Body::new("{}".to_owned())));

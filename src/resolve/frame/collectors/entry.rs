@@ -8,7 +8,10 @@ use crate::{
         envoy_proxy::{CollectorRef, Location},
     },
     field_error::FieldError,
-    model::{Collector, Host, Listed, Resolution, ServerName, Upstream, settings::Export},
+    model::{
+        Collector, Host, Listed, Resolution, ServerName, Upstream,
+        settings::{Export, Signal},
+    },
     policy::Lookup,
     resolve::{
         backend_object,
@@ -155,6 +158,10 @@ impl<'store> Resolver<'_, 'store> {
         } else {
             self.without_endpoints(export, upstream)?
         };
+        // Envoy would not run the guard of a cluster that the bootstrap's leads to.
+        if found.is_guarded && matches!(export.signal, Signal::Metrics { .. }) {
+            backends::look_up_here(self.reader, &mut found);
+        }
         found.upstream.http2 |= export.speaks_grpc;
         found.is_fallback |= reference.fallback.unwrap_or_default();
         Ok(found)
@@ -168,6 +175,11 @@ impl<'store> Resolver<'_, 'store> {
     ) -> Result<Destination, String> {
         let location = &export.location;
         let mut found = self.by_name(location, upstream).ok_or("needs a port")?;
+        let is_missing = self.reader.installation.watches(&found.key.namespace)
+            && !self.reader.store.services.contains_key(&found.key);
+        if is_missing && location.references.len() > 1 {
+            return Err(self.reader.absent(Kind::Service, &found.key));
+        }
         self.note_if_missing(export);
         if self.has_secured_service(location) {
             let port = self.port(&location.references[0]);

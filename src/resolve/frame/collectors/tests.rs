@@ -302,3 +302,34 @@ fn a_metric_sinks_endpoints_change_with_no_new_bootstrap() {
     assert_ne!(harness.config.revision(Type::Cluster), clusters);
     assert_eq!(harness.bootstrap(), bootstrap);
 }
+
+#[test]
+fn a_backends_name_is_kept_from_local_addresses_whatever_it_collects() {
+    let mut harness = Harness::with_flags(ENABLED);
+    let endpoint = json!({ "fqdn": { "hostname": "127-0-0-1.ip.test", "port": 80 } });
+    let spec = json!({ "spec": { "endpoints": [endpoint] } });
+    harness.put(Kind::Backend, "local", spec);
+    let collector =
+        json!({ "backendRefs": [far_service(), { "kind": "Backend", "name": "local" }] });
+    harness.set_telemetry(&merged(tracing(&collector), metrics(&collector)));
+    let collectors = &harness.frame().collectors;
+    assert!(collectors["tracing"].used.cluster.is_guarded());
+    let surroundings = collectors["metrics_otel_0"].used.surroundings.as_ref();
+    assert_eq!(surroundings.unwrap().looked_up[&0], Some(Vec::new()));
+
+    let external = json!({ "spec": { "type": "ExternalName" } });
+    harness.put(Kind::Service, "far/otel", external);
+    assert_eq!(
+        harness.frame().collectors["tracing"]
+            .used
+            .cluster
+            .members
+            .len(),
+        1
+    );
+    assert!(
+        harness
+            .gateway_warning()
+            .contains("backendRefs[1]: cannot have DNS names")
+    );
+}
