@@ -14,7 +14,7 @@ use super::{
     ports::{self, Bound, Protocol, Socket},
     reason,
     routing::ANY_HOST,
-    settings::Settings,
+    settings::{Settings, UsedCollector, Wiring},
 };
 use crate::{
     api::{Kind, Labels, Meta, ObjectKey, gateway, policy::ClientTraffic},
@@ -52,6 +52,9 @@ pub struct Blueprint {
     pub paused: bool,
     /// The Gateway is being deleted. It is served to the end, but not healed.
     pub ending: bool,
+    /// The authority of each Backend, and each Service with TLS, that is first in a metric sink. By
+    /// [`reference_id`](super::settings::reference_id).
+    pub(crate) metric_authorities: BTreeMap<String, String>,
 }
 
 impl Blueprint {
@@ -99,6 +102,9 @@ pub struct Frame {
     /// In the order that they apply.
     pub(crate) patches: Box<[Arc<PatchPolicy>]>,
     pub(crate) index: Index,
+    pub(crate) telemetry: Wiring,
+    /// Those that are more than a DNS name, by the name of their cluster.
+    pub(crate) collectors: BTreeMap<Arc<str>, UsedCollector>,
 }
 
 /// Positions in a frame's lists, in the order of each way to look them up.
