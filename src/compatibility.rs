@@ -106,6 +106,12 @@ impl Compatibility {
         self.follows_envoy_gateway()
     }
 
+    /// Whether a request goes on after its Lua script has failed, and whether a restricted script may
+    /// read what its EnvoyProxy says nothing about.
+    pub fn is_lenient_with_scripts(self) -> bool {
+        self.follows_envoy_gateway()
+    }
+
     /// Whether a BackendTrafficPolicy whose `rateLimit` is invalid closes its routes.
     pub fn closes_without_rate_limit(self) -> bool {
         self.follows_envoy_gateway()

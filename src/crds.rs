@@ -21,7 +21,7 @@ struct PolicyKind {
     description: &'static str,
 }
 
-const POLICY_KINDS: [PolicyKind; 3] = [
+const POLICY_KINDS: [PolicyKind; 4] = [
     PolicyKind {
         kind: Kind::ClientTrafficPolicy,
         short_name: "ctp",
@@ -36,6 +36,11 @@ const POLICY_KINDS: [PolicyKind; 3] = [
         kind: Kind::SecurityPolicy,
         short_name: "sp",
         description: "Who is served. A field not listed here is kept and named in status, and closes the policy's targets.",
+    },
+    PolicyKind {
+        kind: Kind::EnvoyExtensionPolicy,
+        short_name: "eep",
+        description: "Services and code that see and change HTTP requests. A field not listed here is kept and named in status, and closes the policy's targets.",
     },
 ];
 

@@ -26,6 +26,10 @@ pub struct Limits {
     #[arg(long = "limit-large-objects", default_value = "8Mi", value_parser = size, value_name = "SIZE")]
     pub large_objects: Size,
 
+    /// How much disk the downloaded modules of one namespace may take up in the controller
+    #[arg(long = "limit-modules", default_value = "128Mi", value_parser = size, value_name = "SIZE")]
+    pub modules: Size,
+
     /// How many values one object may consist of
     #[arg(
         long = "limit-object-values",

@@ -3,6 +3,7 @@
 
 use std::{
     collections::HashMap,
+    fs::File,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -10,7 +11,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use super::{claims::Claims, queue::Lane, state::Shared, tokens::Verifier};
+use super::{claims::Claims, modules::Shelf, queue::Lane, state::Shared, tokens::Verifier};
 use crate::{
     api::Kind,
     model::{ProxyId, Rejection},
@@ -95,13 +96,15 @@ pub async fn expire_refusals(shared: Arc<Shared>) {
 pub struct Authenticator {
     shared: Arc<Shared>,
     verifier: Arc<Verifier>,
+    shelf: Arc<Shelf>,
 }
 
 impl Authenticator {
-    pub fn new(shared: Arc<Shared>) -> Self {
+    pub fn new(shared: Arc<Shared>, shelf: Arc<Shelf>) -> Self {
         Self {
             verifier: Verifier::new(shared.clone()),
             shared,
+            shelf,
         }
     }
 
@@ -231,6 +234,12 @@ impl Gatekeeper for Authenticator {
 
     fn has_set_aside(&self, proxy: &ProxyId) -> bool {
         self.shared.state().engine.has_set_aside(proxy)
+    }
+
+    fn module(&self, peer: &Peer, sha256: &str) -> Option<Arc<File>> {
+        let state = self.shared.state();
+        let is_its = state.engine.proxy(&peer.proxy)?.shared.has_module(sha256);
+        self.shelf.file(sha256).filter(|_| is_its)
     }
 
     fn is_leader(&self) -> bool {

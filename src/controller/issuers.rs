@@ -6,9 +6,9 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use tokio::{sync::Semaphore, time};
 
-use self::fetch::Guard;
 use super::{
     kept::endpoints,
+    outbound::Guard,
     state::{Shared, State},
     turns::Turns,
 };
@@ -98,10 +98,7 @@ async fn ask(
     if !shared.state().engine.wants_issuer(issuer) {
         return Err("no policy names it".into());
     }
-    let api_server = shared.client.api_server().await;
-    let api_server =
-        api_server.map_err(|error| format!("cannot tell where the API server is: {error}"))?;
-    let guard = Guard::from(api_server);
+    let guard = Guard::of(&shared.client).await?;
     fetch::endpoints(issuer, |address| guard.allows(address)).await
 }
 

@@ -9,7 +9,7 @@ mod acceptance;
 mod authentication;
 mod authority;
 mod backoff;
-mod certificates;
+pub(crate) mod certificates;
 mod claims;
 mod events;
 mod external_ips;
@@ -22,11 +22,13 @@ mod last_good;
 mod lease;
 mod materials;
 mod metrics;
+pub(crate) mod modules;
 mod monitoring;
 mod moving;
 mod names;
 mod nodes;
 mod options;
+mod outbound;
 mod own_secret;
 mod preparation;
 mod progress;
@@ -116,6 +118,8 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     let kept = kept::Kept::restore(&shared, resolver.clone()).await;
     tasks.spawn(kept.keep(shared.clone()));
     tasks.spawn(issuers::run(shared.clone()));
+    let shelf = Arc::new(modules::Shelf::default());
+    tasks.spawn(modules::run(shared.clone(), shelf.clone()));
     tasks.spawn(materials::run(shared.clone()));
     tasks.spawn(names::run(shared.clone()));
     tasks.spawn(shared.clone().keep_settled());
@@ -141,7 +145,7 @@ async fn start(shared: Arc<Shared>, tasks: &mut tokio::task::JoinSet<()>) -> any
     }
     shared.until(|_| resolver.is_ready()).await;
 
-    let gatekeeper = Arc::new(authentication::Authenticator::new(shared.clone()));
+    let gatekeeper = Arc::new(authentication::Authenticator::new(shared.clone(), shelf));
     let limits = &shared.installation.limits;
     let port = Port {
         listener: listen(XDS_PORT)?,

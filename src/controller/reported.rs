@@ -35,7 +35,7 @@ pub struct Reported {
 
 impl Reported {
     pub fn is_kept_for(kind: Kind) -> bool {
-        let is_unimplemented = matches!(kind, Kind::EnvoyExtensionPolicy | Kind::EnvoyPatchPolicy);
+        let is_unimplemented = kind == Kind::EnvoyPatchPolicy;
         let has_no_status = matches!(kind, Kind::ReferenceGrant | Kind::HTTPRouteFilter);
         kind.is_custom() && !has_no_status && !is_unimplemented
     }

@@ -26,7 +26,7 @@ use crate::{
     api::{Kind, ObjectKey},
     client::Client,
     flags::Installation,
-    model::{Issuer, LoginEndpoints, ProxyId},
+    model::{Issuer, LoginEndpoints, ModuleSource, ProxyId},
     provision::{Health, Inventory, Record},
     render,
     resolve::{Accepted, Engine, names::Name},
@@ -56,6 +56,7 @@ pub struct Shared {
     pub trust_changed: Notify,
     pub has_new_names: Notify,
     pub has_new_issuers: Notify,
+    pub has_new_modules: Notify,
     state: Mutex<State>,
 }
 
@@ -77,6 +78,8 @@ pub struct State {
     pub new_issuers: Vec<Arc<Issuer>>,
     /// The last that each has given, to this replica or another, by its ID.
     pub login_endpoints: BTreeMap<String, LoginEndpoints>,
+    /// Modules that nothing downloads yet.
+    pub new_modules: Vec<Arc<ModuleSource>>,
     /// What the rate limit service proves itself with.
     pub limit_token: Option<String>,
     /// The Secrets in the controller's namespace that have changed since `kept` last looked.
@@ -175,6 +178,7 @@ impl Shared {
             new_names: Vec::new(),
             new_issuers: Vec::new(),
             login_endpoints: BTreeMap::new(),
+            new_modules: Vec::new(),
             limit_token: None,
             changed_secrets: HashSet::new(),
             finalized_classes: HashSet::new(),
@@ -199,6 +203,7 @@ impl Shared {
             trust_changed: Notify::new(),
             has_new_names: Notify::new(),
             has_new_issuers: Notify::new(),
+            has_new_modules: Notify::new(),
             state: Mutex::new(state),
         }
     }
@@ -303,6 +308,10 @@ impl Shared {
         if !outcome.discover.is_empty() {
             state.new_issuers.extend(outcome.discover);
             self.has_new_issuers.notify_one();
+        }
+        if !outcome.download.is_empty() {
+            state.new_modules.extend(outcome.download);
+            self.has_new_modules.notify_one();
         }
         for id in outcome.provision {
             self.provisioning.push(id, Lane::Normal);

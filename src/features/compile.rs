@@ -15,7 +15,7 @@ use super::{
 use crate::{
     api::{Kind, parse, route::Rule},
     field_error::FieldError,
-    model::{DemandingField, Effects, Problem, RowFilter, reason},
+    model::{DemandingField, Effects, Prerequisite, Problem, RowFilter, reason},
     policy::{Compiled, Merged, Reduction, Restriction, asks_to_merge},
 };
 
@@ -42,22 +42,30 @@ struct Failure {
     meaning: OnFailure,
 }
 
-pub fn compile(policy: &Merged, sources: &mut dyn Sources) -> Compiled {
-    compile_body(policy, &policy.body, &[], sources)
+/// How a compilation differs from a policy's first.
+#[derive(Clone, Copy, Default)]
+struct Attempt<'a> {
+    /// What its body lacks of the policy's.
+    left_out: &'a [FieldError],
+    follows_rejection: bool,
 }
 
-/// `left_out` says what `body` lacks of the policy's.
+pub fn compile(policy: &Merged, sources: &mut dyn Sources) -> Compiled {
+    compile_body(policy, &policy.body, Attempt::default(), sources)
+}
+
 fn compile_body(
     policy: &Merged,
     body: &Value,
-    left_out: &[FieldError],
+    attempt: Attempt,
     sources: &mut dyn Sources,
 ) -> Compiled {
     let kind = policy.key().kind;
     let mut unknown = Vec::new();
     let mut context = Context::new(policy, sources, backend_settings);
+    context.follows_rejection = attempt.follows_rejection;
     let mut result = run(kind, body, &mut context, &mut unknown);
-    let warnings = left_out.iter().cloned().chain(context.warnings);
+    let warnings = attempt.left_out.iter().cloned().chain(context.warnings);
     let warnings = warnings.take(MAX_UNKNOWN).collect();
     if kinds::is_restricting_kind(kind) {
         result = result.and_then(|effects| require_whole(effects, &unknown));
@@ -72,7 +80,7 @@ fn compile_body(
     let demanding = result.iter().flat_map(|effects| &effects.demanding_fields);
     let reduction = |field: &DemandingField| Reduction {
         unless: field.prerequisite.clone(),
-        compiled: without(field, policy, body, left_out, sources),
+        compiled: without(field, policy, body, attempt, sources),
     };
     Compiled {
         reductions: demanding.map(reduction).collect(),
@@ -91,9 +99,16 @@ fn without(
     field: &DemandingField,
     policy: &Merged,
     body: &Value,
-    left_out: &[FieldError],
+    attempt: Attempt,
     sources: &mut dyn Sources,
 ) -> Compiled {
+    if field.prerequisite == Prerequisite::NoRejection {
+        let attempt = Attempt {
+            follows_rejection: true,
+            ..attempt
+        };
+        return compile_body(policy, body, attempt, sources);
+    }
     let kind = policy.key().kind;
     let error = |message: String| FieldError::new(&field.path, message).within("spec");
     let reason = field.prerequisite.message();
@@ -104,8 +119,11 @@ fn without(
         return Compiled::refused(problem, kinds::if_lost(kind, &policy.body));
     }
     let warning = error(format!("{reason}, so {top} is left out"));
-    let left_out = [left_out, &[warning]].concat();
-    compile_body(policy, &Value::Object(rest), &left_out, sources)
+    let attempt = Attempt {
+        left_out: &[attempt.left_out, &[warning]].concat(),
+        ..attempt
+    };
+    compile_body(policy, &Value::Object(rest), attempt, sources)
 }
 
 /// Gives each feature of the kind its own fields. The paths of those that none has go to `unknown`.

@@ -10,7 +10,8 @@ use crate::{
     field_error::FieldError,
     json::digest,
     model::{
-        CaEntry, Cluster, Effects, Issuer, LimitService, LoginEndpoints, SessionKeys, Upstream,
+        CaEntry, Cluster, Effects, ExtensionRules, Issuer, LimitService, LoginEndpoints, Module,
+        ModuleSource, SessionKeys, Upstream,
     },
     policy::{Merged, Policy},
 };
@@ -66,6 +67,14 @@ pub trait Sources {
     /// The error says why there are none.
     fn discover(&mut self, issuer: Issuer) -> Result<LoginEndpoints, String>;
 
+    /// The error says why there is none.
+    fn module(&mut self, source: ModuleSource) -> Result<Module, String>;
+
+    fn allows_lua(&self) -> bool;
+
+    /// Those of the proxy that the policy is compiled for. `None` for the defaults.
+    fn extension_rules(&self) -> Option<&ExtensionRules>;
+
     /// `None` until the controller has made them.
     fn session_keys(&mut self) -> Option<&SessionKeys>;
 
@@ -110,6 +119,7 @@ pub struct Context<'a> {
     identity: Arc<str>,
     version: Option<Arc<str>>,
     pub(super) warnings: Vec<FieldError>,
+    pub(super) follows_rejection: bool,
 }
 
 impl<'a> Context<'a> {
@@ -135,6 +145,7 @@ impl<'a> Context<'a> {
             identity: "".into(),
             version: None,
             warnings: Vec::new(),
+            follows_rejection: false,
         }
     }
 
@@ -166,6 +177,11 @@ impl<'a> Context<'a> {
     pub fn is_mandatory(&self) -> bool {
         let source = self.source.as_ref();
         source.is_some_and(|source| source.policy.is_mandatory)
+    }
+
+    /// Whether this result is for a proxy that has rejected the usual one.
+    pub fn follows_rejection(&self) -> bool {
+        self.follows_rejection
     }
 
     pub fn compatibility(&self) -> Compatibility {

@@ -2,9 +2,24 @@
 
 use std::{sync::Arc, time::Duration};
 
-use envoy_types::pb::envoy::config::core::v3::{
-    BackoffStrategy, HttpUri, RetryPolicy, http_uri::HttpUpstreamType,
+use envoy_types::pb::envoy::{
+    config::{
+        cluster::v3 as pb,
+        core::v3::{
+            BackoffStrategy, Http1ProtocolOptions, HttpUri, RetryPolicy, http_uri::HttpUpstreamType,
+        },
+    },
+    extensions::{
+        filters::network::http_connection_manager::v3::HttpFilter,
+        upstreams::http::v3::{
+            HttpProtocolOptions,
+            http_protocol_options::{
+                ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
+            },
+        },
+    },
 };
+use prost::Name;
 use serde_json::Value;
 
 use super::{
@@ -15,7 +30,7 @@ use super::{
 };
 use crate::{
     api::{Kind, Reference, section},
-    envoy::{duration, encode},
+    envoy::{any, duration, encode, upstream_codec},
     field_error::{FieldError, require},
     json::digest,
     model::{Cluster, Effects, Upstream},
@@ -215,6 +230,29 @@ pub fn http_uri(url: &str, cluster: String, timeout: Duration) -> HttpUri {
         uri: url.into(),
         timeout: Some(duration(timeout)),
         http_upstream_type: Some(HttpUpstreamType::Cluster(cluster)),
+    }
+}
+
+/// A cluster that nothing is sent to, and that exists for what its filters make Envoy ask for. All
+/// with the same `statistics` have one set.
+pub fn idle_cluster(name: String, statistics: &str, mut filters: Vec<HttpFilter>) -> pb::Cluster {
+    filters.push(upstream_codec());
+    let protocol = ExplicitHttpConfig {
+        protocol_config: Some(ProtocolConfig::HttpProtocolOptions(
+            Http1ProtocolOptions::default(),
+        )),
+    };
+    let options = HttpProtocolOptions {
+        upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(protocol)),
+        http_filters: filters,
+        ..Default::default()
+    };
+    pb::Cluster {
+        name,
+        alt_stat_name: statistics.into(),
+        typed_extension_protocol_options: [(HttpProtocolOptions::full_name(), any(&options))]
+            .into(),
+        ..Default::default()
     }
 }
 

@@ -115,7 +115,7 @@ pub fn part(matcher: Matcher) -> Any {
     })
 }
 
-/// Of one filter or more.
+/// Of one filter or more. Envoy skips the rest after one that has to wait, so only the last may.
 pub fn running(filters: Vec<Any>) -> OnMatch {
     let named = |config| TypedExtensionConfig {
         name: "filter".into(),

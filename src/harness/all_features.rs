@@ -19,7 +19,7 @@ use crate::{
     xds::Type,
 };
 
-const FLAGS: &[&str] = &["--enable-rate-limit"];
+const FLAGS: &[&str] = &["--enable-rate-limit", "--enable-lua"];
 
 fn kinds() -> impl Iterator<Item = Kind> {
     Kind::POLICIES
@@ -206,7 +206,7 @@ fn clash(one: &Effects, other: &Effects) -> Option<String> {
 fn no_two_features_set_one_field() {
     let alone: Vec<_> = kinds()
         .flat_map(features::parts)
-        .filter(|part| part.kind != Kind::SecurityPolicy)
+        .filter(|part| !features::is_restricting_kind(part.kind))
         .map(|part| (part.names, testing::example_effects(part)))
         .collect();
     for (index, (names, effects)) in alone.iter().enumerate() {

@@ -18,13 +18,13 @@ use serde_json::{Value, json};
 
 pub use self::{backend::*, client::*};
 use super::{
-    objects::Harness,
+    objects::{Harness, key},
     validation::{BINARIES, version_of},
 };
 use crate::{
     api::Kind,
-    model::EnvoyVersion,
-    xds::testing::{Server, alias},
+    model::{EnvoyVersion, ProxyId, XDS_PORT},
+    xds::testing::{POD, Server, alias},
 };
 
 const ADMIN_PORT: u16 = 19000;
@@ -64,6 +64,7 @@ impl Live {
                 "--config-yaml",
                 &bootstrap(host, server.address).to_string(),
             ])
+            .env("TMPDIR", &folder)
             .stdout(Stdio::null())
             .spawn()
             .unwrap();
@@ -81,9 +82,26 @@ impl Live {
     /// Waits until Envoy serves the harness's present configuration. A rejection fails the test.
     pub fn sync(&mut self) {
         self.wait_until("Envoy to take its configuration", |live| {
-            let has_taken_all = |live: &mut Self| live.server.exchange(&live.harness.config);
-            has_taken_all(live) && live.is_warm() && has_taken_all(live)
+            live.has_taken_all() && live.is_warm() && live.has_taken_all()
         });
+    }
+
+    /// From now on a rejection is traced and set aside, as the controller does.
+    pub fn set_aside_rejections(&mut self) {
+        self.server.culprits = Some(Vec::new());
+    }
+
+    fn has_taken_all(&mut self) -> bool {
+        let has_taken_all = self.server.exchange(&self.harness.config);
+        if let Some(culprits) = &mut self.server.culprits
+            && !culprits.is_empty()
+        {
+            let proxy = ProxyId::Gateway(key(Kind::Gateway, "eg"));
+            let (pod, culprits) = (key(Kind::Pod, POD), std::mem::take(culprits));
+            self.harness.engine.set_aside(&proxy, &pod, culprits);
+            self.harness.settle();
+        }
+        has_taken_all
     }
 
     fn is_warm(&self) -> bool {
@@ -196,6 +214,7 @@ fn bootstrap(host: Ipv4Addr, server: SocketAddr) -> Value {
     let socket = |port: u16| json!({ "socket_address": { "address": host, "port_value": port } });
     let from_ads = json!({ "ads": {}, "resource_api_version": "V3" });
     let endpoint = json!({ "endpoint": { "address": socket(server.port()) } });
+    let controller = json!({ "endpoint": { "address": socket(XDS_PORT) } });
     json!({
         "node": { "id": "test", "cluster": "test" },
         "admin": { "address": socket(ADMIN_PORT) },
@@ -221,6 +240,16 @@ fn bootstrap(host: Ipv4Addr, server: SocketAddr) -> Value {
             "connect_timeout": "60s",
             "http2_protocol_options": {},
             "load_assignment": { "cluster_name": "xds", "endpoints": [{ "lb_endpoints": [endpoint] }] },
+        }, {
+            // Only modules come by it, from a test that starts a `Depot`.
+            "name": "xds_cluster",
+            "connect_timeout": "60s",
+            "http2_protocol_options": {},
+            "load_assignment": { "cluster_name": "xds_cluster", "endpoints": [{ "lb_endpoints": [controller] }] },
+            "transport_socket": { "name": "tls", "typed_config": {
+                "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext",
+                "common_tls_context": { "tls_params": { "tls_maximum_protocol_version": "TLSv1_3" } },
+            }},
         }]},
     })
 }

@@ -6,6 +6,7 @@ mod backends;
 mod budgets;
 mod certificates;
 mod clients;
+pub mod extensions;
 mod foreign_secrets;
 mod last_good;
 mod listeners;

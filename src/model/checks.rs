@@ -13,6 +13,8 @@ pub struct Checks {
     pub rules: Rules,
     /// The route is looked for again once they have passed.
     pub reroutes: bool,
+    /// They run users' code, which can have the route looked for again.
+    pub may_change_route: bool,
     /// They need to know where the client is.
     pub locates_client: bool,
     pub read_route_metadata: bool,

@@ -11,6 +11,8 @@ pub enum Prerequisite {
     /// The field is not safe with a tenant, so the Gateway has to be in this namespace, its author's.
     GatewayIn(Arc<str>),
     Database(GeoDatabase),
+    /// Envoy takes the policy. If not, it is tried without the modules that have `failOpen`.
+    NoRejection,
 }
 
 impl Prerequisite {
@@ -21,6 +23,7 @@ impl Prerequisite {
                 format!("needs Envoy {version} or later, and the proxy runs an older one")
             }
             Self::GatewayIn(_) => "is only for a policy in the Gateway's namespace".into(),
+            Self::NoRejection => "is rejected by Envoy".into(),
             Self::Database(database) => format!(
                 "needs an .mmdb file in the EnvoyProxy's geoIP.provider.maxMind.{}",
                 database.field()

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use super::module::MODULE_HOLDER;
 use crate::envoy::Rope;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +68,13 @@ impl SharedTable {
     pub fn limits(&self) -> impl Iterator<Item = &Arc<Shared>> {
         let last = self.0.range(SharedKey::Limit("".into())..);
         last.map(|(_, entry)| &entry.resource)
+    }
+
+    /// Whether some policy runs the module with this digest.
+    pub fn has_module(&self, sha256: &str) -> bool {
+        let start = format!("{MODULE_HOLDER}{sha256}:");
+        let mut following = self.0.range(SharedKey::Cluster(start.as_str().into())..);
+        matches!(following.next(), Some((SharedKey::Cluster(name), _)) if name.starts_with(&start))
     }
 
     /// The latest user's content wins: when a policy is edited, all its users move to the new

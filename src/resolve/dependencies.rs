@@ -31,6 +31,8 @@ pub struct CompileKey {
     pub parent: Option<PolicyKey>,
     /// It is to apply beside another.
     pub is_mandatory: bool,
+    /// The one whose EnvoyProxy has rules of its own for the policy's extensions.
+    pub proxy: Option<ProxyId>,
 }
 
 /// Something that can be read.
@@ -44,6 +46,8 @@ pub enum Input<'a> {
     Name(&'a str, &'a str, Duration),
     /// The endpoints of the identity provider with this ID.
     Issuer(&'a str),
+    /// The download with this ID.
+    Module(&'a str),
     SessionKeys,
     LimitCredentials,
     /// The zones of a proxy's pods.
@@ -55,7 +59,7 @@ pub enum Input<'a> {
     Policies(&'a Lookup),
     Compiled(&'a CompileKey),
     Record(&'a ProxyId),
-    /// The version of Envoy that a proxy runs, and the databases that it has.
+    /// The version of Envoy that a proxy runs, its databases, and its rules for extensions.
     Envoy(&'a ProxyId),
     /// The records that list the Gateway with this UID.
     RostersWith(&'a str),

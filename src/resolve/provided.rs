@@ -4,13 +4,16 @@ use super::{
     dependencies::{Input, Token},
     questions::{Question, Questions},
 };
-use crate::model::{Issuer, LimitCredentials, LoginEndpoints, SessionKeys, random_key};
+use crate::model::{
+    Issuer, LimitCredentials, LoginEndpoints, Module, ModuleSource, SessionKeys, random_key,
+};
 
 pub struct Provided {
-    /// The command line only says what would be served. It asks no identity provider, and its keys
-    /// sign nothing.
+    /// The command line only says what would be served. It asks no identity provider, downloads
+    /// nothing, and its keys sign nothing.
     pub is_preview: bool,
     pub issuers: Questions<Issuer>,
+    pub modules: Questions<ModuleSource>,
     pub session_keys: Option<SessionKeys>,
     pub limit_credentials: Option<LimitCredentials>,
 }
@@ -33,9 +36,22 @@ impl Provided {
         Self {
             is_preview: false,
             issuers: Questions::default(),
+            modules: Questions::default(),
             session_keys: None,
             limit_credentials: None,
         }
+    }
+}
+
+impl Question for ModuleSource {
+    type Answer = Result<Module, String>;
+
+    fn token(&self) -> Token {
+        Input::Module(&self.id()).token()
+    }
+
+    fn is_failure(answer: &Self::Answer) -> bool {
+        answer.is_err()
     }
 }
 

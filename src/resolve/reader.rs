@@ -28,8 +28,8 @@ use crate::{
     },
     flags::Installation,
     model::{
-        Cluster, Condition, Culprit, EnvoyVersion, GeoDatabases, Issuer, Prerequisite, Problem,
-        ProxyId, Rejection, Upstream, reason,
+        Cluster, Condition, Culprit, EnvoyVersion, ExtensionRules, GeoDatabases, Issuer,
+        ModuleSource, Prerequisite, Problem, ProxyId, Rejection, Upstream, reason,
     },
     policy::{Body, Compiled, Lookup, Policy, Reach, Target},
 };
@@ -44,6 +44,8 @@ pub struct Reader<'a> {
     proxy: Option<ProxyId>,
     /// Of that proxy.
     rejections: Option<&'a OfProxy>,
+    /// For the policy that the unit compiles.
+    pub extension_rules: Option<&'a ExtensionRules>,
     /// Those that the unit has made, by Service and port. A name takes long to make from a CA bundle.
     clusters: HashMap<(ObjectKey, u16), Vec<Arc<Cluster>>>,
     pub made: Made,
@@ -74,6 +76,9 @@ pub struct Notes {
     pub awaited_names: Vec<Name>,
     /// No unit waits for these: a route must not stay open meanwhile.
     pub issuers: Vec<Issuer>,
+    pub modules: Vec<ModuleSource>,
+    /// One of those has had no answer yet.
+    pub awaits_a_module: bool,
 }
 
 impl Notes {
@@ -113,6 +118,7 @@ impl<'a> Reader<'a> {
             notes: Notes::default(),
             proxy: None,
             rejections: None,
+            extension_rules: None,
             clusters: HashMap::new(),
             made: Made::default(),
             known: Known::default(),
@@ -145,6 +151,15 @@ impl<'a> Reader<'a> {
         let proxy = self.proxy.as_ref()?;
         self.notes.reads.insert(Input::Envoy(proxy).token());
         self.store.geo_databases.get(proxy)
+    }
+
+    /// The proxy that a policy of this kind has to be compiled for, if it cannot be for all.
+    fn proxy_with_rules(&mut self, kind: Kind) -> Option<ProxyId> {
+        let proxy = self.proxy.as_ref();
+        let proxy = proxy.filter(|_| kind == Kind::EnvoyExtensionPolicy)?;
+        self.notes.reads.insert(Input::Envoy(proxy).token());
+        let has_rules = self.store.extension_rules.contains_key(proxy);
+        has_rules.then(|| proxy.clone())
     }
 
     /// Of anything but a route's own rules.
@@ -365,8 +380,20 @@ impl<'a> Reader<'a> {
         self.store.policies.find(lookup)
     }
 
-    fn holds(&mut self, prerequisite: &Prerequisite, gateway: &ObjectKey) -> bool {
+    /// Of something in the policy.
+    fn rejection_of(&mut self, policy: &Compiled) -> Option<&'a SetAside> {
+        let effects = policy.effects.as_ref().ok()?;
+        self.set_aside(None, |culprit| culprit.is_in_policy(effects))
+    }
+
+    fn holds(
+        &mut self,
+        prerequisite: &Prerequisite,
+        policy: &Compiled,
+        gateway: &ObjectKey,
+    ) -> bool {
         match prerequisite {
+            Prerequisite::NoRejection => self.rejection_of(policy).is_none(),
             Prerequisite::Envoy(version) => !self.is_envoy_older_than(*version),
             Prerequisite::GatewayIn(namespace) => *namespace == gateway.namespace,
             Prerequisite::Database(database) => {
@@ -390,6 +417,7 @@ impl<'a> Reader<'a> {
                 Role::Alone | Role::Mandatory => None,
             },
             is_mandatory: matches!(role, Role::Mandatory),
+            proxy: self.proxy_with_rules(own.key.kind),
         };
         self.note(Input::Compiled(&key));
         let Some(mut compiled) = self.compilations.get(&key) else {
@@ -399,13 +427,11 @@ impl<'a> Reader<'a> {
         while let Some(reduction) = compiled
             .reductions
             .iter()
-            .find(|each| !self.holds(&each.unless, gateway))
+            .find(|each| !self.holds(&each.unless, compiled, gateway))
         {
             compiled = &reduction.compiled;
         }
-        if let Ok(effects) = &compiled.effects
-            && let Some(entry) = self.set_aside(None, |culprit| culprit.is_in_policy(effects))
-        {
+        if let Some(entry) = self.rejection_of(compiled) {
             return Some(entry.as_policy(own.if_lost));
         }
         Some(compiled)

@@ -16,8 +16,8 @@ use crate::{
     features::{self, Call, Callee, Sources},
     field_error::{FieldError, require},
     model::{
-        CaEntry, Cluster, Issuer, LimitService, LoginEndpoints, Resolution, SessionKeys, Upstream,
-        reason,
+        CaEntry, Cluster, ExtensionRules, Issuer, LimitService, LoginEndpoints, Module,
+        ModuleSource, Resolution, SessionKeys, Upstream, reason,
     },
     policy::{Compiled, Merged},
 };
@@ -41,6 +41,10 @@ pub fn compile(reader: &mut Reader, key: &CompileKey) -> Option<Compiled> {
     }
     if let Some(problem) = refusal {
         return Some(Compiled::refused(problem, own.if_lost));
+    }
+    if let Some(proxy) = &key.proxy {
+        reader.note(Input::Envoy(proxy));
+        reader.extension_rules = reader.store.extension_rules.get(proxy);
     }
     let mut merged = Merged::new(own, parent);
     merged.is_mandatory = key.is_mandatory;
@@ -143,6 +147,30 @@ impl Sources for Reader<'_> {
         let answer = provided.issuers.get(&issuer).cloned();
         self.notes.issuers.push(issuer);
         answer.unwrap_or_else(|| Err("it has not answered yet".into()))
+    }
+
+    fn module(&mut self, source: ModuleSource) -> Result<Module, String> {
+        let provided = &self.store.provided;
+        if provided.is_preview {
+            return Ok(Module {
+                sha256: source.name.sha256.unwrap_or_else(|| "0".repeat(64)),
+                renewal: 0,
+                failure: None,
+            });
+        }
+        self.notes.reads.insert(source.token());
+        let answer = provided.modules.get(&source).cloned();
+        self.notes.modules.push(source);
+        self.notes.awaits_a_module |= answer.is_none();
+        answer.unwrap_or_else(|| Err("it is still being downloaded".into()))
+    }
+
+    fn allows_lua(&self) -> bool {
+        self.installation.enable_lua
+    }
+
+    fn extension_rules(&self) -> Option<&ExtensionRules> {
+        self.extension_rules
     }
 
     fn session_keys(&mut self) -> Option<&SessionKeys> {

@@ -33,7 +33,7 @@ use crate::{
     features,
     field_error::FieldError,
     json,
-    model::{EnvoyVersion, GeoDatabases, Problem, ProxyId, ProxyPod, reason},
+    model::{EnvoyVersion, ExtensionRules, GeoDatabases, Problem, ProxyId, ProxyPod, reason},
     policy::{Body, Index, Policy, PolicyKey},
 };
 
@@ -78,6 +78,8 @@ pub struct Store {
     /// Of the proxies whose image says which Envoy it is.
     pub envoys: HashMap<ProxyId, EnvoyVersion>,
     pub(super) geo_databases: HashMap<ProxyId, GeoDatabases>,
+    /// Of the proxies that do not have the defaults.
+    pub(super) extension_rules: HashMap<ProxyId, ExtensionRules>,
     /// Objects whose latest version is refused or did not decode. A stub or the last good version,
     /// if any, stays above.
     pub undecodable: HashMap<(Kind, ObjectKey), Problem>,
@@ -208,9 +210,11 @@ impl Store {
         proxy: &ProxyId,
         version: Option<EnvoyVersion>,
         databases: Option<GeoDatabases>,
+        rules: Option<ExtensionRules>,
     ) -> bool {
         let has_new_databases = put(&mut self.geo_databases, proxy.clone(), databases);
-        put(&mut self.envoys, proxy.clone(), version) || has_new_databases
+        let has_new_rules = put(&mut self.extension_rules, proxy.clone(), rules);
+        put(&mut self.envoys, proxy.clone(), version) || has_new_databases || has_new_rules
     }
 
     /// Why a route is only a stub, as its status says it.

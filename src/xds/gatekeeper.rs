@@ -1,6 +1,6 @@
 //! What the xDS server needs from the cluster.
 
-use std::time::Duration;
+use std::{fs::File, sync::Arc, time::Duration};
 
 use crate::{
     api::ObjectKey,
@@ -30,6 +30,10 @@ pub trait Gatekeeper: Send + Sync + 'static {
     /// Whether the token is the rate limit service's.
     fn is_limit_service(&self, _: &str) -> bool {
         false
+    }
+    /// The module with this SHA-256, if the pod's proxy runs it.
+    fn module(&self, _: &Peer, _: &str) -> Option<Arc<File>> {
+        None
     }
     /// How long ago a stopping pod was told to stop.
     fn time_stopping(&self, _: &Peer) -> Duration {

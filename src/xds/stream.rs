@@ -5,9 +5,13 @@
 //! for that. One such round delivers one snapshot, so later changes cannot hold it up. Endpoints
 //! and secrets wait for nothing, and are always the latest.
 
+mod holders;
 mod recovery;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use envoy_types::pb::envoy::{
     config::{endpoint::v3::ClusterLoadAssignment, route::v3::RouteConfiguration},
@@ -26,7 +30,7 @@ use super::{
 };
 use crate::{
     envoy::Rope,
-    model::{BEFORE_VERSION, READY_TABLE, SECRET_HOLDER},
+    model::{BEFORE_VERSION, MODULE_HOLDER, READY_TABLE, SECRET_HOLDER},
 };
 
 /// The types that a round delivers, in its order.
@@ -53,6 +57,8 @@ pub struct Stream {
     earlier_filters: BTreeMap<Arc<str>, SharedFilter>,
     /// What is being delivered, until Envoy has answered to all of it.
     round: Option<Snapshot>,
+    /// The clusters that have made Envoy fetch a module, and still have it.
+    full_holders: BTreeSet<Arc<str>>,
     nonce: u64,
     phase: Phase,
 }
@@ -175,6 +181,7 @@ impl Stream {
             let retired = std::mem::take(&mut self.subscriptions[Type::Cluster].retired);
             responses.push(self.respond(Type::Cluster, config, Vec::new(), &retired));
         }
+        responses.extend(self.empty_holders(config));
         if self.may_become_ready(config) {
             responses.push(self.respond(Type::Routes, config, vec![READY_TABLE.into()], &[]));
         }
@@ -400,6 +407,10 @@ impl Stream {
     ) -> Response {
         if r#type == Type::Cluster {
             self.resend_endpoints(config, &changed);
+            let holders = changed
+                .iter()
+                .filter(|name| name.starts_with(MODULE_HOLDER));
+            self.full_holders.extend(holders.cloned());
         }
         let mut resources = Vec::new();
         for name in &changed {

@@ -28,7 +28,10 @@ use super::{
     response::{Named, Response},
     server::Item,
 };
-use crate::envoy::{Rope, address, encode, number, socket_address};
+use crate::{
+    envoy::{Rope, address, encode, number, socket_address},
+    model::Rejection,
+};
 
 /// A gRPC message starts with a flag and its length.
 const PREFIX: usize = 5;
@@ -47,6 +50,8 @@ pub fn alias(host: Ipv4Addr) -> Ipv4Addr {
 
 pub struct Server {
     pub address: SocketAddr,
+    /// What Envoy has rejected, for the test to set aside. While it is `None`, a rejection panics.
+    pub culprits: Option<Vec<Rejection>>,
     host: Ipv4Addr,
     requests: Receiver<DeltaDiscoveryRequest>,
     responses: mpsc::Sender<Item>,
@@ -64,6 +69,7 @@ impl Server {
         runtime.spawn(serve(listener, inbox, outbox));
         Self {
             address,
+            culprits: None,
             host,
             requests,
             responses,
@@ -76,15 +82,19 @@ impl Server {
         let mut is_quiet = true;
         while let Ok(request) = self.requests.recv_timeout(QUIET) {
             is_quiet = false;
-            if let Some(error) = &request.error_detail {
+            if let (Some(error), None) = (&request.error_detail, &self.culprits) {
                 panic!("Envoy rejects {}: {}", request.type_url, error.message);
             }
             self.conversation.receive(request);
         }
-        let Step::Send(responses) = self.conversation.step(config) else {
-            unreachable!("nothing was rejected");
+        let responses = match self.conversation.step(config) {
+            Step::Send(responses) => responses,
+            Step::SetAside(culprits) => {
+                self.culprits = Some(culprits);
+                return false;
+            }
         };
-        is_quiet &= responses.is_empty();
+        is_quiet &= responses.is_empty() && !self.conversation.is_inquiring();
         for mut response in responses {
             if response.r#type == Type::Listener {
                 self.bind_to_host(&mut response);

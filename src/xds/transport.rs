@@ -1,17 +1,18 @@
-//! TLS, HTTP/2 and gRPC under the ADS endpoint.
+//! TLS, HTTP/2 and gRPC under the ADS endpoint, and beside it the modules that proxies fetch.
 //!
 //! Tonic's server is not used, because each of its streams keeps a buffer the size of the largest
 //! response that it ever sent, and 16 KiB at the least.
 
 mod admission;
 mod decoding;
+mod modules;
 mod requests;
 
 use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use http::{Request, Response, header};
-use http_body_util::BodyExt;
+use http::{Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, StreamBody};
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{net::TcpStream, sync::watch, time::timeout};
@@ -19,8 +20,16 @@ use tokio_rustls::TlsAcceptor;
 use tonic::{Status, body::Body, metadata::GRPC_CONTENT_TYPE};
 
 use self::{admission::Admission, requests::Budget};
-use super::{framing, gatekeeper::Gatekeeper, hub::Hub, server::Service};
-use crate::accept::{self, Alarms, Hangup, Port, Seat};
+use super::{
+    framing,
+    gatekeeper::{Gatekeeper, Peer},
+    hub::Hub,
+    server::Service,
+};
+use crate::{
+    accept::{self, Alarms, Hangup, Port, Seat},
+    model::MODULE_PATH,
+};
 
 const DELTA_ADS: &str =
     "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
@@ -183,7 +192,8 @@ impl Connection {
         if head.uri.path() == WHOLE_ADS && service.gatekeeper.is_limit_service(token) {
             return Ok(self.serve_limits(body));
         }
-        if head.uri.path() != DELTA_ADS {
+        let module = head.uri.path().strip_prefix(MODULE_PATH);
+        if head.uri.path() != DELTA_ADS && module.is_none() {
             return Err(Status::unimplemented("only delta ADS is served"));
         }
         // Nothing of the body is read, and no session starts, before the pod has a seat.
@@ -193,6 +203,9 @@ impl Connection {
             tracing::debug!(reason, "refused an xDS client");
             Status::unauthenticated(reason)
         })?;
+        if let Some(sha256) = module {
+            return Ok(self.serve_module(&peer, sha256));
+        }
         let Some(seats) = self.server.admission.seat_proxy(&peer, &self.hangup) else {
             return Err(Status::resource_exhausted(
                 "too many proxies are connected; the installer can raise limits.xdsConnections",
@@ -209,6 +222,21 @@ impl Connection {
         Ok(grpc_response(Body::new(body)))
     }
 
+    /// Envoy tries again after an error, and may then reach another replica.
+    fn serve_module(self: Arc<Self>, peer: &Peer, sha256: &str) -> Response<Body> {
+        let Some(file) = self.server.service.gatekeeper.module(peer, sha256) else {
+            return empty_response(StatusCode::NOT_FOUND);
+        };
+        let Some(seat) = self.server.admission.seat_transfer(peer, &self.hangup) else {
+            return empty_response(StatusCode::SERVICE_UNAVAILABLE);
+        };
+        let proof = Proof::new(self);
+        let frames = modules::frames(file).inspect(move |_| {
+            let _end_with_the_stream = (&seat, &proof);
+        });
+        Response::new(Body::new(StreamBody::new(frames)))
+    }
+
     fn serve_limits(self: Arc<Self>, mut requests: Incoming) -> Response<Body> {
         // They only acknowledge. What the service rejects is in its own log and metrics.
         tokio::spawn(async move { while let Some(Ok(_)) = requests.frame().await {} });
@@ -220,6 +248,12 @@ impl Connection {
             let _ends_with_the_stream = &proof;
         })))
     }
+}
+
+fn empty_response(status: StatusCode) -> Response<Body> {
+    let mut response = Response::new(Body::empty());
+    *response.status_mut() = status;
+    response
 }
 
 fn grpc_response(body: Body) -> Response<Body> {

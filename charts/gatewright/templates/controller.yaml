@@ -107,6 +107,12 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: modules, mountPath: /tmp}
+      volumes:
+        # For EnvoyExtensionPolicies' modules. The controller stops at 1Gi.
+        - name: modules
+          emptyDir: {sizeLimit: 1280Mi}
 ---
 apiVersion: v1
 kind: Service

@@ -44,8 +44,6 @@ fn a_policy_that_we_cannot_enforce_closes_its_target_until_it_is_waived() {
     );
     gateway.wait_status("admin.test/", 200);
 
-    // No other test installs this kind, so it is new to the running controller.
-    install_policy_kind("EnvoyExtensionPolicy");
     world.apply(
         "EnvoyExtensionPolicy",
         "wasm",

@@ -13,11 +13,12 @@ pub fn their_definition(plural: &str) -> Value {
 }
 
 /// Those of the kinds that we have a CRD for.
-pub const PLURALS: [&str; 6] = [
+pub const PLURALS: [&str; 7] = [
     "envoyproxies",
     "clienttrafficpolicies",
     "backendtrafficpolicies",
     "securitypolicies",
+    "envoyextensionpolicies",
     "backends",
     "httproutefilters",
 ];
@@ -92,7 +93,7 @@ fn our_crds_take_every_field_of_theirs() {
         found.extend(gaps(spec_schema(&theirs), spec_schema(&ours), plural));
     }
     // It must name a kind that can be protected. Theirs says so in a validation rule.
-    found.retain(|path| !(path.starts_with("securitypolicies.target") && path.ends_with("kind")));
+    found.retain(|path| !(path.contains("policies.target") && path.ends_with("kind")));
     // Their schemas take any text for these, and their controller only what ours do.
     found.retain(|path| {
         !path.ends_with(".onInvalidMessage") && !path.ends_with("matchExpressions.*.operator")

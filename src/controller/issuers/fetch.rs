@@ -2,58 +2,27 @@
 //!
 //! It goes to an address that was checked, follows no redirect, and quotes nothing of the answer.
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{net::SocketAddr, time::Duration};
 
 use http::{Request, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::{body::Bytes, client::conn::http1};
 use hyper_util::rt::TokioIo;
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, ServerName, pem::PemObject},
-};
+use rustls::pki_types::ServerName;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpStream, lookup_host},
     time::timeout,
 };
-use tokio_rustls::TlsConnector;
 
 use crate::{
-    api::backend::local,
-    client::ApiServer,
-    controller::certificates::crypto,
+    controller::outbound::{connect, connector},
     features::Server,
     model::{Issuer, LoginEndpoints},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// So that one dead address leaves time for the next.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ANSWER: usize = 64 << 10;
 const MAX_URL: usize = 2048;
-
-/// Says where the controller may be sent.
-pub struct Guard(ApiServer);
-
-impl From<ApiServer> for Guard {
-    fn from(api_server: ApiServer) -> Self {
-        Self(api_server)
-    }
-}
-
-impl Guard {
-    pub fn allows(&self, address: SocketAddr) -> bool {
-        let (Self(api_server), ip) = (self, address.ip().to_canonical());
-        // Its node may run other servers too, on other ports.
-        let is_endpoint = api_server.endpoints.contains(&(ip, address.port()).into());
-        !(local::is_local(ip) || api_server.service.contains(&ip) || is_endpoint)
-    }
-}
 
 pub async fn endpoints(
     issuer: &Issuer,
@@ -92,60 +61,12 @@ async fn configuration(
         return get(stream, &url).await;
     }
     let name = ServerName::try_from(server.host).map_err(|error| error.to_string())?;
-    let stream = connector(issuer)?.connect(name, stream).await;
+    let stream = connector(issuer.ca.as_deref())?.connect(name, stream).await;
     get(
         stream.map_err(|error| format!("TLS failed: {error}"))?,
         &url,
     )
     .await
-}
-
-async fn connect(
-    server: &Server,
-    allows: impl Fn(SocketAddr) -> bool,
-) -> Result<TcpStream, String> {
-    let found = lookup_host((&*server.host, server.port)).await;
-    let found = found.map_err(|_| "its name does not resolve")?;
-    let mut failure = "it leads to loopback, a link-local address or the API server";
-    for address in found.filter(|address| allows(*address)) {
-        match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
-            Ok(Ok(stream)) => return Ok(stream),
-            // One reason for both, or status would tell a tenant which ports are open.
-            Ok(Err(_)) | Err(_) => failure = "it cannot be reached",
-        }
-    }
-    Err(failure.into())
-}
-
-fn connector(issuer: &Issuer) -> Result<TlsConnector, String> {
-    static SYSTEMS: LazyLock<Arc<RootCertStore>> =
-        LazyLock::new(|| roots(rustls_native_certs::load_native_certs().certs));
-    let trusted = match &issuer.ca {
-        Some(bundle) => {
-            let pem: Vec<_> = bundle
-                .entries
-                .iter()
-                .flat_map(|entry| entry.pem.to_vec())
-                .collect();
-            roots(CertificateDer::pem_slice_iter(&pem).flatten().collect())
-        }
-        None => SYSTEMS.clone(),
-    };
-    let builder =
-        ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| error.to_string())?;
-    Ok(Arc::new(
-        builder
-            .with_root_certificates(trusted)
-            .with_no_client_auth(),
-    )
-    .into())
-}
-
-fn roots(certificates: Vec<CertificateDer>) -> Arc<RootCertStore> {
-    let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(certificates);
-    Arc::new(store)
 }
 
 async fn get(stream: impl AsyncRead + AsyncWrite + Unpin, url: &Uri) -> Result<Bytes, String> {

@@ -14,6 +14,7 @@ use crate::{
     features::{
         ext_auth::{self, Call, checked_path, header_list},
         feature::Feature,
+        numbers::at_most,
         output::Output,
         service::DEFAULT_TIMEOUT,
         switch::{self, Switch},
@@ -28,6 +29,7 @@ pub const FEATURE: Feature = Feature {
     row_filters: &[
         || switch::naming_filter(SWITCH.naming, true),
         || SWITCH.row_filter(),
+        || SECOND.row_filter(),
     ],
     ..Feature::NONE
 };
@@ -38,6 +40,12 @@ const SWITCH: Switch = Switch {
     filter: "envoy.filters.http.ext_authz.of_rule",
     naming: "gatewright.external_auth",
     protects: true,
+};
+
+/// Within one switch, Envoy would skip the second filter while the first waits for its answer.
+const SECOND: Switch = Switch {
+    filter: "envoy.filters.http.ext_authz.of_rule/2",
+    ..SWITCH
 };
 
 /// Where a request goes, and those that frame or describe the answer's own body.
@@ -125,21 +133,30 @@ fn keeping_the_request() -> HeaderMutationRules {
 }
 
 /// All the questions have to be answered with yes. `None` if there are none.
-pub fn effects(questions: Vec<Question>) -> Option<Arc<Effects>> {
+pub fn effects(questions: Vec<Question>) -> Result<Option<Arc<Effects>>, FieldError> {
+    let switches = [SWITCH, SECOND];
+    at_most(
+        "filters",
+        questions.len(),
+        switches.len(),
+        "ExternalAuth filters",
+    )?;
     let filters: Vec<_> = questions.iter().map(|each| any(&each.config)).collect();
     if filters.is_empty() {
-        return None;
+        return Ok(None);
     }
     // Named after its content, so that rules which ask the same share it.
     let content: Vec<_> = filters.iter().map(|each| digest(&each.value, 32)).collect();
     let name: Arc<str> = format!("{TYPE}/{}", digest(content.concat(), 32)).into();
     let mut output = Output::default();
-    SWITCH.run(&mut output, name.clone(), filters);
+    for (switch, filter) in switches.into_iter().zip(filters) {
+        switch.run(&mut output, name.clone(), vec![filter]);
+    }
     output.checks().name = name.clone();
     for question in questions {
         output.needs.backend(question.cluster, "");
     }
-    Some(Arc::new(output.finish(&name)))
+    Ok(Some(Arc::new(output.finish(&name))))
 }
 
 #[cfg(test)]
@@ -155,6 +172,26 @@ mod tests {
         let base = json!({ "protocol": "HTTP", "backendRef": { "name": "auth", "port": 80 } });
         let spec = crate::harness::merged(base, spec);
         json!({ "filters": [{ "type": "ExternalAuth", "externalAuth": spec }] })
+    }
+
+    #[test]
+    fn both_of_a_rules_filters_are_asked_and_a_third_closes_it() {
+        let Some(mut live) = Live::start(security::harness(&[])) else {
+            return;
+        };
+        live.echo("app", "app");
+        live.echo("auth", "auth").set_status(401);
+        let asking = |name| rule(json!({ "backendRef": { "name": name } }))["filters"][0].take();
+        for (services, status) in [
+            (&["app", "app"][..], 200),
+            (&["app", "auth"], 401),
+            (&["app", "app", "app"], 500),
+        ] {
+            let filters: Vec<_> = services.iter().map(asking).collect();
+            live.harness.route("app", json!({ "filters": filters }));
+            live.sync();
+            assert_eq!(live.get("http://a.test/app").status, status);
+        }
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! Allows or denies a request by who sends it and what it asks for. It runs after the logins.
+//! Allows or denies a request by who sends it and what it asks for. It runs after the logins
+//! and extensions, so that their headers and metadata count.
 
 #[cfg(test)]
 #[path = "authorization/tests.rs"]

@@ -374,17 +374,21 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     pub fn over_grpc(self) -> Services {
+        Services::GrpcService(self.grpc_service())
+    }
+
+    pub fn grpc_service(self) -> GrpcService {
         let target = grpc_service::EnvoyGrpc {
             cluster_name: self.cluster.name.to_string(),
             authority: service::authority(self.cluster),
             ..Default::default()
         };
-        Services::GrpcService(GrpcService {
+        GrpcService {
             target_specifier: Some(grpc_service::TargetSpecifier::EnvoyGrpc(target)),
             timeout: Some(duration(self.timeout)),
             retry_policy: self.retry,
             ..Default::default()
-        })
+        }
     }
 
     /// `to_backend` are the headers of its answer that are set on the request.

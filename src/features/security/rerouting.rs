@@ -1,4 +1,4 @@
-//! `recomputeRoute`: once a request has passed its route's checks, its route is looked for again.
+//! With `recomputeRoute`, or when an extension says so, a request's route is looked for again.
 //!
 //! The filters that the new route needs are behind the request by then. So the first route notes
 //! which checks it had, and a protected route refuses a request that has passed other ones.
@@ -27,7 +27,7 @@ use crate::{
 };
 
 pub const FEATURE: Feature = Feature {
-    row_filters: &[|| SWITCH.row_filter(), guard],
+    row_filters: &[|| SWITCH.row_filter()],
     ..Feature::NONE
 };
 
@@ -38,12 +38,18 @@ const SWITCH: Switch = Switch {
     protects: false,
     ..Switch::of_security_policy(REROUTING)
 };
+/// Notes the same for a route whose extensions may change it.
+const FIRST_ROUTE: &str = "gatewright.first_route";
 const GUARD: &str = "gatewright.reroute_guard";
 /// Starts every value under that key.
 const PASSED: &str = "passed:";
 const REROUTES: EnvoyVersion = EnvoyVersion(39);
 
-fn guard() -> RowFilter {
+pub fn first_route() -> RowFilter {
+    switch::naming_filter(FIRST_ROUTE, true)
+}
+
+pub fn guard() -> RowFilter {
     RowFilter {
         name: GUARD,
         config: any(&Rbac::default()),
@@ -75,13 +81,16 @@ pub fn effects(all: &[Arc<Checks>]) -> Option<Arc<Effects>> {
         SWITCH.always_run(&mut output, vec![any(&again)]);
         let filters = &mut output.route.filters;
         filters.insert(REROUTING, switch::noting(REROUTING, &passed));
+    }
+    let filters = &mut output.route.filters;
+    if all.iter().any(|checks| checks.may_change_route) {
+        filters.insert(FIRST_ROUTE, switch::noting(REROUTING, &passed));
+    }
+    if !filters.is_empty() {
         // The first route decides which filters a request has, and the next may be limited.
         filters.extend(rate_limit::filter_names().map(|name| (name, switch::as_it_is())));
     }
-    output
-        .route
-        .filters
-        .insert(GUARD, any(&unless_it_has(passed)));
+    filters.insert(GUARD, any(&unless_it_has(passed)));
     Some(Arc::new(output.finish(&GUARD.into())))
 }
 

@@ -32,7 +32,9 @@ use crate::{
     api::ObjectKey,
     field_error::FieldError,
     flags::Installation,
-    model::{Changes, Condition, Issuer, Proxy, ProxyId, Roster, Settings, ports::Bound},
+    model::{
+        Changes, Condition, Issuer, ModuleSource, Proxy, ProxyId, Roster, Settings, ports::Bound,
+    },
 };
 
 /// What a call of [`Engine::settle`] changed.
@@ -53,6 +55,8 @@ pub struct Outcome {
     pub(crate) look_up: Vec<Arc<Name>>,
     /// The same for identity providers, with [`Engine::put_endpoints`].
     pub(crate) discover: Vec<Arc<Issuer>>,
+    /// The same for modules, with [`Engine::put_module`].
+    pub(crate) download: Vec<Arc<ModuleSource>>,
 }
 
 pub struct Engine {
@@ -166,6 +170,7 @@ impl Engine {
         self.materials().all(|(_, is_read)| is_read)
             && self.store.names.are_answered()
             && self.store.provided.issuers.are_answered()
+            && self.store.provided.modules.are_answered()
     }
 
     /// Settings from a record, shared with the Gateways that ask for the same.
@@ -249,6 +254,7 @@ impl Engine {
             self.store.rejections.remove(token);
             self.store.names.forget(token);
             self.store.provided.issuers.forget(token);
+            self.store.provided.modules.forget(token);
             self.release(token);
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::{
-    model::{Issuer, LimitCredentials, LoginEndpoints, SessionKeys},
+    model::{Issuer, LimitCredentials, LoginEndpoints, Module, ModuleSource, SessionKeys},
     resolve::{dependencies::Input, questions::Question},
 };
 
@@ -25,6 +25,26 @@ impl Engine {
     ) {
         if self.store.provided.issuers.put(issuer, answer) {
             self.touch(issuer.token());
+        }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn modules(&self) -> impl Iterator<Item = &Arc<ModuleSource>> {
+        self.store.provided.modules.all()
+    }
+
+    pub(crate) fn wants_module(&self, source: &Arc<ModuleSource>) -> bool {
+        self.store.provided.modules.wants(source)
+    }
+
+    /// An error replaces no module.
+    pub(crate) fn put_module(
+        &mut self,
+        source: &Arc<ModuleSource>,
+        answer: Result<Module, String>,
+    ) {
+        if self.store.provided.modules.put(source, answer) {
+            self.touch(source.token());
         }
     }
 

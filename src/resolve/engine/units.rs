@@ -5,7 +5,7 @@ use std::{mem::discriminant, sync::Arc};
 use super::Engine;
 use crate::{
     api::{Kind, ObjectKey},
-    model::{Binding, Condition, Frame, GeoDatabases, Proxy, ProxyId},
+    model::{Binding, Condition, ExtensionRules, Frame, GeoDatabases, Proxy, ProxyId},
     resolve::{
         ancestors,
         attach::{self, ResolvedRoute},
@@ -75,7 +75,10 @@ impl Engine {
     fn run_policy(&mut self, unit: &Unit, key: &Arc<CompileKey>) {
         let mut reader = self.reader();
         let compiled = sources::compile(&mut reader, key);
-        if !self.record_notes(unit, reader.notes) {
+        // A policy that works stays in force while its next module is downloaded.
+        let earlier = self.compilations.get(key);
+        let stays = reader.notes.awaits_a_module && earlier.is_some_and(|it| it.effects.is_ok());
+        if !self.record_notes(unit, reader.notes) || stays {
             return;
         }
         let (sizes, limits) = (&mut self.compiled_sizes, &self.installation.limits);
@@ -171,6 +174,10 @@ impl Engine {
             let new = self.store.provided.issuers.want(issuer);
             self.outcome.discover.extend(new);
         }
+        for source in std::mem::take(&mut notes.modules) {
+            let new = self.store.provided.modules.want(source);
+            self.outcome.download.extend(new);
+        }
         if !notes.had_all_inputs() {
             self.request(notes);
             return false;
@@ -244,7 +251,8 @@ impl Engine {
         let image = &self.installation.proxy_image;
         let envoy = settings.and_then(|settings| settings.workload().envoy_version(image));
         let databases = settings.and_then(|settings| GeoDatabases::of(settings));
-        if self.store.put_envoy(id, envoy, databases) {
+        let rules = settings.and_then(|settings| ExtensionRules::of(settings));
+        if self.store.put_envoy(id, envoy, databases, rules) {
             self.touch(Input::Envoy(id).token());
         }
         for (frame, other) in [

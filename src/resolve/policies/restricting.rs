@@ -19,6 +19,8 @@ impl<'a> Applicable<'a> {
             let (mandatory, usual): (Vec<_>, _) = restricting.partition(|each| each.is_mandatory);
             for rivals in [usual, mandatory] {
                 match self.enforce(reader, &rivals, carries) {
+                    // Extensions see only HTTP, so nothing else loses by a broken one.
+                    _ if kind == Kind::EnvoyExtensionPolicy && !speaks_http => {}
                     Ok(enforced) => effects.extend(enforced),
                     Err(denying) => closing.extend(denying),
                 }

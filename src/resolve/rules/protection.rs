@@ -63,7 +63,7 @@ impl RuleResolver<'_, '_> {
             let question = external_auth::Question::new(spec, cluster);
             questions.push(question.map_err(|error| error.within(&field))?);
         }
-        let Some(effects) = external_auth::effects(questions) else {
+        let Some(effects) = external_auth::effects(questions)? else {
             return Ok(None);
         };
         self.count_shared(&effects);

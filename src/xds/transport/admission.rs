@@ -34,6 +34,14 @@ const WAITING_INTERVAL: Duration = Duration::from_millis(50);
 /// Envoy needs one. The newest is always let in, since the others may be dead.
 const STREAMS_OF_A_POD: usize = 4;
 
+/// Modules on their way to proxies. Each has a few pieces in memory.
+const TRANSFERS: Rules = Rules {
+    limit: "module-transfers",
+    capacity: 64,
+    share: usize::MAX,
+    grace: Duration::from_secs(30),
+};
+
 const CONNECTIONS: &str = "xds-connections";
 
 pub struct Admission {
@@ -41,6 +49,7 @@ pub struct Admission {
     unproved: Arc<Seats<IpAddr>>,
     pods: Arc<Seats<ObjectKey>>,
     proxies: Arc<Seats<ProxyId>>,
+    transfers: Arc<Seats<ProxyId>>,
     alarms: Alarms,
 }
 
@@ -69,6 +78,7 @@ impl Admission {
             unproved: Seats::new(UNPROVED, alarms),
             pods: Seats::new(pods, alarms),
             proxies: Seats::new(proxies, alarms),
+            transfers: Seats::new(TRANSFERS, alarms),
             alarms: alarms.clone(),
         }
     }
@@ -88,6 +98,10 @@ impl Admission {
             }
             tokio::time::sleep(WAITING_INTERVAL).await;
         }
+    }
+
+    pub fn seat_transfer(&self, peer: &Peer, hangup: &Hangup) -> Option<Seat<ProxyId>> {
+        self.transfers.take(&peer.proxy, hangup, Instant::now())
     }
 
     pub fn seat_proxy(&self, peer: &Peer, hangup: &Hangup) -> Option<Admitted> {

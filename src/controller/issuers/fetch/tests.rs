@@ -1,14 +1,21 @@
 use std::{
     io::{Read, Write},
     net::TcpListener,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
     thread,
 };
 
 use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
 
 use super::*;
-use crate::model::{CaBundle, CaEntry};
+use crate::{
+    client::ApiServer,
+    controller::{certificates::crypto, outbound::Guard},
+    model::{CaBundle, CaEntry},
+};
 
 const ENDPOINTS: &str = r#"{"authorization_endpoint":"https://id.test/a","token_endpoint":"https://id.test/t","more":1}"#;
 
