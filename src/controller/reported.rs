@@ -35,9 +35,8 @@ pub struct Reported {
 
 impl Reported {
     pub fn is_kept_for(kind: Kind) -> bool {
-        let is_unimplemented = kind == Kind::EnvoyExtensionPolicy;
         let has_no_status = matches!(kind, Kind::ReferenceGrant | Kind::HTTPRouteFilter);
-        kind.is_custom() && !has_no_status && !is_unimplemented
+        kind.is_custom() && !has_no_status
     }
 
     pub fn status(&self) -> Value {

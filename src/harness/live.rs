@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     api::Kind,
-    model::{EnvoyVersion, ProxyId},
+    model::{EnvoyVersion, ProxyId, XDS_PORT},
     xds::testing::{POD, Server, alias},
 };
 
@@ -64,6 +64,7 @@ impl Live {
                 "--config-yaml",
                 &bootstrap(host, server.address).to_string(),
             ])
+            .env("TMPDIR", &folder)
             .stdout(Stdio::null())
             .spawn()
             .unwrap();
@@ -81,27 +82,26 @@ impl Live {
     /// Waits until Envoy serves the harness's present configuration. A rejection fails the test.
     pub fn sync(&mut self) {
         self.wait_until("Envoy to take its configuration", |live| {
-            let has_taken_all = |live: &mut Self| live.server.exchange(&live.harness.config);
-            has_taken_all(live) && live.is_warm() && has_taken_all(live)
+            live.has_taken_all() && live.is_warm() && live.has_taken_all()
         });
     }
 
-    /// As [`Self::sync`], but what Envoy rejects is set aside.
-    pub fn sync_setting_aside(&mut self) {
+    /// From now on a rejection is traced and set aside, as the controller does.
+    pub fn set_aside_rejections(&mut self) {
         self.server.culprits = Some(Vec::new());
-        self.wait_until("Envoy to take what is not set aside", |live| {
-            let mut has_taken_all = || {
-                let is_done = live.server.exchange(&live.harness.config);
-                let culprits = live.server.culprits.replace(Vec::new());
-                let (gateway, pod) = (key(Kind::Gateway, "eg"), key(Kind::Pod, POD));
-                let engine = &mut live.harness.engine;
-                engine.set_aside(&ProxyId::Gateway(gateway), &pod, culprits.unwrap());
-                live.harness.settle();
-                is_done
-            };
-            has_taken_all() && has_taken_all() && live.is_warm()
-        });
-        self.server.culprits = None;
+    }
+
+    fn has_taken_all(&mut self) -> bool {
+        let has_taken_all = self.server.exchange(&self.harness.config);
+        if let Some(culprits) = &mut self.server.culprits
+            && !culprits.is_empty()
+        {
+            let proxy = ProxyId::Gateway(key(Kind::Gateway, "eg"));
+            let (pod, culprits) = (key(Kind::Pod, POD), std::mem::take(culprits));
+            self.harness.engine.set_aside(&proxy, &pod, culprits);
+            self.harness.settle();
+        }
+        has_taken_all
     }
 
     fn is_warm(&self) -> bool {
@@ -214,6 +214,7 @@ fn bootstrap(host: Ipv4Addr, server: SocketAddr) -> Value {
     let socket = |port: u16| json!({ "socket_address": { "address": host, "port_value": port } });
     let from_ads = json!({ "ads": {}, "resource_api_version": "V3" });
     let endpoint = json!({ "endpoint": { "address": socket(server.port()) } });
+    let controller = json!({ "endpoint": { "address": socket(XDS_PORT) } });
     json!({
         "node": { "id": "test", "cluster": "test" },
         "admin": { "address": socket(ADMIN_PORT) },
@@ -239,6 +240,16 @@ fn bootstrap(host: Ipv4Addr, server: SocketAddr) -> Value {
             "connect_timeout": "60s",
             "http2_protocol_options": {},
             "load_assignment": { "cluster_name": "xds", "endpoints": [{ "lb_endpoints": [endpoint] }] },
+        }, {
+            // Only modules come by it, from a test that starts a `Depot`.
+            "name": "xds_cluster",
+            "connect_timeout": "60s",
+            "http2_protocol_options": {},
+            "load_assignment": { "cluster_name": "xds_cluster", "endpoints": [{ "lb_endpoints": [controller] }] },
+            "transport_socket": { "name": "tls", "typed_config": {
+                "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext",
+                "common_tls_context": { "tls_params": { "tls_maximum_protocol_version": "TLSv1_3" } },
+            }},
         }]},
     })
 }

@@ -33,7 +33,7 @@ use crate::{
     features,
     field_error::FieldError,
     json,
-    model::{EnvoyVersion, GeoDatabases, PatchResult, Problem, ProxyId, ProxyPod, reason},
+    model::{EnvoyVersion, ExtensionRules, GeoDatabases, PatchResult, Problem, ProxyId, ProxyPod, reason},
     policy::{Body, Index, Policy, PolicyKey},
 };
 
@@ -80,6 +80,8 @@ pub struct Store {
     pub(super) geo_databases: HashMap<ProxyId, GeoDatabases>,
     /// Of the proxies that have any.
     pub(super) patch_results: HashMap<ProxyId, Vec<PatchResult>>,
+    /// Of the proxies that do not have the defaults.
+    pub(super) extension_rules: HashMap<ProxyId, ExtensionRules>,
     /// Objects whose latest version is refused or did not decode. A stub or the last good version,
     /// if any, stays above.
     pub undecodable: HashMap<(Kind, ObjectKey), Problem>,
@@ -210,9 +212,11 @@ impl Store {
         proxy: &ProxyId,
         version: Option<EnvoyVersion>,
         databases: Option<GeoDatabases>,
+        rules: Option<ExtensionRules>,
     ) -> bool {
         let has_new_databases = put(&mut self.geo_databases, proxy.clone(), databases);
-        put(&mut self.envoys, proxy.clone(), version) || has_new_databases
+        let has_new_rules = put(&mut self.extension_rules, proxy.clone(), rules);
+        put(&mut self.envoys, proxy.clone(), version) || has_new_databases || has_new_rules
     }
 
     /// Why a route is only a stub, as its status says it.
@@ -326,7 +330,7 @@ impl Store {
             Kind::Service => put(
                 &mut self.services,
                 own,
-                typed(key, object)?.map(|service| service.spec),
+                typed::<Service>(key, object)?.map(Service::from),
             ),
             Kind::EnvoyProxy => {
                 let body = object.map(|object| Body::Text(object["spec"].to_string().into()));

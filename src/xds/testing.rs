@@ -50,6 +50,8 @@ pub fn alias(host: Ipv4Addr) -> Ipv4Addr {
 
 pub struct Server {
     pub address: SocketAddr,
+    /// What Envoy has rejected, for the test to set aside. While it is `None`, a rejection panics.
+    pub culprits: Option<Vec<Rejection>>,
     host: Ipv4Addr,
     requests: Receiver<DeltaDiscoveryRequest>,
     responses: mpsc::Sender<Item>,
@@ -69,6 +71,7 @@ impl Server {
         runtime.spawn(serve(listener, inbox, outbox));
         Self {
             address,
+            culprits: None,
             host,
             requests,
             responses,
@@ -94,7 +97,7 @@ impl Server {
                 return false;
             }
         };
-        is_quiet &= responses.is_empty();
+        is_quiet &= responses.is_empty() && !self.conversation.is_inquiring();
         for mut response in responses {
             if response.r#type == Type::Listener {
                 self.bind_to_host(&mut response);

@@ -388,6 +388,7 @@ fn envoy_rejects_one_policy_and_those_before_and_after_it_stay() {
         return;
     };
     live.echo("app", "one");
+    live.set_aside_rejections();
     let marking = |name: &str| {
         let script = lua(&format!("r:headers():add('{name}', 'ran')"));
         [
@@ -434,7 +435,7 @@ fn envoy_rejects_one_policy_and_those_before_and_after_it_stay() {
         ),
     ] {
         put(&mut live.harness, "bad", 2, &[adding_header("bad"), bad]);
-        live.sync_setting_aside();
+        live.sync();
         let said = failure(&live.harness, "bad");
         assert!(
             said.contains("Envoy rejected it") && said.contains(reason),
