@@ -98,6 +98,8 @@ pub struct Frame {
     pub parents: Vec<Parent>,
     pub listeners: Vec<Listener>,
     pub(crate) filter_row: &'static [RowFilter],
+    /// Filters' names, if the EnvoyProxy changes their order.
+    pub(crate) filter_order: Box<[&'static str]>,
     pub(crate) compatibility: Compatibility,
     /// In the order that they apply.
     pub(crate) patches: Box<[Arc<PatchPolicy>]>,

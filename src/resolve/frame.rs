@@ -55,9 +55,14 @@ pub fn resolve(
         .iter()
         .filter(|member| member.proxy == *id)
         .find_map(|member| member.candidate.clone().ok().flatten());
+    let settings = accepted.or_else(|| candidate.clone());
+    let positions = settings
+        .as_ref()
+        .map_or(&[][..], |it| &it.spec.filter_order);
     let mut frame = Frame {
         blueprint,
-        settings: accepted.or_else(|| candidate.clone()),
+        filter_order: features::filter_order(positions),
+        settings,
         candidate,
         parents: Vec::new(),
         listeners: Vec::new(),

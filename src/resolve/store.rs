@@ -33,7 +33,9 @@ use crate::{
     features,
     field_error::FieldError,
     json,
-    model::{EnvoyVersion, ExtensionRules, GeoDatabases, PatchResult, Problem, ProxyId, ProxyPod, reason},
+    model::{
+        EnvoyVersion, ExtensionRules, GeoDatabases, PatchResult, Problem, ProxyId, ProxyPod, reason,
+    },
     policy::{Body, Index, Policy, PolicyKey},
 };
 

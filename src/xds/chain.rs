@@ -114,6 +114,7 @@ pub fn connection_limit(listener: &Listener, effects: &Effects) -> Option<Rope> 
 /// Makes the network filters of the HTTP chains on one socket.
 pub struct Managers<'a> {
     row: &'a [RowFilter],
+    order: &'a [&'static str],
     telemetry: &'a Telemetry,
     transport: Transport,
     marker: Option<Rope>,
@@ -135,6 +136,7 @@ impl<'a> Managers<'a> {
         let row = frame.filter_row;
         Self {
             row,
+            order: &frame.filter_order,
             protocol_marker: (!frame.compatibility.misdirects_http1()).then(marking_protocol),
             telemetry,
             transport,
@@ -154,7 +156,7 @@ impl<'a> Managers<'a> {
         };
         let encode = |phase| {
             let settings = connection_manager::settings(&effects.listener, row(), phase);
-            self.telemetry.with_filters(settings)
+            self.telemetry.with_filters(settings, self.order)
         };
         let settings = self
             .settings

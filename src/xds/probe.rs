@@ -317,7 +317,7 @@ fn manager(
     let Some(telemetry) = telemetry else {
         return chain::http_manager(&start, vec![table]);
     };
-    let start = telemetry.with_filters(start);
+    let start = telemetry.with_filters(start, &[]);
     let parts = vec![start, table, telemetry.of_manager.clone()];
     chain::http_manager(&HttpConnectionManager::default(), parts)
 }

@@ -88,10 +88,12 @@ impl Telemetry {
     }
 
     /// Encodes a manager whose last filter is the router, with what telemetry adds to its filters.
-    pub fn with_filters(&self, mut manager: HttpConnectionManager) -> Rope {
+    /// Those that `order` does not name come first.
+    pub fn with_filters(&self, mut manager: HttpConnectionManager, order: &[&str]) -> Rope {
         let filters = &mut manager.http_filters;
         let router = filters.pop();
         filters.extend(self.grpc_stats.clone());
+        filters.sort_by_cached_key(|filter| order.iter().position(|name| *name == filter.name));
         let (Some(mut router), Some(logs)) = (router.clone(), &self.of_router) else {
             filters.extend(router);
             return Rope::of(&manager);

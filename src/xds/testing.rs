@@ -56,8 +56,6 @@ pub struct Server {
     requests: Receiver<DeltaDiscoveryRequest>,
     responses: mpsc::Sender<Item>,
     conversation: Conversation,
-    /// What Envoy's rejections were traced to. While it is `None`, one fails the test.
-    pub culprits: Option<Vec<Rejection>>,
 }
 
 impl Server {
@@ -76,7 +74,6 @@ impl Server {
             requests,
             responses,
             conversation: Conversation::with(POD.into()),
-            culprits: None,
         }
     }
 

@@ -101,6 +101,11 @@ impl Settings {
         for part in ignored_telemetry {
             ignored.push(format!("spec.telemetry.{part}"));
         }
+        for (index, position) in spec.filter_order.iter().enumerate() {
+            if let Err(reason) = position.read() {
+                ignored.push(format!("spec.filterOrder[{index}] ({reason})"));
+            }
+        }
         let mut backend_tls = spec.backend_tls.iter();
         if backend_tls.any(|tls| !tls.fingerprints.is_empty()) {
             ignored.push(unused::FINGERPRINTS.into());
