@@ -50,9 +50,7 @@ fn are_sent(used: &UsedCluster) -> bool {
         .iter()
         .flat_map(|it| it.looked_up.values());
     let unknown = looked_up.filter(|hosts| hosts.is_none()).count();
-    // A new Envoy would serve nothing until it had a collector's.
-    let are_known = unknown < used.cluster.members.len().max(1) || used.cluster.is_collector();
-    used.cluster.resolution() == Resolution::Eds && are_known
+    used.cluster.resolution() == Resolution::Eds && unknown < used.cluster.members.len().max(1)
 }
 
 /// For a cluster that prefers the local zone, by the name of each pod whose zone is known.
