@@ -4,6 +4,8 @@ mod clusters;
 mod place;
 mod protection;
 mod telemetry;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
