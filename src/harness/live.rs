@@ -44,6 +44,13 @@ pub struct Live {
 impl Live {
     /// Runs the Envoy that the harness's `--proxy-image` names. `None` if there are no Envoys.
     pub fn start(harness: Harness) -> Option<Self> {
+        let mut live = Self::launch(harness)?;
+        live.sync();
+        Some(live)
+    }
+
+    /// As [`Self::start`], but Envoy has no configuration until the first [`Self::sync`].
+    pub fn launch(harness: Harness) -> Option<Self> {
         let Some(binaries) = env::var_os(BINARIES) else {
             eprintln!(
                 "skipped: {BINARIES} is not set, so there is no Envoy to send traffic through"
@@ -68,15 +75,13 @@ impl Live {
             .stdout(Stdio::null())
             .spawn()
             .unwrap();
-        let mut live = Self {
+        Some(Self {
             harness,
             host,
             folder,
             server,
             envoy,
-        };
-        live.sync();
-        Some(live)
+        })
     }
 
     /// Waits until Envoy serves the harness's present configuration. A rejection fails the test.

@@ -1,6 +1,8 @@
 //! A Proxy-Wasm module, assembled by hand.
 
 const I32: u8 = 0x7f;
+const TRAP: u8 = 0x00;
+const NOTHING: u8 = 0x01;
 const CALL: u8 = 0x10;
 const DROP: u8 = 0x1a;
 const LOCAL: u8 = 0x20;
@@ -8,12 +10,13 @@ const LOAD: u8 = 0x28;
 const CONST: u8 = 0x41;
 
 /// It adds the request header `header`, whose value is its configuration. Without one it refuses to
-/// start.
+/// start. If `header` is `crash`, it does that at each request.
 pub fn wasm_module(header: &str) -> Vec<u8> {
     // Where in its memory the configuration's address and length are, and then its text.
     let (address, length, heap) = (40, 44, 48);
     let (get_buffer, add_header, plugin_configuration) = (0, 1, 7);
     let name_length = u8::try_from(header.len()).unwrap();
+    let first = if header == "crash" { TRAP } else { NOTHING };
     #[rustfmt::skip]
     let functions: [(&str, u8, &[u8]); 5] = [
         ("proxy_abi_version_0_2_1", 0, &[]),
@@ -24,7 +27,7 @@ pub fn wasm_module(header: &str) -> Vec<u8> {
             CALL, get_buffer, DROP, LOCAL, 1,
         ]),
         ("proxy_on_request_headers", 4, &[
-            CONST, 0, CONST, 0, CONST, name_length, CONST, address, LOAD, 2, 0, CONST, length, LOAD, 2, 0,
+            first, CONST, 0, CONST, 0, CONST, name_length, CONST, address, LOAD, 2, 0, CONST, length, LOAD, 2, 0,
             CALL, add_header, DROP, CONST, 0,
         ]),
     ];

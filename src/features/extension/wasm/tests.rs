@@ -49,10 +49,12 @@ fn modules_reach_every_running_envoy_and_cost_no_connection_or_spare_vm() {
         depot.download(&mut live, 0);
         let seen = live.get(APP).json()["headers"].take();
         assert_eq!([&seen["x-one"], &seen["x-two"]], [r#"{"a":1}"#, "2"]);
-        // One as a pattern, and one on each of two threads.
-        live.wait_until("the holders' VMs to go", |live| {
-            live.statistic(r"^wasm\.envoy\.wasm\.runtime\.v8\.active$") == 2 * 3
-        });
+        // Each module has three with one worker. The oldest Envoy does not count them.
+        if !image.contains("1.37") {
+            live.wait_until("the holders' VMs to go", |live| {
+                live.statistic("wasm.wasm_vm_count") == 2 * 3
+            });
+        }
         let updates = live.statistic("cluster_manager.cluster_added");
         depot.download(&mut live, 1);
         assert_eq!(live.statistic("cluster_manager.cluster_added"), updates + 2);
@@ -67,28 +69,48 @@ fn modules_reach_every_running_envoy_and_cost_no_connection_or_spare_vm() {
 }
 
 #[test]
-fn a_module_that_does_not_start_closes_only_its_own_route_unless_it_fails_open() {
-    let Some(mut live) = serve(&[]) else { return };
+fn a_broken_module_closes_only_its_own_route_unless_it_fails_open() {
+    let Some(mut live) = Live::launch(harness(&[])) else {
+        return;
+    };
     live.set_aside_rejections();
     let (depot, site) = (Depot::start(&live), modules(&live));
-    let at = |name, patch| json!({ "wasm": [entry(&format!("http://{site}/{name}"), patch)] });
-    for (name, spec) in [
-        ("policy", at("x-a", json!({ "config": null }))),
-        (
-            "open",
-            at("x-b", json!({ "config": null, "failOpen": true })),
-        ),
-        ("sound", at("x-c", json!({}))),
-    ] {
+    let put = |live: &mut Live, name, header, patch| {
+        let spec = json!({ "wasm": [entry(&format!("http://{site}/{header}"), patch)] });
         live.harness.route(name, json!({}));
         (live.harness).policy(KIND, name, (Kind::HTTPRoute, name), spec);
+    };
+    let outcomes = |live: &Live| {
+        let sound = live.get("http://a.test/sound").json();
+        assert!(sound["headers"]["x-c"].is_string());
+        ["policy", "open"].map(|name| live.get(&format!("http://a.test/{name}")).status)
+    };
+    put(&mut live, "sound", "x-c", json!({}));
+    // First for an Envoy that is starting, and then for one that has the code already.
+    for name in ["first", "second"] {
+        let unset = json!({ "name": name, "config": null });
+        put(&mut live, "policy", "x-a", unset.clone());
+        put(
+            &mut live,
+            "open",
+            "x-b",
+            merged(unset, json!({ "failOpen": true })),
+        );
+        depot.download(&mut live, 0);
+        live.echo("app", "app");
+        assert!(live.harness.refusal(KIND).contains("Envoy rejected"));
+        assert!(live.harness.accepted(KIND, "open").status);
+        assert_eq!(outcomes(&live), [500, 200]);
     }
+
+    put(&mut live, "policy", "crash", json!({}));
+    put(&mut live, "open", "crash", json!({ "failOpen": true }));
     depot.download(&mut live, 0);
-    assert!(live.harness.refusal(KIND).contains("Envoy rejected"));
-    assert!(live.harness.accepted(KIND, "open").status);
-    let get = |name| live.get(&format!("http://a.test/{name}"));
-    assert_eq!([get("policy").status, get("open").status], [500, 200]);
-    assert!(get("sound").json()["headers"]["x-c"].is_string());
+    assert_eq!(outcomes(&live), [503, 200]);
+    live.wait_until("the module to be started again", |live| {
+        assert_eq!(outcomes(live), [503, 200]);
+        live.statistic("vm_reload_success") > 0
+    });
 }
 
 fn only_source(harness: &Harness) -> Arc<ModuleSource> {
