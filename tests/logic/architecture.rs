@@ -121,7 +121,8 @@ fn sources() -> BTreeMap<Route, Source> {
             .map(|part| part.to_str().unwrap().to_owned())
             .filter(|part| part != "mod")
             .collect();
-        if module == ["lib"] || module == ["main"] || path.ends_with("tests.rs") {
+        let is_rust = path.extension().is_some_and(|extension| extension == "rs");
+        if !is_rust || module == ["lib"] || module == ["main"] || path.ends_with("tests.rs") {
             continue;
         }
         let mut source = Source {

@@ -237,7 +237,7 @@ impl Plugin {
             ..Default::default()
         };
         let on_failure = if self.fail_open {
-            FailurePolicy::FailOpen
+            FailurePolicy::Unspecified
         } else {
             // Requests get 503 until then. Envoy's default would never start it again.
             FailurePolicy::FailReload
@@ -247,6 +247,11 @@ impl Plugin {
                 name: self.name.clone().unwrap_or_else(|| entry_name.into()),
                 root_id: self.root_id.clone(),
                 configuration: Some(json_text(&self.config)),
+                #[expect(
+                    deprecated,
+                    reason = "with its successor, the request that crashes fails"
+                )]
+                fail_open: self.fail_open,
                 failure_policy: on_failure.into(),
                 vm: Some(Vm::VmConfig(vm)),
                 ..Default::default()

@@ -37,7 +37,10 @@ fn modules_reach_every_running_envoy_and_cost_no_connection_or_spare_vm() {
         let mut tunnel = Tunnel::open(live.address(80), "/app");
         let at = |name, patch| entry(&format!("http://{site}/{name}"), patch);
         let pinned = json!({ "code": { "http": { "sha256": digest(wasm_module("x-one"), 64) } } });
-        let entries = [at("x-one", pinned), at("x-two", json!({ "config": 2 }))];
+        let entries = [
+            at("x-one", pinned),
+            at("x-two", json!({ "config": 2, "failOpen": true })),
+        ];
         apply(&mut live, json!({ "wasm": entries }));
         assert!(
             live.harness
