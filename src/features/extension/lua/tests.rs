@@ -58,7 +58,7 @@ fn scripts_run_in_order_each_with_its_own_context_on_every_envoy() {
         apply(&mut live, json!({ "lua": [entry("one"), entry(odd)] }));
         let answer = live.curl(APP, &["--data", "body"]);
         assert_eq!(answer.json()["headers"]["x-seen"], format!("one,{odd}"));
-        assert_eq!(Vec::from_iter(answer.all("x-back")), [odd, "one"]);
+        assert_eq!(answer.all("x-back").collect::<Vec<_>>(), [odd, "one"]);
     }
 }
 
