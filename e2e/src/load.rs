@@ -44,6 +44,9 @@ fn wait_for_turn() {
 
 type Outcome = Result<u16, String>;
 
+/// A request header's name and value.
+pub type Header = (&'static str, &'static str);
+
 pub struct Load {
     started: Instant,
     stop: Arc<AtomicBool>,
@@ -52,6 +55,12 @@ pub struct Load {
 
 impl Load {
     pub fn start(address: &str) -> Self {
+        Self::with_header(address, None)
+    }
+
+    /// Every request has `header`.
+    pub fn with_header(address: &str, header: Option<Header>) -> Self {
+        let line = header.map(|(name, value)| format!("{name}: {value}"));
         wait_for_turn();
         // Attempts from before the proxy was up leave entries that, for two minutes, swallow any
         // connection which draws the same source port.
@@ -77,8 +86,9 @@ impl Load {
             ("slow", "/?delay=2s"),
             ("slow", "/?delay=3s"),
         ] {
+            let line = line.clone();
             load.spawn(name, address, move |address| {
-                Some(http::get(address, 80, path, &[]))
+                Some(http::get(address, 80, path, line.as_deref().as_slice()))
                     .map(|response| {
                         if response.status == 0 {
                             Err(response.body)
@@ -90,14 +100,14 @@ impl Load {
             });
         }
         for _ in 0..28 {
-            let mut kept = None;
+            let (mut kept, line) = (None, line.clone());
             load.spawn("kept alive", address, move |address| {
                 let mut connection = kept
                     .take()
                     .map_or_else(|| Connection::open(address, 80), Ok)
                     .map_err(|error| error.to_string())?;
                 let response = connection
-                    .get(QUICK, &[])
+                    .get(QUICK, line.as_deref().as_slice())
                     .map_err(|error| error.to_string())?;
                 kept = (!response.headers.contains("connection: close")).then_some(connection);
                 Ok(response.status)
@@ -112,7 +122,11 @@ impl Load {
             let mut sender = None;
             load.spawn("HTTP/2", address, move |address| {
                 let request = async {
-                    tokio::time::timeout(Duration::from_secs(20), http2(&mut sender, address)).await
+                    tokio::time::timeout(
+                        Duration::from_secs(20),
+                        http2(&mut sender, address, header),
+                    )
+                    .await
                 };
                 runtime
                     .block_on(request)
@@ -121,6 +135,20 @@ impl Load {
             });
         }
         load
+    }
+
+    /// Adds a client that sends this request for as long as the load runs. Any answer that is not
+    /// as `wanted` is a failure.
+    pub fn watch(
+        &mut self,
+        name: &'static str,
+        request: impl Fn() -> http::Response + Send + 'static,
+        wanted: impl Fn(&http::Response) -> bool + Send + 'static,
+    ) {
+        self.spawn(name, "", move |_| match request() {
+            response if wanted(&response) => Ok(200),
+            response => Err(format!("{response:?}")),
+        });
     }
 
     fn spawn(
@@ -209,6 +237,7 @@ impl Drop for Load {
 async fn http2(
     kept: &mut Option<h2::client::SendRequest<Bytes>>,
     address: &str,
+    header: Option<Header>,
 ) -> Result<u16, Box<dyn std::error::Error>> {
     loop {
         let sender = if let Some(sender) = kept.take() {
@@ -222,13 +251,12 @@ async fn http2(
         };
         let exchange = async {
             let mut sender = sender.ready().await?;
+            let mut request = ::http::Request::get(format!("http://test{QUICK}"));
+            if let Some((name, value)) = header {
+                request = request.header(name, value);
+            }
             let response = sender
-                .send_request(
-                    ::http::Request::get(format!("http://test{QUICK}"))
-                        .body(())
-                        .unwrap(),
-                    true,
-                )?
+                .send_request(request.body(()).unwrap(), true)?
                 .0
                 .await?;
             let (head, mut body) = response.into_parts();
