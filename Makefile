@@ -1,6 +1,6 @@
 SCRIPTS = .ci/run e2e/run e2e/unit e2e/demo e2e/commands e2e/cluster/cluster e2e/cluster/*.sh
 
-.PHONY: demo test lint conformance upgrade bench cost crds
+.PHONY: demo test lint conformance upgrade migration bench cost crds
 
 demo:
 	e2e/run demo
@@ -26,6 +26,9 @@ conformance:
 
 upgrade:
 	e2e/run upgrade
+
+migration:
+	e2e/run migration
 
 bench:
 	e2e/run bench
