@@ -126,28 +126,39 @@ spec:
               dynamicModules:
                 description: The modules that an EnvoyExtensionPolicy may load.
                 items:
+                  description: A shared library with HTTP filters.
                   properties:
                     doNotClose:
+                      description: Keep it loaded when no policy uses it any more.
                       type: boolean
                     loadGlobally:
+                      description: Let other libraries use its symbols.
                       type: boolean
                     name:
+                      description: What policies call it.
                       type: string
                     source:
+                      description: Where it is.
                       properties:
                         local:
+                          description: A file in the proxy's container.
                           properties:
                             path:
+                              description: Its absolute path.
                               type: string
                           type: object
                         remote:
+                          description: A file that the controller downloads.
                           properties:
                             sha256:
+                              description: The file's digest, in hex.
                               type: string
                             url:
+                              description: An http or https URL.
                               type: string
                           type: object
                         type:
+                          description: Local, the default, or Remote.
                           type: string
                       type: object
                   type: object
@@ -185,40 +196,50 @@ spec:
                           anonymousIpDbSource:
                             properties:
                               local:
+                                description: A file in the proxy's container.
                                 properties:
                                   path:
+                                    description: Its absolute path.
                                     type: string
                                 type: object
                             type: object
                           asnDbSource:
                             properties:
                               local:
+                                description: A file in the proxy's container.
                                 properties:
                                   path:
+                                    description: Its absolute path.
                                     type: string
                                 type: object
                             type: object
                           cityDbSource:
                             properties:
                               local:
+                                description: A file in the proxy's container.
                                 properties:
                                   path:
+                                    description: Its absolute path.
                                     type: string
                                 type: object
                             type: object
                           countryDbSource:
                             properties:
                               local:
+                                description: A file in the proxy's container.
                                 properties:
                                   path:
+                                    description: Its absolute path.
                                     type: string
                                 type: object
                             type: object
                           ispDbSource:
                             properties:
                               local:
+                                description: A file in the proxy's container.
                                 properties:
                                   path:
+                                    description: Its absolute path.
                                     type: string
                                 type: object
                             type: object
@@ -252,20 +273,26 @@ spec:
                     type: object
                 type: object
               lua:
-                description: Not acted on.
+                description: What an EnvoyExtensionPolicy's scripts may do.
                 properties:
                   strictValidation:
+                    description: What a restricted script may use.
                     properties:
                       allowedEnvVars:
+                        description: Environment variables, by their names.
                         items:
                           type: string
                         type: array
                       allowedPaths:
+                        description: Files and folders, by their absolute paths.
                         items:
                           type: string
                         type: array
                     type: object
                   validationType:
+                    description: >-
+                      Strict, the default, restricts scripts as they run. The others leave them all
+                      of Lua.
                     enum:
                     - Strict
                     - InsecureSyntax
