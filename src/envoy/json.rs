@@ -22,8 +22,13 @@ const TYPED_STRUCT: &str = "type.googleapis.com/xds.type.v3.TypedStruct";
 /// or it has no type, as when a route turns a filter on.
 const AS_BYTES: &str = "#opaque/google.protobuf.BytesValue";
 
-/// The length of the start of a library's message that is kept. It may go on to quote a key.
-const MAX_MESSAGE: usize = 200;
+/// JSON that is not the message that it should be.
+#[derive(Debug)]
+pub struct Mismatch {
+    pub path: String,
+    /// It may quote the value there.
+    pub message: String,
+}
 
 fn descriptor(type_url: &str) -> Result<MessageDescriptor, String> {
     let name = type_url.rsplit('/').next().unwrap_or_default();
@@ -40,20 +45,20 @@ pub fn to_json(type_url: &str, bytes: &[u8]) -> Result<Value, String> {
     json.map_err(|error| error.to_string())
 }
 
-/// Equal values give equal bytes. The error names the place in `json`.
-pub fn from_json(type_url: &str, mut json: Value) -> Result<Vec<u8>, String> {
-    let descriptor = descriptor(type_url)?;
+/// Equal values give equal bytes.
+pub fn from_json(type_url: &str, mut json: Value) -> Result<Vec<u8>, Mismatch> {
     wrap_unknown_types(&mut json);
     let mut track = serde_path_to_error::Track::new();
     let tracked = serde_path_to_error::Deserializer::new(json, &mut track);
-    match DynamicMessage::deserialize(descriptor.clone(), tracked) {
-        Ok(message) => rewrite(&descriptor, &message.encode_to_vec(), from_showable),
-        Err(error) => {
-            let message = error.to_string();
-            let start = &message[..message.floor_char_boundary(MAX_MESSAGE)];
-            Err(format!("{}: {start}", track.path()))
-        }
-    }
+    let encoded = descriptor(type_url).and_then(|descriptor| {
+        let message = DynamicMessage::deserialize(descriptor.clone(), tracked);
+        let bytes = message.map_err(|error| error.to_string())?.encode_to_vec();
+        rewrite(&descriptor, &bytes, from_showable)
+    });
+    encoded.map_err(|message| Mismatch {
+        path: track.path().to_string(),
+        message,
+    })
 }
 
 /// Leaves an extension that we have no descriptor for, such as a contrib one, for Envoy to read.
@@ -158,8 +163,8 @@ mod tests {
 
         let error = from_json(ROUTE, json!({ "route": { "timeuot": "1s" } })).unwrap_err();
         assert!(
-            error.starts_with("route") && error.contains("timeuot"),
-            "{error}"
+            error.path.starts_with("route") && error.message.contains("timeuot"),
+            "{error:?}"
         );
     }
 }

@@ -178,7 +178,7 @@ mod tests {
         let unknown = names.iter().map(|name| name.trim_start_matches(SETS[1]));
         let unknown = unknown.filter(|name| !known.iter().any(|it| has_type(name, it)));
         assert_eq!(
-            Vec::from_iter(unknown),
+            unknown.collect::<Vec<_>>(),
             [
                 "envoy.filters.http.rbac.local_hosts",
                 "gatewright.upgrades_over_http1"
@@ -195,7 +195,7 @@ mod tests {
         ) {
             let side = |is_before| if is_before { "before" } else { "after" };
             let written = moves.iter().map(|(a, is_before, b)| position(MOVABLE[*a], side(*is_before), MOVABLE[*b]));
-            let mut names = order(&Vec::from_iter(written)).into_vec();
+            let mut names = order(&written.collect::<Vec<_>>()).into_vec();
             prop_assert_eq!(names.len(), filter_row().len() + BEFORE_ROW.len() + AFTER_ROW.len());
             for set in SETS {
                 let order = Order { names: &mut names, set };

@@ -117,7 +117,7 @@ impl Run<'_> {
         let mut edited = Vec::new();
         for ((r#type, name), operations) in self.by_resource(policy)? {
             let operations = operations.into();
-            let mut inputs = Vec::from_iter(self.snapshot.variants(r#type, &name).map(Some));
+            let mut inputs: Vec<_> = self.snapshot.variants(r#type, &name).map(Some).collect();
             if inputs.is_empty() {
                 inputs.push(None);
             }

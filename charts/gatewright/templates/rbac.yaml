@@ -29,7 +29,7 @@
   resources: [envoyproxies, clienttrafficpolicies, backendtrafficpolicies, securitypolicies, envoyextensionpolicies, envoypatchpolicies, backends, httproutefilters]
   verbs: [list, watch]
 - apiGroups: [gateway.envoyproxy.io]
-  resources: [envoyproxies/status, clienttrafficpolicies/status, backendtrafficpolicies/status, securitypolicies/status, envoyextensionpolicies/status, backends/status]
+  resources: [envoyproxies/status, clienttrafficpolicies/status, backendtrafficpolicies/status, securitypolicies/status, envoyextensionpolicies/status, envoypatchpolicies/status, backends/status]
   verbs: [patch]
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}

@@ -24,6 +24,7 @@ mod chaos;
 mod costly;
 mod doubt;
 mod envoy_proxy;
+mod extensions;
 mod healing;
 mod ipv6;
 mod jwt;
@@ -54,7 +55,7 @@ mod their_crds;
 mod traffic;
 mod trial;
 
-use gatewright_e2e::{Value, api, json, merged};
+use gatewright_e2e::{Value, json, merged};
 
 fn kubernetes(section: Value) -> Value {
     json!({ "provider": { "kubernetes": section } })
@@ -131,22 +132,6 @@ fn curl(address: &str, hostname: &str) -> String {
         &format!("https://{hostname}/"),
     ];
     gatewright_e2e::try_run("curl", &arguments, "").1
-}
-
-/// Installs a stand-in for one of Envoy Gateway's policy CRDs, which takes any content.
-fn install_policy_kind(kind: &str) {
-    let plural = kind.to_lowercase().replace("policy", "policies");
-    let version = json!({ "name": "v1alpha1", "served": true, "storage": true, "schema": { "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } } });
-    let spec = json!({ "group": "gateway.envoyproxy.io", "scope": "Namespaced", "names": { "kind": kind, "plural": plural }, "versions": [version] });
-    api::apply(
-        "CustomResourceDefinition",
-        "",
-        &format!("{plural}.gateway.envoyproxy.io"),
-        json!({ "spec": spec }),
-    );
-    gatewright_e2e::wait_until("the CRD to be served", || {
-        api::call("GET", &api::path(kind, "", ""), "json", &Value::Null).is_ok()
-    });
 }
 
 fn target(kind: &str, name: &str) -> Value {

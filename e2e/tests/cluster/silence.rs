@@ -218,7 +218,6 @@ fn own_cluster_retry_after_is_heeded() {
 #[ignore = "changes a CRD, so it runs alone"]
 fn own_cluster_a_kind_that_discovery_leaves_out_keeps_its_routes_locked() {
     const CRD: &str = "envoyextensionpolicies.gateway.envoyproxy.io";
-    install_policy_kind("EnvoyExtensionPolicy");
     let world = World::new("unlisted");
     let gateway = world.serving(json!({}));
     world.apply(

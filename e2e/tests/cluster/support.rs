@@ -11,7 +11,7 @@ const INTRODUCTION: &str = "\
 # What is supported of Envoy Gateway
 
 Every kind of Envoy Gateway v1.9.0, and every field of its `spec`. A field that is not supported is kept, and named in the
-object's status. What a SecurityPolicy with such a field targets, or any EnvoyExtensionPolicy, [is closed](policies.md#failing-closed).
+object's status. What a SecurityPolicy or EnvoyExtensionPolicy with such a field targets [is closed](policies.md#failing-closed).
 [Migrating](migrating.md#what-differs-afterwards) lists where a supported field behaves differently.
 
 `e2e/tests/cluster/support.rs` generates this page, and fails if it is out of date.
@@ -19,8 +19,6 @@ object's status. What a SecurityPolicy with such a field targets, or any EnvoyEx
 | Kind | Field | Supported |
 |---|---|---|
 ";
-
-const UNSUPPORTED_KINDS: [&str; 2] = ["envoyextensionpolicies", "envoypatchpolicies"];
 
 /// How the description of a field starts that we take but do not implement.
 const INERT: [&str; 2] = ["Not acted on", "Refused"];
@@ -63,13 +61,9 @@ fn support(theirs: &Value, ours: &Value) -> String {
 
 fn page() -> String {
     let mut page = INTRODUCTION.to_owned();
-    for plural in PLURALS.into_iter().chain(UNSUPPORTED_KINDS) {
+    for plural in PLURALS {
         let theirs = their_definition(plural);
-        let ours = if PLURALS.contains(&plural) {
-            our_definition(plural)
-        } else {
-            Value::Null
-        };
+        let ours = our_definition(plural);
         let mut kind = text(&theirs, &["spec", "names", "kind"]);
         for (field, theirs, ours) in parts(spec_schema(&theirs), spec_schema(&ours)) {
             writeln!(page, "| {kind} | `{field}` | {} |", support(theirs, ours)).unwrap();
@@ -82,7 +76,7 @@ fn page() -> String {
 #[test]
 fn the_table_of_supported_fields_is_current() {
     let kinds = fs::read_dir(setting("E2E_THEIR_CRDS")).unwrap().count();
-    assert_eq!(kinds, PLURALS.len() + UNSUPPORTED_KINDS.len());
+    assert_eq!(kinds, PLURALS.len());
     let committed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/support.md");
     let fresh = Path::new(env!("CARGO_TARGET_TMPDIR")).join("support.md");
     let page = page();

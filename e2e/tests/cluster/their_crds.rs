@@ -12,13 +12,14 @@ pub fn their_definition(plural: &str) -> Value {
     gatewright::model::yaml::parse(&std::fs::read_to_string(file).unwrap()).unwrap()
 }
 
-/// Those of the kinds that we have a CRD for.
-pub const PLURALS: [&str; 7] = [
+/// Of all of its kinds.
+pub const PLURALS: [&str; 8] = [
     "envoyproxies",
     "clienttrafficpolicies",
     "backendtrafficpolicies",
     "securitypolicies",
     "envoyextensionpolicies",
+    "envoypatchpolicies",
     "backends",
     "httproutefilters",
 ];

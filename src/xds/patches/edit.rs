@@ -7,7 +7,7 @@ use crate::{
     api::envoy_proxy::JsonPatch,
     envoy::{
         Rope,
-        json::{from_json, to_json},
+        json::{Mismatch, from_json, to_json},
     },
     field_error::{FieldError, require},
     json::{map_at, text},
@@ -81,8 +81,14 @@ pub fn run(
         [only] => only.field(),
         _ => "spec.jsonPatches".into(),
     };
-    let bytes = from_json(r#type.url(), json)
-        .map_err(|message| FieldError::new(field, format!("the result is not valid: {message}")))?;
+    let bytes = from_json(r#type.url(), json).map_err(|Mismatch { path, message }| {
+        let mut said = format!("the result is not valid at {path}");
+        // It could quote a key.
+        if r#type != Type::Secret {
+            said = format!("{said}: {message}");
+        }
+        FieldError::new(field, said)
+    })?;
     Ok(Rope::new(layout.restore(r#type, bytes, hidden), Vec::new()))
 }
 

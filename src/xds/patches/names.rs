@@ -89,8 +89,8 @@ impl Names {
     /// With our names for the clusters and route tables that its value refers to.
     pub fn translate(&self, patch: &JsonPatch, snapshot: &Snapshot) -> JsonPatch {
         let mut patch = patch.clone();
-        let path = patch.path.as_deref().unwrap_or_default();
-        let field = path.rsplit('/').next().unwrap_or_default();
+        let pointer = patch.path.as_deref().unwrap_or_default();
+        let field = pointer.rsplit('/').next().unwrap_or_default();
         if let Some(value) = &mut patch.value {
             self.translate_value(field, value, snapshot);
         }

@@ -158,6 +158,23 @@ fn a_policy_with_one_mistake_changes_nothing_and_names_the_field() {
 }
 
 #[test]
+fn a_mistake_in_a_secret_quotes_nothing_of_it() {
+    let mut harness = Harness::with_flags(&ON);
+    let from = "/tls_certificate/private_key/inline_string";
+    let operation = json!({ "op": "copy", "from": from, "path": "/tls_certificate/password" });
+    put(
+        &mut harness,
+        "patch",
+        0,
+        &[edit(Type::Secret, "ns/tls", operation)],
+    );
+    assert_eq!(
+        failure(&harness, "patch"),
+        "Invalid: spec.jsonPatches[0]: the result is not valid at tls_certificate.password"
+    );
+}
+
+#[test]
 fn policies_apply_by_priority_and_follow_what_they_patch() {
     let mut harness = Harness::with_flags(&ON);
     let second_rule = add(
