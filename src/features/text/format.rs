@@ -210,6 +210,7 @@ impl<'a> Operator<'a> {
             "REQ" | "RESP" => has_valid_limit && argument.splitn(2, '?').all(is_header_name),
             "QUERY_PARAM" => has_valid_limit && is_word(argument),
             "PATH" => has_valid_limit && is_path_option(argument),
+            "DYNAMIC_METADATA" => has_valid_limit && is_extensions_metadata(argument),
             "START_TIME" => self.limit.is_none() && is_time_format(argument),
             _ => false,
         }
@@ -229,6 +230,14 @@ fn is_word(text: &str) -> bool {
 
 fn is_header_name(text: &str) -> bool {
     is_word(text.strip_prefix(':').unwrap_or(text))
+}
+
+/// Envoy's own filters and ours store what a Gateway's login has found, such as a token's claims.
+fn is_extensions_metadata(text: &str) -> bool {
+    let is_reserved = ["envoy", "gatewright"]
+        .iter()
+        .any(|it| text.starts_with(it));
+    !is_reserved && text.split(':').all(is_word)
 }
 
 fn is_path_option(text: &str) -> bool {
@@ -262,6 +271,7 @@ mod tests {
         "%REQ(X-A?:PATH):10%",
         "%RESP(content-type)%",
         "%QUERY_PARAM(id):8%",
+        "%DYNAMIC_METADATA(io.example:a:b):8%",
         "%PATH(NQ)%",
         "%PATH(WQ:ORIG_OR_PATH):9%",
         "%START_TIME(t=%s.%3f)%",
@@ -302,7 +312,7 @@ mod tests {
         for value in [
             "%ENVIRONMENT(HOME)%",
             "%CEL(size(request.path))%",
-            "%DYNAMIC_METADATA(a:b)%",
+            "%DYNAMIC_METADATA(envoy.filters.http.jwt_authn:id)%",
             "%FILTER_STATE(a)%",
             "%NOPE%",
             "%REQ%",
