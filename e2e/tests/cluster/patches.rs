@@ -12,11 +12,11 @@ fn script(world: &World, name: &str, line: &str) {
         "@type": "type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua",
         "default_source_code": { "inline_string": format!("function envoy_on_request(r) {line} end") },
     }});
-    let path = "/default_filter_chain/filters/0/typed_config/http_filters/0";
+    let first = "/default_filter_chain/filters/0/typed_config/http_filters/0";
     let patch = json!({
         "type": "type.googleapis.com/envoy.config.listener.v3.Listener",
         "name": format!("{}/eg/http", world.ns),
-        "operation": { "op": "add", "path": path, "value": filter },
+        "operation": { "op": "add", "path": first, "value": filter },
     });
     let spec = json!({ "targetRef": target("Gateway", "eg"), "type": "JSONPatch", "jsonPatches": [patch] });
     world.apply(KIND, name, json!({ "spec": spec }));
