@@ -151,6 +151,12 @@ impl Stream {
             .any(|r#type| !self.subscriptions[*r#type].unanswered.is_empty())
     }
 
+    /// Whether Envoy has answered to all that it was sent, endpoints and secrets too.
+    pub(super) fn is_answered(&self) -> bool {
+        let mut all = self.subscriptions.iter();
+        all.all(|subscription| subscription.unanswered.is_empty())
+    }
+
     /// A new Envoy asks for listeners only once it has its clusters, and ignores any until then.
     pub(super) fn takes_listeners(&self) -> bool {
         self.subscriptions[Type::Listener].is_open
@@ -243,10 +249,7 @@ impl Stream {
 
     fn may_become_ready(&self, config: &Snapshot) -> bool {
         self.subscriptions[Type::Routes].held.get(READY_TABLE) == Some(&Held::Nothing)
-            && self
-                .subscriptions
-                .iter()
-                .all(|subscription| subscription.unanswered.is_empty())
+            && self.is_answered()
             && [Type::Endpoints, Type::Secret].into_iter().all(|r#type| {
                 let mut held = self.subscriptions[r#type].held.values();
                 held.all(|held| *held != Held::Nothing)

@@ -103,7 +103,7 @@ impl Server {
             narrow_loopback(&mut response);
             futures::executor::block_on(self.responses.send(Ok(response))).unwrap();
         }
-        is_quiet && !self.conversation.stream.awaits_an_answer()
+        is_quiet && self.conversation.stream.is_answered()
     }
 
     fn replace_alias(&self, response: &mut Response) {
