@@ -196,7 +196,7 @@ fn own_cluster_the_migration_guide_takes_a_proxy_over() {
             "EnvoyProxy",
             ORIGIN,
             "shared",
-            json!({ "spec": Gateway::parameters(json!({ "luaValidation": "Disabled" })) }),
+            json!({ "spec": Gateway::parameters(json!({ "provider": { "host": { "envoyVersion": "1" } } })) }),
         );
         let reference = json!({ "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": "shared", "namespace": ORIGIN });
         let spec = json!({ "controllerName": "gateway.envoyproxy.io/gatewayclass-controller", "parametersRef": reference });
@@ -210,7 +210,7 @@ fn own_cluster_the_migration_guide_takes_a_proxy_over() {
         shell.run(&step("takeOverFrom: "));
         let (code, report) = shell.try_run(&step("gatewright diff"));
         assert!(
-            code == 1 && report.contains("spec.luaValidation"),
+            code == 1 && report.contains("spec.provider.host"),
             "{report}"
         );
         let token = &report.split("gatewright.dev/acknowledge=").nth(1).unwrap()[..12];
