@@ -1,5 +1,6 @@
 //! Downloads the modules that policies name, and keeps each on disk for as long as one does.
 
+mod archive;
 pub mod disk;
 pub mod download;
 mod oci;
@@ -140,6 +141,9 @@ impl Follower {
             }
         }
         time::sleep(LINGER).await;
+        while self.has_the_only_copy_in_use() {
+            time::sleep(IDLE).await;
+        }
         self.shelf.release(&self.source);
     }
 
@@ -191,6 +195,19 @@ impl Follower {
         let allows = |address| guard.allows(address);
         let module = download::module(&self.source, &self.disk, &allows).await?;
         Ok(Arc::new(module))
+    }
+
+    /// An edited policy stays in force for as long as its new modules take.
+    fn has_the_only_copy_in_use(&self) -> bool {
+        let is_own = |held: &Held| Arc::ptr_eq(&held.source, &self.source);
+        let Some(own) = self.shelf.find(is_own) else {
+            return false;
+        };
+        let is_copy = |held: &Held| held.module.sha256 == own.sha256 && !is_own(held);
+        let has_copy = self.shelf.find(is_copy).is_some();
+        let state = self.shared.state();
+        let mut proxies = state.engine.proxies();
+        !has_copy && proxies.any(|proxy| proxy.shared.has_module(&own.sha256))
     }
 
     fn is_wanted(&self) -> bool {

@@ -169,7 +169,7 @@ pub fn literal_header(
     formatted_header(name, &value.replace('%', "%%"), action)
 }
 
-/// A header whose value is a format string, in which metadata operators are only ever text.
+/// A header whose value is a format string, in which metadata operators' older syntax stays text.
 pub fn formatted_header(
     name: &str,
     format: &str,
@@ -177,7 +177,13 @@ pub fn formatted_header(
 ) -> core::HeaderValueOption {
     // Even between escaped percent signs, Envoy first decodes `_METADATA([...])` as JSON, whose
     // escapes could spell any operator. An operator that comes to nothing keeps it from that.
-    let value = format.replace("_METADATA(", "_METADATA%REQ(:METHOD):0%(");
+    let mut parts = format.split("_METADATA(");
+    let mut value = parts.next().unwrap_or_default().to_owned();
+    for rest in parts {
+        let is_namespace = rest.starts_with(|c: char| c.is_ascii_alphanumeric());
+        let nothing = if is_namespace { "" } else { "%REQ(:METHOD):0%" };
+        value.extend(["_METADATA", nothing, "(", rest]);
+    }
     let header = core::HeaderValue {
         key: name.into(),
         value,

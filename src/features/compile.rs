@@ -48,6 +48,7 @@ struct Attempt<'a> {
     /// What its body lacks of the policy's.
     left_out: &'a [FieldError],
     follows_rejection: bool,
+    is_for_others_gateway: bool,
 }
 
 pub fn compile(policy: &Merged, sources: &mut dyn Sources) -> Compiled {
@@ -64,6 +65,7 @@ fn compile_body(
     let mut unknown = Vec::new();
     let mut context = Context::new(policy, sources, backend_settings);
     context.follows_rejection = attempt.follows_rejection;
+    context.is_for_others_gateway = attempt.is_for_others_gateway;
     let mut result = run(kind, body, &mut context, &mut unknown);
     let warnings = attempt.left_out.iter().cloned().chain(context.warnings);
     let warnings = warnings.take(MAX_UNKNOWN).collect();
@@ -110,6 +112,16 @@ fn without(
         return compile_body(policy, body, attempt, sources);
     }
     let kind = policy.key().kind;
+    // Its entries decide for themselves what a failure means.
+    if kind == Kind::EnvoyExtensionPolicy
+        && matches!(field.prerequisite, Prerequisite::GatewayIn(_))
+    {
+        let attempt = Attempt {
+            is_for_others_gateway: true,
+            ..attempt
+        };
+        return compile_body(policy, body, attempt, sources);
+    }
     let error = |message: String| FieldError::new(&field.path, message).within("spec");
     let reason = field.prerequisite.message();
     let top = field.path.split(['.', '[']).next().unwrap_or_default();

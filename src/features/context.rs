@@ -120,6 +120,7 @@ pub struct Context<'a> {
     version: Option<Arc<str>>,
     pub(super) warnings: Vec<FieldError>,
     pub(super) follows_rejection: bool,
+    pub(super) is_for_others_gateway: bool,
 }
 
 impl<'a> Context<'a> {
@@ -146,6 +147,7 @@ impl<'a> Context<'a> {
             version: None,
             warnings: Vec::new(),
             follows_rejection: false,
+            is_for_others_gateway: false,
         }
     }
 
@@ -182,6 +184,11 @@ impl<'a> Context<'a> {
     /// Whether this result is for a proxy that has rejected the usual one.
     pub fn follows_rejection(&self) -> bool {
         self.follows_rejection
+    }
+
+    /// Whether this result is for a Gateway outside the namespace that the usual one demands.
+    pub fn is_for_others_gateway(&self) -> bool {
+        self.is_for_others_gateway
     }
 
     pub fn compatibility(&self) -> Compatibility {

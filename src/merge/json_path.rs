@@ -1,6 +1,8 @@
 //! Where a `jsonPath` points. The library cannot be interrupted, so the most that a query could
 //! cost is paid before it is parsed or run.
 
+mod patterns;
+
 use serde_json::Value;
 use serde_json_path::{JsonPath, NormalizedPath};
 
@@ -40,7 +42,11 @@ pub fn locate(
     work: &mut Work,
 ) -> Result<Vec<String>, FieldError> {
     let mistake = |message: String| FieldError::new("", format!("jsonPath {message}"));
-    let relative = query.strip_prefix('$').unwrap_or(query);
+    let query = match dialect {
+        Dialect::Bootstrap => query.into(),
+        Dialect::Resource => patterns::in_standard_form(query),
+    };
+    let relative = query.strip_prefix('$').unwrap_or(&query);
     // Unions, repeated descents and queries from the root inside a filter each multiply the work.
     // Without a comma there is no `match` or `search` either, and so no regular expression.
     if relative.matches("..").count() > 1
@@ -65,6 +71,7 @@ pub fn locate(
     let query =
         JsonPath::parse(&absolute).map_err(|_| mistake("is not an RFC 9535 query".into()))?;
     let matches = query.query_located(document);
+    patterns::forget();
     if dialect == Dialect::Resource && matches.is_empty() {
         return Err(mistake("matches nothing".into()));
     }
@@ -77,10 +84,20 @@ pub fn locate(
     for step in matches.locations().flat_map(NormalizedPath::iter) {
         work.spend(step.as_name().map_or(0, text_weight))?;
     }
-    Ok(matches
-        .locations()
+    let mut locations: Vec<_> = matches.locations().collect();
+    // A union gives them in its own order, and may give one twice.
+    if dialect == Dialect::Resource {
+        locations.sort_by(|one, other| steps(one).cmp(steps(other)));
+        locations.dedup();
+    }
+    Ok(locations
+        .into_iter()
         .map(NormalizedPath::to_json_pointer)
         .collect())
+}
+
+fn steps<'a>(path: &'a NormalizedPath) -> impl Iterator<Item = (Option<usize>, Option<&'a str>)> {
+    path.iter().map(|step| (step.as_index(), step.as_name()))
 }
 
 /// How often the query may run over the document: a union repeats what follows it, and a query from
@@ -186,6 +203,28 @@ impl Shape {
         }
         for (name, field) in value.as_object().into_iter().flatten() {
             self.add(field, 1 + name.len() / TEXT_BYTES, depth + 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_resources_matches_are_in_the_documents_order_whatever_the_syntax() {
+        let document = json!({ "routes": [{ "name": "a/1" }, { "name": "b" }, { "name": "a/2" }] });
+        for query in [
+            "$.routes[2,0,2]",
+            "..routes[?match(@.name, 'a.*')]",
+            "routes[?search(@.name, '/')]",
+            r#"..routes[?(@.name=~"^a")]"#,
+            r"..routes[?(@.name =~ /a\/\d/)]",
+        ] {
+            let found = locate(query, &document, Dialect::Resource, &mut Work::new(100_000));
+            assert_eq!(found.unwrap(), ["/routes/0", "/routes/2"], "{query}");
         }
     }
 }

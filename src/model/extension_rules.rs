@@ -14,10 +14,12 @@ impl ExtensionRules {
     /// `None` for the defaults, under which all proxies can share a compiled policy.
     pub fn of(settings: &Settings) -> Option<Self> {
         let (spec, lua) = (&settings.spec, settings.spec.lua.as_ref());
-        let validation = lua.and_then(|lua| lua.validation_type);
+        let validation = lua.filter(|_| settings.has_lua_validation);
+        let validation = validation.map(|lua| lua.validation_type);
+        let limits = lua.filter(|_| settings.has_lua_limits);
         let rules = Self {
             lua_validation: validation.or(spec.lua_validation).unwrap_or_default(),
-            lua_limits: lua.and_then(|lua| lua.strict_validation.clone()),
+            lua_limits: limits.map(|lua| lua.strict_validation.clone()),
             dynamic_modules: spec.dynamic_modules.clone(),
         };
         (rules != Self::default()).then_some(rules)

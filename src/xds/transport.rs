@@ -204,7 +204,7 @@ impl Connection {
             Status::unauthenticated(reason)
         })?;
         if let Some(sha256) = module {
-            return Ok(self.serve_module(&peer, sha256));
+            return Ok(self.serve_module(&peer, sha256).await);
         }
         let Some(seats) = self.server.admission.seat_proxy(&peer, &self.hangup) else {
             return Err(Status::resource_exhausted(
@@ -223,14 +223,19 @@ impl Connection {
     }
 
     /// Envoy tries again after an error, and may then reach another replica.
-    fn serve_module(self: Arc<Self>, peer: &Peer, sha256: &str) -> Response<Body> {
+    async fn serve_module(self: Arc<Self>, peer: &Peer, sha256: &str) -> Response<Body> {
         let Some(file) = self.server.service.gatekeeper.module(peer, sha256) else {
             return empty_response(StatusCode::NOT_FOUND);
         };
-        let Some(seat) = self.server.admission.seat_transfer(peer, &self.hangup) else {
+        let proof = Proof::new(self.clone());
+        let Some(seat) = self
+            .server
+            .admission
+            .seat_transfer(peer, &self.hangup)
+            .await
+        else {
             return empty_response(StatusCode::SERVICE_UNAVAILABLE);
         };
-        let proof = Proof::new(self);
         let frames = modules::frames(file).inspect(move |_| {
             let _end_with_the_stream = (&seat, &proof);
         });

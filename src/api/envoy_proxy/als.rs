@@ -10,7 +10,7 @@ section! {
         backend_ref: CollectorRef,
         /// Its Services or Backends.
         backend_refs: Vec<CollectorRef>,
-        backend_settings: Option<BackendSettings>,
+        backend_settings: BackendSettings,
         /// HTTP or TCP: the kind of entries.
         r#type: String,
         /// Default: the EnvoyProxy's NAMESPACE/NAME.

@@ -8,8 +8,8 @@ section! {
     /// What an EnvoyExtensionPolicy's scripts may do.
     Lua {
         /// Strict, the default, restricts scripts as they run. The others leave them all of Lua.
-        validation_type: Option<LuaValidation>,
-        strict_validation: Option<LuaLimits>,
+        validation_type: LuaValidation,
+        strict_validation: LuaLimits,
     }
 }
 

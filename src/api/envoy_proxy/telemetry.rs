@@ -93,7 +93,7 @@ impl Als {
             has_singular_reference: false,
             host: None,
             port: None,
-            settings: self.backend_settings.as_ref(),
+            settings: Some(&self.backend_settings).filter(|it| **it != BackendSettings::default()),
         }
     }
 }

@@ -34,7 +34,9 @@ async fn checked(web: &Web<'_>) -> Result<Stored, String> {
         Origin::Image(image) => in_format(oci::pull(web, image).await?, name.format).await,
         Origin::Url(url) => {
             let response = successful(web.get(url, None).await?)?;
-            let module = in_format(web.save(response).await?, name.format).await?;
+            let (saved, unpacker) = (web.save(response).await?, web.unpacker());
+            let module = aside(move || unpacker.download(saved)).await?;
+            let module = in_format(module, name.format).await?;
             match &name.sha256 {
                 Some(wanted) if *wanted != module.sha256 => {
                     Err(format!("its sha256 is {}, not {wanted}", module.sha256))

@@ -1,25 +1,17 @@
 //! Pulls a Wasm module out of an image in an OCI registry.
 
-use std::{
-    fmt::Write,
-    io::{self, BufReader, Read, Seek},
-    sync::Arc,
-};
+use std::fmt::Write;
 
-use flate2::bufread::MultiGzDecoder;
 use http::{StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Bytes;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
-    disk::{Disk, Stored, aside},
+    disk::{Stored, aside},
     web::{NO_TLS, Response, Web, successful},
 };
-use crate::{
-    json::digest,
-    model::{Image, MAX_MODULE},
-};
+use crate::{json::digest, model::Image};
 
 /// The words that registries have for it, which users search for.
 const UNAUTHORIZED: &str = "the registry answers UNAUTHORIZED: authentication required";
@@ -30,8 +22,6 @@ const WASM_LAYERS: [&str; 2] = [
 const FILE_NAME: &str = "plugin.wasm";
 /// Of a manifest or a token.
 const MAX_JSON: usize = 256 << 10;
-/// How much of a layer is looked through.
-const MAX_UNPACKED: u64 = 2 * MAX_MODULE as u64;
 
 /// Of an image, or of a list of images.
 #[derive(Default, Deserialize)]
@@ -87,9 +77,11 @@ pub async fn pull(web: &Web<'_>, image: &Image) -> Result<Stored, String> {
     }
     let last = manifest.layers.last().ok_or("the image has no layers")?;
     let archive = registry.blob(last).await?;
-    let is_gzip = last.media_type.ends_with("gzip");
-    let (disk, namespace) = (web.disk.clone(), web.source.name.namespace.clone());
-    aside(move || unpack(&archive, is_gzip, &disk, &namespace)).await
+    let unpacker = web.unpacker();
+    let found = aside(move || unpacker.find(&archive, |path| path.ends_with(FILE_NAME))).await?;
+    found.ok_or(format!(
+        "the image has no Wasm layer, and no {FILE_NAME} in its last layer"
+    ))
 }
 
 impl Descriptor {
@@ -223,34 +215,4 @@ async fn short_body(response: Response) -> Result<Bytes, String> {
 
 fn decoded<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     serde_json::from_slice(bytes).map_err(|_| "its answer is not a registry's JSON".into())
-}
-
-/// It blocks.
-fn unpack(
-    layer: &Stored,
-    is_gzip: bool,
-    disk: &Arc<Disk>,
-    namespace: &Arc<str>,
-) -> io::Result<Stored> {
-    let mut file = BufReader::new(&*layer.file);
-    file.rewind()?;
-    let content: Box<dyn Read> = if is_gzip {
-        Box::new(MultiGzDecoder::new(file))
-    } else {
-        Box::new(file)
-    };
-    let mut archive = tar::Archive::new(content.take(MAX_UNPACKED));
-    // Otherwise a long name would be read into memory, however long.
-    for entry in archive.entries()?.raw(true) {
-        let Ok(mut entry) = entry else { break };
-        let is_it = entry.path().is_ok_and(|path| path.ends_with(FILE_NAME));
-        if is_it && entry.header().entry_type().is_file() {
-            let mut draft = disk.create(namespace)?;
-            if io::copy(&mut entry, &mut draft)? == entry.size() {
-                return Ok(draft.finish());
-            }
-        }
-    }
-    let message = format!("the image has no Wasm layer, and no {FILE_NAME} in its last layer");
-    Err(io::Error::other(message))
 }

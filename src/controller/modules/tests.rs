@@ -142,6 +142,30 @@ fn a_namespace_has_a_budget_that_a_module_frees_when_it_goes() {
     assert_eq!(error.to_string(), "it has more than 32 MiB");
 }
 
+#[test]
+fn a_url_may_lead_to_a_module_in_tar_or_gzip() {
+    let address = site(HOST, None, |request| {
+        let (path, mut body) = (request.uri().path(), MODULE.to_vec());
+        if path.contains(".tar") {
+            let (mut builder, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+            header.set_size(MODULE.len() as u64);
+            builder.append_data(&mut header, "a.wasm", MODULE).unwrap();
+            body = builder.into_inner().unwrap();
+        }
+        if path.contains(".gz") {
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            encoder.write_all(&body).unwrap();
+            body = encoder.finish().unwrap();
+        }
+        page(200, &[], &body)
+    });
+    for name in ["a.gz", "a.tar", "a.tar.gz"] {
+        let mut pinned = source(Origin::Url(format!("http://{address}/{name}")));
+        pinned.name.sha256 = Some(digest(MODULE, 64));
+        assert_eq!(failure(&pinned), "", "{name}");
+    }
+}
+
 fn archive(name: &str) -> Vec<u8> {
     let mut builder = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     for (name, content) in [("README", &b"text"[..]), (name, MODULE)] {

@@ -20,6 +20,7 @@ use tokio::{
     time::timeout,
 };
 
+use super::archive::Unpacker;
 use super::disk::{Disk, Stored, aside};
 use crate::{
     controller::outbound::{connect, connector},
@@ -50,6 +51,13 @@ pub struct Web<'a> {
 }
 
 impl Web<'_> {
+    pub fn unpacker(&self) -> Unpacker {
+        Unpacker {
+            disk: self.disk.clone(),
+            namespace: self.source.name.namespace.clone(),
+        }
+    }
+
     /// `authorization` follows no redirect to another server.
     pub async fn get(
         &self,

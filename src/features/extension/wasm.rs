@@ -205,6 +205,11 @@ impl Entry for Plugin {
         if !variables.is_empty() {
             // They are the Gateway's owner's, and often secret.
             let owner = Prerequisite::GatewayIn(context.namespace_of(&[LIST.field]).into());
+            require(
+                !context.is_for_others_gateway(),
+                "env.hostKeys",
+                &owner.message(),
+            )?;
             output.needs.demand(owner, &format!("{path}.env.hostKeys"));
         }
         if self.fail_open {

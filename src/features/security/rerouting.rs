@@ -38,7 +38,7 @@ const SWITCH: Switch = Switch {
     protects: false,
     ..Switch::of_security_policy(REROUTING)
 };
-/// Notes the same for a route whose extensions may change it.
+/// Notes them, before any filter can change the route: a later one would read the next route's.
 const FIRST_ROUTE: &str = "gatewright.first_route";
 const GUARD: &str = "gatewright.reroute_guard";
 /// Starts every value under that key.
@@ -79,14 +79,10 @@ pub fn effects(all: &[Arc<Checks>]) -> Option<Arc<Effects>> {
             ..Default::default()
         };
         SWITCH.always_run(&mut output, vec![any(&again)]);
-        let filters = &mut output.route.filters;
-        filters.insert(REROUTING, switch::noting(REROUTING, &passed));
     }
     let filters = &mut output.route.filters;
-    if all.iter().any(|checks| checks.may_change_route) {
+    if all.iter().any(|it| it.reroutes || it.may_change_route) {
         filters.insert(FIRST_ROUTE, switch::noting(REROUTING, &passed));
-    }
-    if !filters.is_empty() {
         // The first route decides which filters a request has, and the next may be limited.
         filters.extend(rate_limit::filter_names().map(|name| (name, switch::as_it_is())));
     }

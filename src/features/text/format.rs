@@ -237,7 +237,8 @@ fn is_extensions_metadata(text: &str) -> bool {
     let is_reserved = ["envoy", "gatewright"]
         .iter()
         .any(|it| text.starts_with(it));
-    !is_reserved && text.split(':').all(is_word)
+    let is_name = text.starts_with(|c: char| c.is_ascii_alphanumeric());
+    is_name && !is_reserved && text.split(':').all(is_word)
 }
 
 fn is_path_option(text: &str) -> bool {

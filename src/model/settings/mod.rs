@@ -54,6 +54,9 @@ pub struct Settings {
     pub(crate) metadata_use: MetadataUse,
     /// The spec sets `enableGRPCStats`, if only to false.
     decides_grpc_stats: bool,
+    /// Whether the spec sets `lua.validationType` and `lua.strictValidation`.
+    pub(crate) has_lua_validation: bool,
+    pub(crate) has_lua_limits: bool,
     size: Size,
 }
 
@@ -127,6 +130,8 @@ impl Settings {
             has_ip_family: !source["ipFamily"].is_null(),
             inherits_ipv6: false,
             metadata_use: MetadataUse::of(&source["telemetry"].to_string()),
+            has_lua_validation: !source["lua"]["validationType"].is_null(),
+            has_lua_limits: !source["lua"]["strictValidation"].is_null(),
             decides_grpc_stats: source["telemetry"]["metrics"]["enableGRPCStats"].is_boolean(),
             size: Size::of(source),
         })

@@ -8,19 +8,23 @@ use serde_json::Value;
 use crate::{
     api::{Kind, ObjectKey, Reference, gateway::Gateway, parse},
     json::items,
+    model::ProxyId,
     resolve::{dependencies::Input, reader::Reader},
 };
 
 pub struct Authors<'a> {
     gateway: &'a Gateway,
+    /// Then the Gateway's own EnvoyProxy is refused, and has no say.
+    is_in_fleet: bool,
     /// What the class's EnvoyProxy refers to now. It is read when it is first needed.
     of_class: Option<BTreeSet<(Kind, ObjectKey)>>,
 }
 
 impl<'a> Authors<'a> {
-    pub fn new(gateway: &'a Gateway) -> Self {
+    pub fn new(gateway: &'a Gateway, proxy: &ProxyId) -> Self {
         Self {
             gateway,
+            is_in_fleet: matches!(proxy, ProxyId::Fleet(_)),
             of_class: None,
         }
     }
@@ -55,7 +59,7 @@ impl<'a> Authors<'a> {
     fn gateways(&self) -> Option<ObjectKey> {
         let reference = self.gateway.spec.infrastructure.parameters_ref.as_ref()?;
         let namespace = &self.gateway.meta.key.namespace;
-        Some(ObjectKey::new(namespace, &reference.name))
+        (!self.is_in_fleet).then(|| ObjectKey::new(namespace, &reference.name))
     }
 
     fn classes(&self, reader: &mut Reader) -> Option<ObjectKey> {

@@ -31,7 +31,8 @@ pub fn add(reader: &mut Reader, frame: &mut Frame, member: &Member) {
         return;
     };
     let gateway = speaker(reader, frame, member, &settings);
-    let mut resolver = Resolver::new(reader, Authors::new(&member.gateway), &gateway);
+    let authors = Authors::new(&member.gateway, &frame.blueprint.id);
+    let mut resolver = Resolver::new(reader, authors, &gateway);
     let spec = &settings.spec.telemetry;
     let mut wiring = Wiring {
         conditions: conditions(&spec.access_log, &mut resolver.findings),

@@ -80,7 +80,9 @@ impl<'a> Applicable<'a> {
                 reader.add_verdict(self.verdict(policy, *rank, conditions));
             }
             let is_guard = policy.if_lost.guards() && speaks_http && !is_on_route;
-            if (is_guard || policy.if_lost.limits_who_is_served()) && !self.waives(policy) {
+            let is_spared = policy.key.kind == Kind::EnvoyExtensionPolicy && !speaks_http;
+            let restricts = policy.if_lost.limits_who_is_served() && !is_spared;
+            if (is_guard || restricts) && !self.waives(policy) {
                 closing.push(&***policy);
             }
         }

@@ -87,9 +87,11 @@ pub fn run(
         if r#type != Type::Secret {
             said = format!("{said}: {message}");
         }
-        FieldError::new(field, said)
+        FieldError::new(&field, said)
     })?;
-    Ok(Rope::new(layout.restore(r#type, bytes, hidden), Vec::new()))
+    let restored = layout.restore(r#type, bytes, hidden);
+    let bytes = restored.map_err(|message| FieldError::new(field, message))?;
+    Ok(Rope::new(bytes, Vec::new()))
 }
 
 fn apply(

@@ -58,11 +58,16 @@ impl Layout<'_> {
         }
     }
 
-    pub fn restore(&self, r#type: Type, bytes: Vec<u8>, hidden: Hidden) -> Vec<u8> {
+    pub fn restore(
+        &self,
+        r#type: Type,
+        bytes: Vec<u8>,
+        hidden: Hidden,
+    ) -> Result<Vec<u8>, &'static str> {
         match r#type {
-            Type::Listener => self.restore_listener(decode(&bytes)),
+            Type::Listener => Ok(self.restore_listener(decode(&bytes))),
             Type::Routes => restore_table(decode(&bytes), hidden),
-            _ => bytes,
+            _ => Ok(bytes),
         }
     }
 
@@ -133,8 +138,16 @@ impl Layout<'_> {
     }
 }
 
-fn restore_table(mut table: RouteConfiguration, mut hidden: Hidden) -> Vec<u8> {
+fn restore_table(
+    mut table: RouteConfiguration,
+    mut hidden: Hidden,
+) -> Result<Vec<u8>, &'static str> {
     for host in &mut table.virtual_hosts {
+        // An `add` has made these on its way to a route that has yet to come. If Envoy were to reject
+        // them, the policy would stay aside after that.
+        if host.domains.is_empty() || host.routes.iter().any(|it| it.r#match.is_none()) {
+            return Err("it would leave a virtual host with no domains, or a route with no match");
+        }
         let mut all = hidden
             .first_routes
             .remove(&host.domains)
@@ -153,7 +166,7 @@ fn restore_table(mut table: RouteConfiguration, mut hidden: Hidden) -> Vec<u8> {
             table.virtual_hosts.push(host);
         }
     }
-    encode(&table)
+    Ok(encode(&table))
 }
 
 fn is_misdirection(route: &Route) -> bool {
@@ -219,13 +232,19 @@ pub fn filter_pointer(listener: &Value, pointer: &str, inserts: bool) -> String 
     let translated = || {
         let (manager, rest) = pointer.split_once(LIST)?;
         let (position, inside) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let position: usize = position.parse().ok()?;
         let filters = items(&listener.pointer(manager)?["http_filters"]);
-        let mut counted = (0..filters.len()).filter(|at| filters[*at]["disabled"] != true);
-        let at = match counted.nth(position) {
-            _ if inserts && inside.is_empty() && position == 0 => 0,
-            Some(at) => at,
-            None if inserts && inside.is_empty() => filters.len().checked_sub(1)?,
+        let is_counted = |at: &usize| filters[*at]["disabled"] != true;
+        let counted: Vec<_> = (0..filters.len()).filter(is_counted).collect();
+        let inserts = inserts && inside.is_empty();
+        let position = match position.strip_prefix('-') {
+            None => position.parse().ok()?,
+            Some("") => counted.len(),
+            Some(back) => (counted.len() + usize::from(inserts)).saturating_sub(back.parse().ok()?),
+        };
+        let at = match counted.get(position) {
+            _ if inserts && position == 0 => 0,
+            Some(at) => *at,
+            None if inserts => filters.len().checked_sub(1)?,
             None => filters.len(),
         };
         Some(format!("{manager}{LIST}{at}{inside}"))

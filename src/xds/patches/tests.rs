@@ -215,6 +215,35 @@ fn policies_apply_by_priority_and_follow_what_they_patch() {
 }
 
 #[test]
+fn a_policy_that_comes_before_its_route_applies_when_that_has_come() {
+    let mut harness = Harness::with_flags(&ON);
+    harness.put(Kind::HTTPRoute, "app", Value::Null);
+    put(&mut harness, "patch", 0, &[adding_header("x")]);
+    assert!(failure(&harness, "patch").contains("a virtual host with no domains"));
+    harness.route("app", json!({}));
+    assert_eq!(failure(&harness, "patch"), "");
+}
+
+#[test]
+fn a_position_among_http_filters_skips_the_disabled_ones() {
+    let filters = [false, true, true, false].map(|disabled| json!({ "disabled": disabled }));
+    let listener = json!({ "m": { "http_filters": filters } });
+    for (written, inserts, meant) in [
+        ("0", true, "0"),
+        ("1", true, "3"),
+        ("5", true, "3"),
+        ("-", true, "3"),
+        ("-2", true, "3"),
+        ("-2", false, "0"),
+        ("1/name", true, "3/name"),
+        ("2", false, "4"),
+    ] {
+        let [written, meant] = [written, meant].map(|it| format!("/m/http_filters/{it}"));
+        assert_eq!(layout::filter_pointer(&listener, &written, inserts), meant);
+    }
+}
+
+#[test]
 fn each_name_scheme_finds_its_resources() {
     for (scheme, listeners, tables) in [
         (

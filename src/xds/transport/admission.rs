@@ -42,6 +42,9 @@ const TRANSFERS: Rules = Rules {
     grace: Duration::from_secs(30),
 };
 
+/// It leaves half of one try's time for the transfer.
+const TRANSFER_WAIT: Duration = Duration::from_secs(15);
+
 const CONNECTIONS: &str = "xds-connections";
 
 pub struct Admission {
@@ -100,8 +103,16 @@ impl Admission {
         }
     }
 
-    pub fn seat_transfer(&self, peer: &Peer, hangup: &Hangup) -> Option<Seat<ProxyId>> {
-        self.transfers.take(&peer.proxy, hangup, Instant::now())
+    /// It waits, since Envoy would soon use up its tries, and then reject the module's policy.
+    pub async fn seat_transfer(&self, peer: &Peer, hangup: &Hangup) -> Option<Seat<ProxyId>> {
+        let started = Instant::now();
+        loop {
+            let seat = self.transfers.take(&peer.proxy, hangup, Instant::now());
+            if seat.is_some() || started.elapsed() >= TRANSFER_WAIT {
+                return seat;
+            }
+            tokio::time::sleep(WAITING_INTERVAL).await;
+        }
     }
 
     pub fn seat_proxy(&self, peer: &Peer, hangup: &Hangup) -> Option<Admitted> {

@@ -5,7 +5,7 @@ use crate::{
     harness::{
         Tunnel,
         extensions::{APP, KIND, apply, harness, on_request, refusal, serve, set_policy},
-        key, security,
+        key, merged, security,
     },
     model::Condition,
 };
@@ -40,6 +40,31 @@ fn a_script_picks_the_route_but_leads_past_no_other_policy_or_rate_limit() {
         [200, 403, 403, 200, 429]
     );
     assert!(tunnel.is_open());
+}
+
+#[test]
+fn a_script_that_is_moved_before_the_logins_leads_past_none() {
+    let Some(mut live) = serve(&[]) else { return };
+    let order =
+        json!([{ "name": "envoy.filters.http.lua", "before": "envoy.filters.http.jwt_authn" }]);
+    live.harness
+        .set_parameters(&json!({ "filterOrder": order }));
+    let r#match =
+        json!({ "path": { "value": "/app" }, "headers": [{ "name": "x-to", "value": "inner" }] });
+    live.harness.route("inner", json!({ "matches": [r#match] }));
+    let claims = json!({ "recomputeRoute": true, "claimToHeaders": [{ "header": "x-tier", "claim": "tier" }] });
+    let outer = json!({ "jwt": { "providers": [merged(security::provider(), claims)] } });
+    for (name, spec) in [
+        ("app", outer.clone()),
+        ("inner", merged(outer, security::basic())),
+    ] {
+        (live.harness).policy(Kind::SecurityPolicy, name, (Kind::HTTPRoute, name), spec);
+    }
+    let script = on_request(r#"h:headers():add("x-to", h:headers():get("x-wish"))"#);
+    apply(&mut live, json!({ "lua": [script] }));
+    let token = security::bearer(&json!({}));
+    let ask = |wish| live.curl(APP, &["-H", &token, "-H", wish]).status;
+    assert_eq!(["x-wish: none", "x-wish: inner"].map(ask), [200, 403]);
 }
 
 #[test]

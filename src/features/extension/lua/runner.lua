@@ -28,8 +28,21 @@ local function getenv(name)
   error(tostring(name) .. " is not in the EnvoyProxy's lua.strictValidation.allowedEnvVars", 2)
 end
 
+local function check_steps(...)
+  if steps > MAX_STEPS then error("the script runs for too long", 2) end
+  return ...
+end
+
+-- A script that caught that error could go on for ever.
+local function stoppable(catching)
+  return function(...) return check_steps(catching(...)) end
+end
+
 local function restricted_globals()
   local globals = {
+    pcall = stoppable(pcall),
+    xpcall = stoppable(xpcall),
+    coroutine = setmetatable({ resume = stoppable(coroutine.resume) }, { __index = coroutine }),
     os = {
       clock = os.clock, date = os.date, difftime = os.difftime, time = os.time, getenv = getenv,
       remove = function(path) return os.remove(checked_path(path)) end,
@@ -48,8 +61,8 @@ local function restricted_globals()
   }
   globals._G = globals
   local harmless = {}
-  for name in string.gmatch([[_VERSION assert bit coroutine error ipairs math next pairs pcall print rawequal rawget
-    rawset select setmetatable string table tonumber tostring type unpack xpcall EnvoyTimestampResolution]], "%S+") do
+  for name in string.gmatch([[_VERSION assert bit error ipairs math next pairs print rawequal rawget
+    rawset select setmetatable string table tonumber tostring type unpack EnvoyTimestampResolution]], "%S+") do
     harmless[name] = true
   end
   -- Looked up late, since Envoy adds its own global after it has run this file.
@@ -101,4 +114,7 @@ envoy_on_request = guarded(globals.envoy_on_request, function(handle)
 end)
 envoy_on_response = guarded(globals.envoy_on_response, function(handle)
   handle:headers():replace(":status", "500")
+  -- The script may have been there to take something out of it.
+  local body = handle:body()
+  if body then body:setBytes("") end
 end)

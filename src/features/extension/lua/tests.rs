@@ -91,6 +91,10 @@ fn a_script_that_does_not_load_closes_only_its_own_route() {
     for (text, reason) in [
         ("\nfunction (", "lua[0]:2:"),
         ("while true do end", "runs for too long"),
+        (
+            "repeat until pcall(function() while true do end end)",
+            "runs for too long",
+        ),
     ] {
         apply(&mut live, json!({ "lua": [{ "inline": text }] }));
         let message = live.harness.refusal(KIND);
@@ -163,7 +167,8 @@ fn the_envoyproxy_says_what_a_script_may_use() {
         &mut live,
         json!({ "lua": [merged(failing, json!({ "type": "Inline" }))] }),
     );
-    assert_eq!(live.get(APP).status, 500);
+    let answer = live.get(APP);
+    assert_eq!((answer.status, answer.text()), (500, String::new()));
 }
 
 #[test]

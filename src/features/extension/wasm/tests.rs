@@ -206,6 +206,17 @@ fn the_proxys_variables_are_only_for_the_gateways_namespace() {
         assert!(accepted.message.starts_with(refusal.unwrap_or_default()));
         harness.put(KIND, name, Value::Null);
     }
+    let optional = merged(spec["wasm"][0].clone(), json!({ "failOpen": true }));
+    let name = "tenant/policy";
+    harness.policy(
+        KIND,
+        name,
+        (Kind::HTTPRoute, "app"),
+        json!({ "wasm": [optional] }),
+    );
+    answer(&mut harness, Ok("abc"));
+    assert!(harness.accepted(KIND, name).status);
+    assert!(harness.policies().iter().all(|it| it.shared.is_empty()));
 }
 
 #[test]
