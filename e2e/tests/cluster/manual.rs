@@ -217,7 +217,7 @@ fn own_cluster_the_migration_guide_takes_a_proxy_over() {
         shell.run(&format!(
             "NAMESPACE={} GATEWAY=eg TOKEN={token}\n{}",
             world.ns,
-            step("kubectl annotate")
+            step("acknowledge=")
         ));
         shell.run(&step("--replicas 0"));
         assert!(shell.run(&step("helm install")).contains(&world.ns));
