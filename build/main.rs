@@ -1,6 +1,7 @@
 //! Describes Envoy's messages, so that an EnvoyPatchPolicy can edit them as JSON. `envoy-types` has
 //! the `.proto` files that it was generated from, but no descriptors.
 
+mod layout;
 mod source;
 
 use std::{
@@ -76,6 +77,7 @@ impl FileResolver for Roots {
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build");
     println!("cargo::rerun-if-changed=Cargo.lock");
+    layout::keep_seldom_code_apart()?;
     let protos = source::crate_folder("envoy-types")?.join("proto");
     let mut roots = Vec::from(ROOTS.map(|root| protos.join(root)));
     roots.push("build".into());
