@@ -61,7 +61,7 @@ section! {
 }
 
 section! {
-    /// Not supported.
+    /// Refused.
     UnixEndpoint {
         path: String,
     }
@@ -97,7 +97,7 @@ section! {
         ecdh_curves: Vec<String>,
         signature_algorithms: Vec<String>,
         alpn_protocols: Vec<String>,
-        /// Has no effect towards a backend.
+        /// Not acted on.
         fingerprints: Vec<String>,
     }
 }

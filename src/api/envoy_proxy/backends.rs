@@ -20,7 +20,7 @@ section! {
         ecdh_curves: Vec<String>,
         signature_algorithms: Vec<String>,
         alpn_protocols: Vec<String>,
-        /// Only clients are fingerprinted: use a ClientTrafficPolicy's tls.fingerprints.
+        /// Not acted on: use a ClientTrafficPolicy's tls.fingerprints.
         fingerprints: Vec<String>,
     }
 }

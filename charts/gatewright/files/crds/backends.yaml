@@ -74,7 +74,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     unix:
-                      description: Not supported.
+                      description: Refused.
                       properties:
                         path:
                           type: string
@@ -142,7 +142,7 @@ spec:
                       type: string
                     type: array
                   fingerprints:
-                    description: Has no effect towards a backend.
+                    description: Not acted on.
                     items:
                       type: string
                     type: array

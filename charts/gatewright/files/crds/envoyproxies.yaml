@@ -63,7 +63,7 @@ spec:
                       type: string
                     type: array
                   fingerprints:
-                    description: "Only clients are fingerprinted: use a ClientTrafficPolicy's tls.fingerprints."
+                    description: "Not acted on: use a ClientTrafficPolicy's tls.fingerprints."
                     items:
                       type: string
                     type: array
