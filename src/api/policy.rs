@@ -2,14 +2,11 @@
 //! files.
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{
-    decode::parse,
     gateway::Namespaces,
     meta::{LabelSelector, Reference},
 };
-use crate::field_error::FieldError;
 pub use crate::released::policy::*;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -27,36 +24,6 @@ impl TargetSelector {
             .from
             .as_deref()
             .is_some_and(|from| from != "Same")
-    }
-}
-
-/// All or nothing, as the released `Policy` reads them.
-pub(crate) struct Targets {
-    pub references: Vec<Reference>,
-    pub selectors: Vec<TargetSelector>,
-}
-
-impl Targets {
-    pub fn of(spec: &Value) -> Result<Self, FieldError> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Written {
-            #[serde(rename = "targetRef")]
-            single: Option<Reference>,
-            #[serde(rename = "targetRefs")]
-            references: Vec<Reference>,
-            #[serde(rename = "targetSelectors")]
-            selectors: Vec<TargetSelector>,
-        }
-        let Written {
-            single,
-            references,
-            selectors,
-        } = parse(spec, "spec")?;
-        Ok(Self {
-            references: references.into_iter().chain(single).collect(),
-            selectors,
-        })
     }
 }
 

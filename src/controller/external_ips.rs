@@ -106,16 +106,14 @@ fn gateway_uids<'a>(state: &'a State, id: &ProxyId) -> BTreeSet<&'a str> {
 
 #[cfg(test)]
 mod tests {
-    use std::{sync::Arc, time::Duration};
+    use std::sync::Arc;
 
     use serde_json::{Value, json};
 
     use super::*;
     use crate::{
         api::{Kind, ObjectKey},
-        client::Client,
-        controller::{options::Options, state::Shared},
-        flags::Installation,
+        controller::state::Shared,
         model::keys,
         provision::Record,
     };
@@ -133,16 +131,7 @@ mod tests {
     impl Cluster {
         /// Gateways that ask for `IP` on one port each, from the oldest. The client is never used.
         fn of(gateways: &[(&str, u16)]) -> Self {
-            let unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
-            let options = Options {
-                http_port: 0,
-                lease_duration: Duration::MAX,
-                resync: Duration::MAX,
-                ca_lifetime: Duration::MAX,
-            };
-            let installation = Installation::from_flags(&["--external-ip-range=192.0.2.0/24"]);
-            let client = Client::connect(unused.into()).unwrap();
-            let shared = Shared::new(client, installation.unwrap(), options);
+            let shared = Shared::for_test("127.0.0.1:1", &["--external-ip-range=192.0.2.0/24"]);
             let put = |kind, key: ObjectKey, object: Value| {
                 shared.state().engine.put(kind, &key, Some(&object));
             };

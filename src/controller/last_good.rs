@@ -28,9 +28,6 @@ const INTERVAL: Duration = Duration::from_secs(1);
 /// The Secret's one key. Another format would get another name.
 const ENTRY: &str = "certificates-v1.json";
 
-/// A Secret holds 1 MiB.
-const MAX_STORED: usize = 1_000_000;
-
 pub fn secret_key(installation: &Installation) -> ObjectKey {
     installation.own_key("last-good")
 }
@@ -135,16 +132,8 @@ pub(super) async fn store(shared: Arc<Shared>) {
     }
 }
 
-/// The smallest first, so that one tenant's long chains cannot take the room of the others'.
-fn fitting(mut all: Vec<LastGood>) -> Vec<LastGood> {
-    let size = |certificate: &LastGood| json!(certificate).to_string().len() + 1;
-    all.sort_by_cached_key(size);
-    let mut total = 0;
-    all.retain(|certificate| {
-        total += size(certificate);
-        total <= MAX_STORED
-    });
-    all
+fn fitting(all: Vec<LastGood>) -> Vec<LastGood> {
+    own_secret::fitting(all, |certificate| json!(certificate).to_string().len() + 1)
 }
 
 async fn write(shared: &Shared, wanted: &[LastGood]) -> client::Result<()> {
@@ -171,7 +160,7 @@ mod tests {
         ));
         assert_eq!(json!(short), serde_json::from_str::<Value>(text).unwrap());
         let long = LastGood {
-            chain: "C".repeat(MAX_STORED - 100),
+            chain: "C".repeat(own_secret::MAX_STORED - 100),
             ..short[0].clone()
         };
         assert!(fitting(vec![long, short[0].clone()]) == short);

@@ -9,6 +9,20 @@ use crate::{
     model::keys,
 };
 
+/// A Secret holds 1 MiB.
+pub const MAX_STORED: usize = 1_000_000;
+
+/// The smallest first, so that one tenant's large entries cannot take the room of the others'.
+pub fn fitting<T>(mut all: Vec<T>, size: impl Fn(&T) -> usize) -> Vec<T> {
+    all.sort_by_cached_key(&size);
+    let mut total = 0;
+    all.retain(|entry| {
+        total += size(entry);
+        total <= MAX_STORED
+    });
+    all
+}
+
 /// `data` is in base64. `version` is that of the Secret to replace, if there is one.
 pub async fn write(
     shared: &Shared,

@@ -36,6 +36,7 @@ use prost::{Message, Name};
 use super::encode::any;
 
 pub const MILLION: u32 = 1_000_000;
+pub const MILLIONTHS_IN_A_PERCENT: f64 = 10_000.0;
 
 /// Envoy rejects more than about 290 years, which a timeout times its retries can reach.
 const MAX_DURATION: Duration = Duration::from_secs(1 << 32);

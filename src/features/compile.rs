@@ -24,7 +24,8 @@ const MAX_UNKNOWN: usize = 64;
 const MAX_PATH: usize = 200;
 const CLIENT_VALIDATION: &str = "spec.tls.clientValidation.";
 
-const FOR_SERVICES: [&str; 10] = [
+/// The part of a BackendTrafficPolicy that a service's `backendSettings` has too.
+pub const BACKEND_SETTINGS: [&str; 10] = [
     "circuitBreaker",
     "connection",
     "dns",
@@ -211,7 +212,10 @@ pub(super) fn backend_settings(
     let mut rest = settings.as_object().cloned().unwrap_or_default();
     let (mut output, mut unknown) = (Output::default(), Vec::new());
     for part in kinds::parts(Kind::BackendTrafficPolicy) {
-        let names = part.names.iter().filter(|name| FOR_SERVICES.contains(name));
+        let names = part
+            .names
+            .iter()
+            .filter(|name| BACKEND_SETTINGS.contains(name));
         let fields: Map<_, _> = names.filter_map(|name| rest.remove_entry(*name)).collect();
         let inner = (part.compile)(&Value::Object(fields), context, &mut output)
             .map_err(|error| FieldError::new(inside(&error.path), error.message))?;

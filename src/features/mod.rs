@@ -26,7 +26,9 @@ pub mod testing;
 pub mod text;
 
 pub use collector::collector_settings;
-pub use compile::{compile, filter_row, has_route_filter, listener_defaults, rule_effects};
+pub use compile::{
+    BACKEND_SETTINGS, compile, filter_row, has_route_filter, listener_defaults, rule_effects,
+};
 pub use context::{Call, Callee, Sources};
 pub use feature::RuleContext;
 pub use kinds::{can_merge, has_features, if_lost, if_unread, is_restricting_kind, parts};
@@ -35,3 +37,4 @@ pub use log_condition::check_log_condition;
 pub use order::filter_order;
 pub use purpose::{Purpose, purpose_of};
 pub use remote::Server;
+pub use service::{MAX_BACKENDS, MAX_WEIGHT};

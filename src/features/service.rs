@@ -38,8 +38,8 @@ use crate::{
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// As for a route's rule.
-const MAX_BACKENDS: usize = 16;
-const MAX_WEIGHT: u32 = 1_000_000;
+pub const MAX_BACKENDS: usize = 16;
+pub const MAX_WEIGHT: u32 = 1_000_000;
 /// The settings that need a Service or Backend.
 const ONLY_FOR_BACKENDS: [&str; 5] = [
     "dns",

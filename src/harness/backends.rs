@@ -7,17 +7,13 @@ use serde_json::{Value, json};
 use super::{
     Authority, Echo, Harness, Live, merged,
     pool::{OLDEST_ENVOY, Pool},
-    traffic,
+    to_backend, traffic,
 };
 use crate::{api::Kind, resolve::names::Answer};
 
 const ENABLED: &[&str] = &["--enable-backend"];
 const COMPATIBLE: &[&str] = &["--compatibility", "envoy-gateway"];
 const FAR: &str = "http://a.test/far";
-
-fn to_backend(name: &str) -> Value {
-    json!({ "group": "gateway.envoyproxy.io", "kind": "Backend", "name": name })
-}
 
 fn with_spec(spec: Value) -> Value {
     Value::from_iter([("spec", spec)])

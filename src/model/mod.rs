@@ -70,6 +70,9 @@ pub(crate) use tls_parameters::*;
 /// The controller's port that proxies connect to.
 pub const XDS_PORT: u16 = 18000;
 
+/// The bootstrap's cluster for that port. It trusts the controller, and sends it the pod's token.
+pub(crate) const XDS_CLUSTER: &str = "xds_cluster";
+
 /// The route table of a proxy's readiness listener. It is sent only when Envoy has accepted all
 /// else.
 pub const READY_TABLE: &str = "gatewright-ready";

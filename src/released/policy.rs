@@ -1,10 +1,11 @@
 //! `api::policy`: whole specs, from before each feature had its own fields.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::{
     Kind, Object, Reference, decode, decode_noting_unknown,
-    policy::{BackendValidation, TargetSelector, Targets},
+    policy::{BackendValidation, TargetSelector},
     section,
 };
 pub use crate::features::{
@@ -56,9 +57,11 @@ impl PolicySpec {
 
     pub fn of(kind: Kind, spec: &Value) -> Result<Self, String> {
         let Targets {
-            references,
+            single,
+            mut references,
             selectors,
-        } = Targets::of(spec)?;
+        } = decode(spec, "spec")?;
+        references.extend(single);
         let (body, mut ignored) = match body(kind, spec) {
             Ok((body, unknown)) => (Ok(body), unknown),
             Err(error) => (Err(error), Vec::new()),
@@ -120,4 +123,15 @@ section! {
         timeout: BackendTimeouts,
         retry: Option<BackendRetry>,
     }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Targets {
+    #[serde(rename = "targetRef")]
+    single: Option<Reference>,
+    #[serde(rename = "targetRefs")]
+    references: Vec<Reference>,
+    #[serde(rename = "targetSelectors")]
+    selectors: Vec<TargetSelector>,
 }

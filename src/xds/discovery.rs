@@ -1,6 +1,6 @@
 //! Clusters that resolve names, and what keeps those from leading to local addresses.
 
-use std::{collections::HashMap, net::IpAddr, time::Duration};
+use std::{net::IpAddr, time::Duration};
 
 use envoy_types::pb::{
     envoy::{
@@ -18,7 +18,7 @@ use envoy_types::pb::{
                 },
             },
             common::dynamic_forward_proxy::v3::DnsCacheConfig,
-            filters::{http::rbac::v3::Rbac, network::http_connection_manager::v3::HttpFilter},
+            filters::network::http_connection_manager::v3::HttpFilter,
             rbac::matchers::upstream_ip_port::v3::UpstreamIpPortMatcher,
         },
         r#type::matcher::v3::AddressMatcher,
@@ -29,7 +29,7 @@ use envoy_types::pb::{
 
 use crate::{
     api::backend::local::{self, Range},
-    envoy::{any, duration, encode, extension, http_filter, number},
+    envoy::{any, denying, duration, encode, extension, http_filter, number},
     json::digest,
     model::{Cluster, Discovery},
 };
@@ -111,21 +111,12 @@ pub fn guard() -> HttpFilter {
             rule: Some(permission::Rule::Matcher(matcher)),
         }
     };
-    let policy = rbac::Policy {
-        permissions: local_ranges().map(permission).collect(),
-        principals: vec![rbac::Principal {
-            identifier: Some(principal::Identifier::Any(true)),
-        }],
-        ..Default::default()
-    };
-    let config = Rbac {
-        rules: Some(rbac::Rbac {
-            action: rbac::rbac::Action::Deny.into(),
-            policies: HashMap::from([("local-address".to_owned(), policy)]),
-            ..Default::default()
-        }),
-        ..Default::default()
-    };
+    let anyone = principal::Identifier::Any(true);
+    let config = denying(
+        "local-address",
+        anyone,
+        local_ranges().map(permission).collect(),
+    );
     http_filter("envoy.filters.http.upstream_rbac", any(&config))
 }
 

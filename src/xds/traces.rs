@@ -32,14 +32,12 @@ use crate::{
         },
         route::Fraction,
     },
-    envoy::{any, extension, flag, millionths},
+    envoy::{MILLIONTHS_IN_A_PERCENT, any, extension, flag, millionths},
     model::{
         Frame, ProxyId,
         settings::{Link, Signal},
     },
 };
-
-const MILLIONTHS_IN_A_PERCENT: f64 = 10_000.0;
 
 pub fn build(frame: &Frame, tracing: &spec::Tracing) -> Option<Tracing> {
     let link = frame.telemetry.links.get(&Signal::Traces)?;

@@ -12,10 +12,8 @@ pub fn cpu_milliseconds() -> f64 {
 
 /// The most that has been resident since [`reset_peak`].
 pub fn peak_mebibytes() -> f64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    let kibibytes = line.unwrap().trim_end_matches("kB").trim();
-    kibibytes.parse::<f64>().unwrap() / 1024.0
+    let id = "self".into();
+    gatewright_e2e::Process { id }.memory().peak
 }
 
 /// Lowers the peak to what is resident now.

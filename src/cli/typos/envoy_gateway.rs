@@ -4,21 +4,7 @@ use super::{
     gateway_api::{label_selector, local_reference, namespaces, reference, target},
     shape::{Shape, fields},
 };
-use crate::{api::Kind, crds};
-
-/// The part of a BackendTrafficPolicy that a service's `backendSettings` has too.
-const BACKEND_SETTINGS: [&str; 10] = [
-    "circuitBreaker",
-    "connection",
-    "dns",
-    "healthCheck",
-    "http2",
-    "loadBalancer",
-    "proxyProtocol",
-    "retry",
-    "tcpKeepalive",
-    "timeout",
-];
+use crate::{api::Kind, crds, features::BACKEND_SETTINGS};
 
 pub fn specs() -> Vec<(Kind, Shape)> {
     let mut specs = Vec::new();

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::{Content, Entries};
-use crate::{controller::state::Shared, model::LoginEndpoints};
+use crate::{
+    controller::{own_secret, state::Shared},
+    model::LoginEndpoints,
+};
 
 /// The Secret's one key. Another format would get another name.
 const ENTRY: &str = "endpoints-v1.json";
 
-/// A Secret holds 1 MiB.
-const MAX_STORED: usize = 1_000_000;
 /// Of providers that no policy names. One may be only edited or restored, while it is down.
 const MAX_UNUSED: usize = 64;
 
@@ -58,16 +59,9 @@ fn decode(stored: &Entries) -> ById {
     serde_json::from_str(text).unwrap_or_default()
 }
 
-/// The smallest first, so that one tenant's long URLs cannot take the room of the others'.
 fn encode(known: &ById) -> Entries {
     let size = |entry: &(&String, &LoginEndpoints)| json!(entry).to_string().len();
-    let mut all: Vec<_> = known.iter().collect();
-    all.sort_by_cached_key(size);
-    let mut total = 0;
-    all.retain(|entry| {
-        total += size(entry);
-        total <= MAX_STORED
-    });
+    let all = own_secret::fitting(known.iter().collect(), size);
     Entries::from([(ENTRY.into(), json!(BTreeMap::from_iter(all)).to_string())])
 }
 
@@ -81,7 +75,7 @@ mod tests {
         let stored = Entries::from([(ENTRY.into(), text.into())]);
         let mut known = decode(&stored);
         let long = LoginEndpoints {
-            token_endpoint: "t".repeat(MAX_STORED - 100),
+            token_endpoint: "t".repeat(own_secret::MAX_STORED - 100),
             ..known["ns https://id "].clone()
         };
         known.insert("a".into(), long);

@@ -19,9 +19,7 @@ use super::{
 };
 use crate::{
     api::Kind,
-    client::Client,
-    controller::{options::Options, state::Shared},
-    flags::Installation,
+    controller::state::Shared,
     harness::{
         Authority, Echo,
         extensions::{KIND, Page, page, site},
@@ -324,15 +322,7 @@ fn a_kept_module_serves_other_policies_only_with_the_same_namespace_and_login() 
 /// A controller whose API server is the test's own, and whose routes `old` and `new` each have a
 /// policy that names `url`.
 fn controller(api_server: SocketAddr, url: &str) -> Arc<Shared> {
-    let config = kube::Config::new(format!("http://{api_server}").parse().unwrap());
-    let options = Options {
-        http_port: 0,
-        lease_duration: Duration::MAX,
-        resync: Duration::MAX,
-        ca_lifetime: Duration::MAX,
-    };
-    let client = Client::connect(config.into()).unwrap();
-    let shared = Shared::new(client, Installation::from_flags(&[]).unwrap(), options);
+    let shared = Shared::for_test(&api_server.to_string(), &[]);
     let put = |kind, name: &str, spec: Value| {
         let key = key(kind, name);
         let object = json!({ "metadata": key, "spec": spec });

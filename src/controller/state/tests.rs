@@ -5,20 +5,23 @@ use serde_json::{Value, json};
 use super::*;
 use crate::xds::Type;
 
+impl Shared {
+    pub fn for_test(api_server: &str, flags: &[&str]) -> Self {
+        let config = kube::Config::new(format!("http://{api_server}").parse().unwrap());
+        let options = Options {
+            http_port: 0,
+            lease_duration: Duration::MAX,
+            resync: Duration::MAX,
+            ca_lifetime: Duration::MAX,
+        };
+        let client = Client::connect(config.into()).unwrap();
+        Self::new(client, Installation::from_flags(flags).unwrap(), options)
+    }
+}
+
 /// Its client is never used.
 fn shared() -> Shared {
-    let unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
-    let options = Options {
-        http_port: 0,
-        lease_duration: Duration::MAX,
-        resync: Duration::MAX,
-        ca_lifetime: Duration::MAX,
-    };
-    Shared::new(
-        Client::connect(unused.into()).unwrap(),
-        Installation::from_flags(&[]).unwrap(),
-        options,
-    )
+    Shared::for_test("127.0.0.1:1", &[])
 }
 
 /// Whether the engine's report of a new object reaches the status queue.

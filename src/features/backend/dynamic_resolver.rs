@@ -3,7 +3,7 @@
 //! This only gives a better answer. What keeps requests from local addresses is the filter in the
 //! cluster's DNS cache, after which Envoy answers 503.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use envoy_types::pb::envoy::{
     config::rbac::v3::{self as rbac, permission, principal},
@@ -12,7 +12,7 @@ use envoy_types::pb::envoy::{
 };
 
 use crate::{
-    envoy::{any, header_matcher, matching, regex},
+    envoy::{any, denying, header_matcher, matching, regex},
     features::feature::Feature,
     model::{Effects, RowFilter},
 };
@@ -47,23 +47,13 @@ pub fn local_hosts_refused(header: &str) -> Arc<Effects> {
             ))),
         }
     };
-    let policy = rbac::Policy {
-        permissions: LOCAL_HOSTS.map(permission).into(),
-        principals: vec![rbac::Principal {
-            identifier: Some(principal::Identifier::Any(true)),
-        }],
-        ..Default::default()
-    };
-    let rules = rbac::Rbac {
-        action: rbac::rbac::Action::Deny.into(),
-        policies: HashMap::from([("local-host".to_owned(), policy)]),
-        ..Default::default()
-    };
+    let anyone = principal::Identifier::Any(true);
     let config = RbacPerRoute {
-        rbac: Some(Rbac {
-            rules: Some(rules),
-            ..Default::default()
-        }),
+        rbac: Some(denying(
+            "local-host",
+            anyone,
+            LOCAL_HOSTS.map(permission).into(),
+        )),
     };
     let mut effects = Effects::default();
     effects.route.filters.insert(FILTER, any(&config));

@@ -12,7 +12,7 @@ use envoy_types::pb::envoy::{
 
 use crate::{
     api::{Kind, section, units::duration_at},
-    envoy::{any, duration, millionths},
+    envoy::{MILLIONTHS_IN_A_PERCENT, any, duration, millionths},
     features::{
         context::Context,
         feature::{Feature, OnFailure, PolicyFields, PolicyPart},
@@ -30,7 +30,6 @@ pub const FEATURE: Feature = Feature {
 
 const FILTER: &str = "envoy.filters.http.fault";
 const LAST_GRPC_STATUS: u32 = 16;
-const MILLIONTHS_IN_A_PERCENT: f64 = 10_000.0;
 
 section! {
     Fields {

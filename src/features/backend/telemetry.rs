@@ -336,15 +336,8 @@ mod tests {
         };
         let provider = json!({ "type": "Zipkin", "host": live.alias(), "port": 9411 });
         let never = json!({ "samplingRate": 0, "provider": provider });
-        let proxy = json!({ "spec": { "telemetry": { "tracing": never } } });
-        live.harness.put(Kind::EnvoyProxy, "ns/proxy", proxy);
-        let reference = json!({
-            "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "namespace": "ns", "name": "proxy",
-        });
-        let class =
-            json!({ "controllerName": "gatewright.dev/controller", "parametersRef": reference });
-        live.harness
-            .put(Kind::GatewayClass, "class", json!({ "spec": class }));
+        let spec = json!({ "telemetry": { "tracing": never } });
+        live.harness.set_parameters(&spec);
         live.sync();
         let sampled = |url| live.get(url).json()["headers"]["x-b3-sampled"].clone();
         assert_eq!(sampled("http://a.test/app"), "1");

@@ -27,13 +27,11 @@ use crate::{
     },
     field_error::{FieldError, require},
     json::digest,
-    model::{Access, MODULE_HOLDER, MODULE_PATH, Module, ModuleName, ModuleSource},
+    model::{Access, MODULE_HOLDER, MODULE_PATH, Module, ModuleName, ModuleSource, XDS_CLUSTER},
 };
 
 pub const FEATURE: Feature = Feature::NONE;
 
-/// The bootstrap's, which trusts the controller and sends it the pod's token.
-const CONTROLLER: &str = "xds_cluster";
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Each try may reach another replica, and one may still be downloading. The proxy's other changes
 /// wait meanwhile.
@@ -92,7 +90,7 @@ pub fn code(module: &Module) -> AsyncDataSource {
     };
     AsyncDataSource {
         specifier: Some(Specifier::Remote(RemoteDataSource {
-            http_uri: Some(http_uri(&url, CONTROLLER.into(), TIMEOUT)),
+            http_uri: Some(http_uri(&url, XDS_CLUSTER.into(), TIMEOUT)),
             sha256: module.sha256.clone(),
             retry_policy: Some(retry),
         })),

@@ -95,14 +95,8 @@ mod tests {
 
     use crate::{
         api::Kind,
-        harness::{Harness, Live, Tunnel, merged},
+        harness::{Harness, Live, Tunnel, extension_ref, merged},
     };
-
-    fn filter(name: &str) -> Value {
-        let reference =
-            json!({ "group": "gateway.envoyproxy.io", "kind": "HTTPRouteFilter", "name": name });
-        json!({ "type": "ExtensionRef", "extensionRef": reference })
-    }
 
     fn put_secret(harness: &mut Harness, name: &str, value: &str) {
         harness.put(
@@ -137,8 +131,8 @@ mod tests {
             json!({ "header": "x-token", "overwrite": true }),
         );
         live.harness
-            .route("rule", json!({ "filters": [filter("login")] }));
-        let backend = json!({ "name": "app", "port": 80, "filters": [filter("token")] });
+            .route("rule", json!({ "filters": [extension_ref("login")] }));
+        let backend = json!({ "name": "app", "port": 80, "filters": [extension_ref("token")] });
         live.harness
             .route("backend", json!({ "backendRefs": [backend] }));
         live.sync();
@@ -185,7 +179,10 @@ mod tests {
             json!({ "spec": { "ports": [{ "port": 80 }] } }),
         );
         let mirror = json!({ "type": "RequestMirror", "requestMirror": { "backendRef": { "name": "copy", "port": 80 } } });
-        harness.route("app", json!({ "filters": [filter("login"), mirror] }));
+        harness.route(
+            "app",
+            json!({ "filters": [extension_ref("login"), mirror] }),
+        );
         let Some(mut live) = Live::start(harness) else {
             return;
         };
@@ -211,7 +208,7 @@ mod tests {
     fn a_secret_that_cannot_be_used_closes_the_rule_and_is_not_quoted() {
         let mut harness = Harness::new();
         put_filter(&mut harness, "login", json!({}));
-        harness.route("app", json!({ "filters": [filter("login")] }));
+        harness.route("app", json!({ "filters": [extension_ref("login")] }));
         for (data, end) in [
             (Value::Null, "Secret ns/key does not exist"),
             (
@@ -240,7 +237,7 @@ mod tests {
         put_secret(&mut harness, "vault/key", "hidden");
         let elsewhere = json!({ "credential": { "valueRef": { "namespace": "vault" } } });
         put_filter(&mut harness, "login", elsewhere);
-        harness.route("app", json!({ "filters": [filter("login")] }));
+        harness.route("app", json!({ "filters": [extension_ref("login")] }));
         assert!(
             harness
                 .route_message("app", "Accepted")

@@ -7,22 +7,19 @@ mod tests;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use envoy_types::pb::{
-    envoy::{
-        config::{
-            common::mutation_rules::v3::HeaderMutationRules,
-            core::v3::{ApiVersion, GrpcService, Metadata, RetryPolicy, grpc_service},
-            route::v3::Route,
-        },
-        extensions::filters::http::ext_authz::v3::{
-            self as pb, ext_authz::Services, ext_authz_per_route::Override,
-        },
-        r#type::{
-            matcher::v3::{ListStringMatcher, StringMatcher},
-            v3::{HttpStatus, StatusCode},
-        },
+use envoy_types::pb::envoy::{
+    config::{
+        common::mutation_rules::v3::HeaderMutationRules,
+        core::v3::{ApiVersion, GrpcService, RetryPolicy, grpc_service},
+        route::v3::Route,
     },
-    google::protobuf::{self, value::Kind as Field},
+    extensions::filters::http::ext_authz::v3::{
+        self as pb, ext_authz::Services, ext_authz_per_route::Override,
+    },
+    r#type::{
+        matcher::v3::{ListStringMatcher, StringMatcher},
+        v3::{HttpStatus, StatusCode},
+    },
 };
 use serde_json::Value;
 
@@ -40,7 +37,10 @@ use crate::{
         text::{check_header_name, trimmed},
     },
     field_error::{FieldError, require},
-    model::{Cluster, Effects, EnvoyVersion},
+    model::{
+        Cluster, Effects, EnvoyVersion,
+        settings::{METADATA_NAMESPACE, Resource},
+    },
 };
 
 pub const FEATURE: Feature = Feature {
@@ -52,9 +52,6 @@ pub const FEATURE: Feature = Feature {
 
 const SWITCH: Switch = Switch::of_security_policy("envoy.filters.http.ext_authz");
 const OVERRIDES_PATHS: EnvoyVersion = EnvoyVersion(39);
-/// Envoy Gateway's.
-const METADATA: &str = "envoy-gateway";
-const ANNOTATION_PREFIX: &str = "gateway.envoyproxy.io/";
 
 const MAX_HEADERS: usize = 256;
 const MAX_CONTEXT_ENTRIES: usize = 64;
@@ -209,7 +206,7 @@ impl ExtAuth {
             });
         }
         if self.include_route_metadata {
-            config.route_metadata_context_namespaces = vec![METADATA.into()];
+            config.route_metadata_context_namespaces = vec![METADATA_NAMESPACE.into()];
             output.checks().read_route_metadata = true;
         }
         if self.recompute_route {
@@ -456,31 +453,15 @@ fn status(code: i32) -> Result<HttpStatus, FieldError> {
 
 /// What `includeRouteMetadata` tells of a route, and of the rule if that has a name.
 pub fn route_metadata(kind: Kind, route: &Meta, rule: Option<&str>) -> Arc<Effects> {
-    let value = |kind| protobuf::Value { kind: Some(kind) };
-    let text = |name: &str, text: &str| (name.to_owned(), value(Field::StringValue(text.into())));
-    let object = |fields| value(Field::StructValue(protobuf::Struct { fields }));
-    let annotations = route.annotations.iter();
-    let annotations: HashMap<_, _> = annotations
-        .filter_map(|(key, value)| Some(text(key.strip_prefix(ANNOTATION_PREFIX)?, value)))
-        .collect();
-    let mut resource = HashMap::from([
-        text("kind", kind.name()),
-        text("namespace", &route.key.namespace),
-        text("name", &route.key.name),
-    ]);
-    resource.extend(rule.map(|rule| text("sectionName", rule)));
-    if !annotations.is_empty() {
-        resource.insert("annotations".into(), object(annotations));
-    }
-    let values = vec![object(resource)];
-    let resources = value(Field::ListValue(protobuf::ListValue { values }));
-    let fields = [("resources".into(), resources)].into();
+    let resource = Resource {
+        kind,
+        key: &route.key,
+        section: rule,
+        annotations: Some(&route.annotations),
+    };
     let mut effects = Effects::default();
     effects.route.fields = Encoded::of(&Route {
-        metadata: Some(Metadata {
-            filter_metadata: [(METADATA.into(), protobuf::Struct { fields })].into(),
-            ..Default::default()
-        }),
+        metadata: Some(resource.whole_metadata()),
         ..Default::default()
     });
     Arc::new(effects)

@@ -15,7 +15,7 @@ use envoy_types::pb::envoy::{
 };
 
 use crate::{
-    envoy::{any, state_matcher},
+    envoy::{any, denying, state_matcher},
     features::{
         feature::Feature,
         output::Output,
@@ -51,11 +51,8 @@ pub fn first_route() -> RowFilter {
 
 pub fn guard() -> RowFilter {
     RowFilter {
-        name: GUARD,
-        config: any(&Rbac::default()),
-        is_shared: false,
-        has_counts: false,
         protects: true,
+        ..RowFilter::plain(GUARD, any(&Rbac::default()))
     }
 }
 
@@ -106,24 +103,15 @@ fn unless_it_has(passed: String) -> RbacPerRoute {
             noted(MatchPattern::Exact(passed)).into(),
         )),
     ];
-    let policy = rbac::Policy {
-        permissions: vec![rbac::Permission {
-            rule: Some(permission::Rule::Any(true)),
-        }],
-        principals: vec![who(principal::Identifier::AndIds(principal::Set { ids }))],
-        ..Default::default()
-    };
-    let rules = rbac::Rbac {
-        action: rbac::rbac::Action::Deny.into(),
-        policies: [("rerouted".into(), policy)].into(),
-        ..Default::default()
+    let rerouted = principal::Identifier::AndIds(principal::Set { ids });
+    let anything = rbac::Permission {
+        rule: Some(permission::Rule::Any(true)),
     };
     RbacPerRoute {
         rbac: Some(Rbac {
-            rules: Some(rules),
             // Or it would be counted with a policy's `authorization`.
             rules_stat_prefix: "rerouted_".into(),
-            ..Default::default()
+            ..denying("rerouted", rerouted, vec![anything])
         }),
     }
 }

@@ -10,7 +10,7 @@ use envoy_types::pb::{
 
 use crate::api::{Kind, Labels, ObjectKey};
 
-const NAMESPACE: &str = "envoy-gateway";
+pub const METADATA_NAMESPACE: &str = "envoy-gateway";
 const ANNOTATION_PREFIX: &str = "gateway.envoyproxy.io/";
 /// Each virtual host or cluster has a copy.
 const MAX_ANNOTATIONS: usize = 4096;
@@ -29,7 +29,8 @@ impl MetadataUse {
     /// `telemetry` is that section as JSON.
     pub(super) fn of(telemetry: &str) -> Self {
         let reads = |operators: &[&str], in_cel: &str| {
-            let has = |operator: &&str| telemetry.contains(&format!("{operator}{NAMESPACE}"));
+            let has =
+                |operator: &&str| telemetry.contains(&format!("{operator}{METADATA_NAMESPACE}"));
             operators.iter().any(has) || telemetry.contains(in_cel)
         };
         Self {
@@ -67,13 +68,22 @@ impl<'a> Resource<'a> {
     }
 
     pub fn metadata(&self) -> Metadata {
+        self.metadata_within(MAX_ANNOTATIONS)
+    }
+
+    /// For an authorizer, whose decision a missing annotation could change.
+    pub fn whole_metadata(&self) -> Metadata {
+        self.metadata_within(usize::MAX)
+    }
+
+    fn metadata_within(&self, room: usize) -> Metadata {
         let mut fields = HashMap::from([
             text("kind", self.kind.name()),
             text("namespace", &self.key.namespace),
             text("name", &self.key.name),
         ]);
         fields.extend(self.section.map(|section| text("sectionName", section)));
-        let annotations = self.kept_annotations();
+        let annotations = self.kept_annotations(room);
         if !annotations.is_empty() {
             fields.insert("annotations".into(), object(annotations));
         }
@@ -83,13 +93,13 @@ impl<'a> Resource<'a> {
         };
         let fields = [("resources".into(), resources)].into();
         Metadata {
-            filter_metadata: [(NAMESPACE.into(), Struct { fields })].into(),
+            filter_metadata: [(METADATA_NAMESPACE.into(), Struct { fields })].into(),
             ..Default::default()
         }
     }
 
-    fn kept_annotations(&self) -> HashMap<String, Value> {
-        let (mut kept, mut room) = (HashMap::new(), MAX_ANNOTATIONS);
+    fn kept_annotations(&self, mut room: usize) -> HashMap<String, Value> {
+        let mut kept = HashMap::new();
         for (key, value) in self.annotations.into_iter().flatten() {
             if let Some(name) = key.strip_prefix(ANNOTATION_PREFIX)
                 && let Some(rest) = room.checked_sub(key.len() + value.len())

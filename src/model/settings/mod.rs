@@ -17,7 +17,7 @@ use serde_json::Value;
 use self::size::Size;
 pub use self::{
     collector::{Collector, Export, Signal, reference_id},
-    metadata::{MetadataUse, Resource},
+    metadata::{METADATA_NAMESPACE, MetadataUse, Resource},
     wiring::{GRPC_STATS, GrpcStats, Link, UsedCollector, Wiring},
     workload::Workload,
 };

@@ -8,7 +8,6 @@ use super::parts::{socket, typed};
 pub const STATIC: &str = "/static_resources/clusters";
 
 pub const METRICS: &str = "prometheus_stats";
-pub const XDS: &str = "xds_cluster";
 
 const ENDPOINT: &str =
     "/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address/socket_address";

@@ -10,7 +10,7 @@ use crate::{
     field_error::{FieldError, require},
     json::{Builder, items, items_mut, set, text, weight},
     merge::Work,
-    model::Settings,
+    model::{Settings, XDS_CLUSTER},
     yaml::{self, Duplicates},
 };
 
@@ -170,7 +170,7 @@ fn redirect(mut bootstrap: Value, base: &Value) -> Value {
         .and_then(|clusters| items(clusters).last());
     let theirs = items_mut(&mut bootstrap, clusters::STATIC)
         .iter_mut()
-        .find(|cluster| cluster["name"] == clusters::XDS && dials_envoy_gateway(cluster));
+        .find(|cluster| cluster["name"] == XDS_CLUSTER && dials_envoy_gateway(cluster));
     let (Some(theirs), Some(ours)) = (theirs, ours) else {
         return bootstrap;
     };

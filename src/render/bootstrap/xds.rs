@@ -6,7 +6,11 @@ use super::{
     clusters,
     parts::{extension, from_ads, typed},
 };
-use crate::{flags::Installation, json::items, model::XDS_PORT};
+use crate::{
+    flags::Installation,
+    json::items,
+    model::{XDS_CLUSTER, XDS_PORT},
+};
 
 pub const CONFIG_DIRECTORY: &str = "/etc/gatewright";
 pub const TOKEN_DIRECTORY: &str = "/var/run/secrets/gatewright";
@@ -66,7 +70,7 @@ pub fn dynamic_resources() -> Value {
             "api_type": "DELTA_GRPC",
             "transport_api_version": "V3",
             "grpc_services": [{ "envoy_grpc": {
-                "cluster_name": clusters::XDS,
+                "cluster_name": XDS_CLUSTER,
                 "retry_policy": { "retry_back_off": back_off },
             }}],
             "set_node_on_first_message_only": true,
@@ -79,7 +83,7 @@ pub fn dynamic_resources() -> Value {
 pub fn cluster(installation: &Installation) -> Value {
     let server_name = installation.xds_name();
     let host = format!("{server_name}.{}.", installation.cluster_domain);
-    let mut cluster = clusters::build(clusters::XDS, "STRICT_DNS", &host, XDS_PORT);
+    let mut cluster = clusters::build(XDS_CLUSTER, "STRICT_DNS", &host, XDS_PORT);
     let tls = json!({
         "sni": server_name,
         "common_tls_context": {

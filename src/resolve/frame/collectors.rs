@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::authors::Authors;
 use crate::{
     api::Kind,
-    features,
+    features::{self, MAX_BACKENDS, MAX_WEIGHT},
     field_error::FieldError,
     model::{
         Cluster, Collector, Effects, Parent, Plan, Prerequisite, Resolution, Upstream,
@@ -26,9 +26,6 @@ use crate::{
 
 /// Of those that are more than a DNS name, for one proxy.
 const MAX_COLLECTORS: usize = 64;
-/// As for a route's rule.
-const MAX_BACKENDS: usize = 16;
-const MAX_WEIGHT: u32 = 1_000_000;
 
 /// What status says of `spec.telemetry`. Paths start inside it.
 #[derive(Default)]

@@ -2,16 +2,10 @@ use serde_json::{Value, json};
 
 use crate::{
     api::Kind,
-    harness::{Harness, Live, key},
+    harness::{Harness, Live, extension_ref, key},
 };
 
 const WARNING: &str = "gatewright.dev/Warning";
-
-fn extension(name: &str) -> Value {
-    let reference =
-        json!({ "group": "gateway.envoyproxy.io", "kind": "HTTPRouteFilter", "name": name });
-    json!({ "type": "ExtensionRef", "extensionRef": reference })
-}
 
 fn put_filter(harness: &mut Harness, name: &str, spec: &Value) {
     harness.put(Kind::HTTPRouteFilter, name, json!({ "spec": spec }));
@@ -20,7 +14,7 @@ fn put_filter(harness: &mut Harness, name: &str, spec: &Value) {
 /// A route for `/NAME`, with a filter of the same name.
 fn filtered(harness: &mut Harness, name: &str, spec: &Value) {
     put_filter(harness, name, spec);
-    harness.route(name, json!({ "filters": [extension(name)] }));
+    harness.route(name, json!({ "filters": [extension_ref(name)] }));
 }
 
 fn rewriting_host(host: &str) -> Value {
@@ -71,7 +65,7 @@ fn hosts_and_paths_are_rewritten_and_the_old_host_is_forwarded() {
     );
     harness.route(
         "both",
-        json!({ "filters": [extension("swap"), rewriting_host("rule.inner")] }),
+        json!({ "filters": [extension_ref("swap"), rewriting_host("rule.inner")] }),
     );
     let backend =
         json!({ "name": "app", "port": 80, "filters": [rewriting_host("backend.inner")] });
@@ -188,7 +182,7 @@ fn cookies_narrow_each_match_and_outrank_a_rule_without() {
     let paths = json!([{ "path": { "value": "/app" } }, { "path": { "value": "/more" } }]);
     harness.route(
         "younger",
-        json!({ "matches": paths, "filters": [extension("canary")] }),
+        json!({ "matches": paths, "filters": [extension_ref("canary")] }),
     );
     harness.envoy();
     let Some(mut live) = Live::start(harness) else {
@@ -210,7 +204,7 @@ fn cookies_narrow_each_match_and_outrank_a_rule_without() {
 #[test]
 fn a_missing_filter_closes_its_rule_until_it_comes() {
     let mut harness = Harness::new();
-    harness.route("app", json!({ "filters": [extension("late")] }));
+    harness.route("app", json!({ "filters": [extension_ref("late")] }));
     assert!(harness.envoy().is_closed("app"));
     assert!(condition(&harness, Kind::HTTPRoute, "app", "Accepted").0);
     let message = "spec.rules[0].filters[0]: HTTPRouteFilter ns/late does not exist";
@@ -324,20 +318,20 @@ fn filters_that_cannot_stand_together_or_in_their_place_are_refused() {
         "cookie",
         &json!({ "matches": [{ "cookies": [{ "name": "a", "value": "b" }] }] }),
     );
-    let on_backend = |name: &str| json!({ "backendRefs": [{ "name": "app", "port": 80, "filters": [extension(name)] }] });
+    let on_backend = |name: &str| json!({ "backendRefs": [{ "name": "app", "port": 80, "filters": [extension_ref(name)] }] });
     for (rule, expected, part) in [
         (
-            json!({ "filters": [mirror("app"), extension("answer")] }),
+            json!({ "filters": [mirror("app"), extension_ref("answer")] }),
             "IncompatibleFilters",
             "to mirror",
         ),
         (
-            json!({ "filters": [extension("host"), rewriting_host("b")] }),
+            json!({ "filters": [extension_ref("host"), rewriting_host("b")] }),
             "UnsupportedValue",
             "the host already",
         ),
         (
-            json!({ "filters": [extension("cookie"), extension("cookie")] }),
+            json!({ "filters": [extension_ref("cookie"), extension_ref("cookie")] }),
             "UnsupportedValue",
             "only one",
         ),
@@ -357,7 +351,7 @@ fn filters_that_cannot_stand_together_or_in_their_place_are_refused() {
             .ends_with("has no effect on a backend")
     );
 
-    let spec = json!({ "parentRefs": [{ "name": "eg" }], "rules": [{ "filters": [extension("answer")] }] });
+    let spec = json!({ "parentRefs": [{ "name": "eg" }], "rules": [{ "filters": [extension_ref("answer")] }] });
     harness.put(Kind::GRPCRoute, "calls", json!({ "spec": spec }));
     assert!(!condition(&harness, Kind::GRPCRoute, "calls", "Accepted").0);
     put_filter(
@@ -382,7 +376,7 @@ fn what_a_filter_adds_counts_towards_its_routes_limit() {
             let matches: Vec<_> = (0..count).map(path).collect();
             harness.route(
                 "app",
-                json!({ "matches": matches, "filters": [extension("large")] }),
+                json!({ "matches": matches, "filters": [extension_ref("large")] }),
             );
             assert_eq!(
                 condition(&harness, Kind::HTTPRoute, "app", "Accepted").1,

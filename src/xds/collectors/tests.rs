@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::testing::Sink;
 use crate::{
     api::Kind,
-    harness::{Authority, Harness, Live, Tunnel, curl, merged, runtime},
+    harness::{Authority, Harness, Live, Tunnel, curl, merged, runtime, to_backend},
     xds::{
         Type,
         testing::{Server, alias},
@@ -20,10 +20,6 @@ use crate::{
 };
 
 const ENABLED: &[&str] = &["--enable-backend"];
-
-fn to_backend(name: &str) -> Value {
-    json!({ "group": "gateway.envoyproxy.io", "kind": "Backend", "name": name })
-}
 
 fn otel_log(collector: &Value) -> Value {
     let sink = json!({ "type": "OpenTelemetry", "openTelemetry": collector });

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::Kind,
-    harness::{certificate, merged, security},
+    harness::{certificate, extension_ref, merged, security},
 };
 
 /// With many, some route takes nearly every request.
@@ -17,12 +17,6 @@ pub struct Generator(pub Rng);
 
 fn service(name: &str, weight: u32) -> Value {
     json!({ "name": name, "port": 80, "weight": weight })
-}
-
-fn extension(name: &str) -> Value {
-    let reference =
-        json!({ "group": "gateway.envoyproxy.io", "kind": "HTTPRouteFilter", "name": name });
-    json!({ "type": "ExtensionRef", "extensionRef": reference })
 }
 
 pub fn with_spec(kind: Kind, name: &str, spec: &Value) -> Object {
@@ -193,9 +187,9 @@ impl Generator {
                     json!([]),
                 )
             }
-            2 => (extension("answer"), json!([])),
+            2 => (extension_ref("answer"), json!([])),
             3 => (
-                extension(self.pick(&["cookie", "swap", "gone"])),
+                extension_ref(self.pick(&["cookie", "swap", "gone"])),
                 self.backends(),
             ),
             4 | 5 => (

@@ -212,13 +212,8 @@ fn an_envoy_proxy_logs_the_checks_of_all_policies() {
     };
     let path = pool.live.folder.join("events");
     let log = json!({ "sinks": [{ "type": "File", "file": { "path": path } }] });
-    let harness = &mut pool.live.harness;
     let spec = json!({ "telemetry": { "healthCheckLog": log } });
-    harness.put(Kind::EnvoyProxy, "proxy", json!({ "spec": spec }));
-    let parameters = json!({ "group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "namespace": "ns", "name": "proxy" });
-    let class =
-        json!({ "controllerName": "gatewright.dev/controller", "parametersRef": parameters });
-    harness.put(Kind::GatewayClass, "class", json!({ "spec": class }));
+    pool.live.harness.set_parameters(&spec);
     pool.apply(active(json!({})));
     pool.live.wait_until("an event", |_| {
         let events = fs::read_to_string(&path).unwrap_or_default();

@@ -63,7 +63,7 @@ fn a_grpc_service_is_told_what_the_policy_says_and_decides() {
         );
         let metadata = format!(
             "{:?}",
-            told.route_metadata_context.unwrap().filter_metadata[METADATA]
+            told.route_metadata_context.unwrap().filter_metadata[METADATA_NAMESPACE]
         );
         assert!(
             metadata.contains(r#""HTTPRoute""#) && metadata.contains(r#""app""#),

@@ -61,11 +61,7 @@ fn allowing(locations: &Value) -> Value {
 
 fn set_databases(harness: &mut Harness, sources: &Value) {
     let spec = json!({ "geoIP": { "provider": { "type": "MaxMind", "maxMind": sources } } });
-    harness.put(Kind::EnvoyProxy, "proxy", json!({ "spec": spec }));
-    let reference = json!({ "group": Kind::EnvoyProxy.group(), "kind": "EnvoyProxy", "namespace": "ns", "name": "proxy" });
-    let class =
-        json!({ "controllerName": "gatewright.dev/controller", "parametersRef": reference });
-    harness.put(Kind::GatewayClass, "class", json!({ "spec": class }));
+    harness.set_parameters(&spec);
 }
 
 #[test]
