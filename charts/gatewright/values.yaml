@@ -95,7 +95,7 @@ rateLimit:
 # The namespace of a stopped Envoy Gateway whose proxies are to be adopted.
 takeOverFrom: ""
 
-# What one tenant may cost; docs/security.md has the keys and their defaults. For example: {routeSize: 8Mi}.
+# What one tenant or client may cost; see Limits in docs/security.md. For example: {routeSize: 8Mi}.
 limits: {}
 
 clusterDomain: cluster.local
@@ -137,7 +137,7 @@ podDisruptionBudget:
   enabled: false
   maxUnavailable: 1
 networkPolicy:
-  # Admits xDS only from proxy pods. Proxies on the host network need a peer in extraXdsPeers.
+  # Admits xDS only from proxy pods and the rate limit service. Proxies on the host network need a peer in extraXdsPeers.
   enabled: false
   extraXdsPeers: []
   # Who may reach /metrics. Empty is anyone.
