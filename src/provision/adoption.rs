@@ -1,6 +1,6 @@
 //! Anchors a workload's children, and hands them to its successor. `children` explains how.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use super::{
     },
     observed::Observed,
     pass::Pass,
-    record::{Predecessor, Record},
+    record::Record,
     report::Failure,
     size::ChildBudget,
 };
@@ -157,27 +157,30 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// The children that an earlier workload left for this one. Other kinds have none.
+    pub(super) async fn orphans(&self, kind: Kind, key: &ObjectKey) -> Result<Vec<Child>, Failure> {
+        let is_under_it = |child: &Arc<Observed>| kinds_under(kind).contains(&child.kind);
+        let may_have_some = matches!(kind, Kind::Deployment | Kind::DaemonSet)
+            && (self.record.entry(kind, key).is_some() || self.observed.iter().any(is_under_it));
+        if !may_have_some {
+            return Ok(Vec::new());
+        }
+        self.adoptable_children(kind, key).await
+    }
+
     /// Creates a workload over whatever an earlier one left.
     pub(super) async fn create_workload(
         &self,
         blueprint: &Blueprint,
         kind: Kind,
         mut workload: Value,
-        predecessor: &Predecessor,
+        listed_orphans: Option<Vec<Child>>,
     ) -> Result<Created, Failure> {
         let key = ObjectKey::of(&workload);
-        let may_have_orphans = !matches!(predecessor, Predecessor::None)
-            || self
-                .observed
-                .iter()
-                .any(|child| kinds_under(kind).contains(&child.kind));
-        let orphans = if may_have_orphans {
-            self.adoptable_children(kind, &key).await?
-        } else {
-            Vec::new()
+        let orphans = match listed_orphans {
+            Some(listed) => listed,
+            None => self.orphans(kind, &key).await?,
         };
-        self.hand_over(blueprint, &orphans, &workload).await?;
-
         children::inherit_template_metadata(&mut workload, &orphans);
         if kind == Kind::Deployment
             && workload["spec"]["replicas"].is_null()
@@ -191,8 +194,10 @@ impl Pass<'_> {
             return Ok(Created { stored, note: "" });
         }
         let stored = if kind == Kind::Deployment {
-            self.create_adopting_deployment(&key, workload).await?
+            self.create_adopting_deployment(blueprint, workload, &orphans)
+                .await?
         } else {
+            self.hand_over(blueprint, &orphans, &workload).await?;
             self.create_only(kind, workload).await?
         };
         Ok(Created {
@@ -205,9 +210,15 @@ impl Pass<'_> {
     /// could make a second ReplicaSet for a template that has one already.
     async fn create_adopting_deployment(
         &self,
-        key: &ObjectKey,
+        blueprint: &Blueprint,
         mut deployment: Value,
+        orphans: &[Child],
     ) -> client::Result<Value> {
+        let key = &ObjectKey::of(&deployment);
+        let can_wait = children::can_handover_wait(orphans, &deployment, &self.record);
+        if !can_wait {
+            self.hand_over(blueprint, orphans, &deployment).await?;
+        }
         set(&mut deployment, &["spec", "paused"], true);
         // A hash that matches no rendering causes another apply, which unpauses it.
         set(
@@ -216,6 +227,10 @@ impl Pass<'_> {
             "adopting",
         );
         let stored = self.create_only(Kind::Deployment, deployment).await?;
+        if can_wait {
+            // If this fails, the garbage collector does the same, only later.
+            let _ = self.hand_over(blueprint, orphans, &stored).await;
+        }
         let is_adopted = |child: &Child| child.metadata().is_owned_by(uid(&stored));
         let started = Instant::now();
         while started.elapsed() < ADOPTION_TIME {

@@ -77,6 +77,11 @@ impl Child {
         wanted.all(|(key, value)| own[key] == *value)
     }
 
+    fn is_anchored(&self, record: &Record) -> bool {
+        let owners = self.metadata().owner_references;
+        owners.iter().any(|owner| record.is_anchor(owner.uid))
+    }
+
     /// Whether it is ours, and has either no controller or one of this workload's kind and name.
     pub fn is_adoptable_by(
         &self,
@@ -87,14 +92,10 @@ impl Child {
     ) -> bool {
         let metadata = self.metadata();
         let controller = metadata.controller();
-        let is_anchored = metadata
-            .owner_references
-            .iter()
-            .any(|owner| record.is_anchor(owner.uid));
         let is_restored = metadata.owner_references.is_empty()
             && annotation(&self.object, keys::INSTALLATION) == installation.id()
             && !annotation(&self.object, keys::OWNER).is_empty();
-        let is_ours = is_anchored
+        let is_ours = self.is_anchored(record)
             || is_restored
             || record.proves(installation, &self.object)
             || controller.is_some_and(|owner| record.holds(owner.uid));
@@ -163,6 +164,16 @@ pub fn is_anchored_orphan(child: &Observed, record: &Record) -> bool {
             .other_owners
             .iter()
             .any(|owner| record.is_anchor(owner))
+}
+
+/// Whether a paused Deployment may be created before its ReplicaSets are handed over. It scales up
+/// whichever it adopts first, so there must be only one. And that must lack nothing but the removal
+/// of its deleted owner, which the garbage collector sees to if we stop halfway.
+pub fn can_handover_wait(orphans: &[Child], deployment: &Value, record: &Record) -> bool {
+    let [only] = orphans else {
+        return false;
+    };
+    only.is_anchored(record) && only.has_labels(selector_labels(deployment))
 }
 
 /// Carries over what `kubectl rollout restart` and webhooks added to an otherwise equal template.
@@ -254,6 +265,22 @@ mod tests {
                 "labels": { "team": "a", "pod-template-generation": null },
             } })
         );
+    }
+
+    #[test]
+    fn only_one_anchored_replica_set_with_the_right_labels_is_handed_over_late() {
+        let workload = json!({ "spec": { "selector": { "matchLabels": { "team": "a" } } } });
+        let child = |team: &str, owner: &str| {
+            let owners = json!([deployment("old"), { "uid": owner }]);
+            replica_set(
+                json!({ "metadata": { "labels": { "team": team }, "ownerReferences": owners } }),
+            )
+        };
+        let can_wait = |orphans: &[Child]| can_handover_wait(orphans, &workload, &record());
+        assert!(can_wait(&[child("a", "anchor")]));
+        assert!(!can_wait(&[child("b", "anchor")]));
+        assert!(!can_wait(&[child("a", "other")]));
+        assert!(!can_wait(&[child("a", "anchor"), child("a", "anchor")]));
     }
 
     #[test]

@@ -38,6 +38,7 @@ impl Pass<'_> {
         plan: &Plan,
     ) -> Result<Value, Failure> {
         let Desired { kind, key, .. } = desired;
+        let listed_orphans = self.listed_orphans.take();
         if !self.is_gateway_confirmed {
             self.confirm_gateway(blueprint).await?;
             self.is_gateway_confirmed = true;
@@ -51,7 +52,7 @@ impl Pass<'_> {
         carried::carry(&mut object, foreign_values);
         let Created { stored, note } = match kind {
             Kind::Deployment | Kind::DaemonSet => {
-                self.create_workload(blueprint, *kind, object, &predecessor)
+                self.create_workload(blueprint, *kind, object, listed_orphans)
                     .await?
             }
             Kind::Service => self.create_service(blueprint, object, &predecessor).await?,

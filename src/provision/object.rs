@@ -96,11 +96,18 @@ impl Pass<'_> {
         if !looks_absent || self.is_gateway_confirmed {
             return Ok(self.client.get(*kind, key).await?);
         }
-        // The create that follows needs both reads, and a heal is quicker with both at once.
-        let (live, gateway) =
-            tokio::join!(self.client.get(*kind, key), self.confirm_gateway(blueprint));
+        // The create that follows needs these reads, and a heal is quicker with all at once.
+        let (live, gateway, orphans) = tokio::join!(
+            self.client.get(*kind, key),
+            self.confirm_gateway(blueprint),
+            self.orphans(*kind, key)
+        );
+        let live = live?;
         self.is_gateway_confirmed = gateway.is_ok();
-        Ok(live?)
+        if live.is_none() {
+            self.listed_orphans = orphans.ok();
+        }
+        Ok(live)
     }
 
     async fn take_step(

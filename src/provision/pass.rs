@@ -5,6 +5,7 @@ use std::{net::IpAddr, sync::Arc};
 use serde_json::Value;
 
 use super::{
+    children::Child,
     memo::Memo,
     observed::{self, Observed},
     plan::Context,
@@ -45,6 +46,8 @@ pub struct Pass<'a> {
     pub(crate) arbiter: Arbiter<'a>,
     /// A live read has shown that the Gateway exists.
     pub(super) is_gateway_confirmed: bool,
+    /// For the object that has just been found absent, and is created next.
+    pub(super) listed_orphans: Option<Vec<Child>>,
     pub report: Report,
     pub actions: Vec<ProxyEvent>,
 }
@@ -69,6 +72,7 @@ impl<'a> Pass<'a> {
             on_save,
             arbiter: &|_| Vec::new(),
             is_gateway_confirmed: false,
+            listed_orphans: None,
             report: Report::default(),
             actions: Vec::new(),
         }
