@@ -71,7 +71,9 @@ fn version(
     key: &str,
     staple: Option<&[u8]>,
 ) -> Result<Version, &'static str> {
-    let pair = pem::pair(chain, key)?;
+    let mut pair = pem::pair(chain, key)?;
+    pair.chain.shrink_to_fit();
+    pair.key.shrink_to_fit();
     let staple = match staple {
         None | Some([]) => Staple::Absent,
         Some(response) if response.len() <= MAX_STAPLE && pair.can_staple(response) => {

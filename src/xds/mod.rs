@@ -13,6 +13,7 @@ mod endpoints;
 mod filter_row;
 mod framing;
 mod gatekeeper;
+mod held;
 mod hub;
 mod inquiry;
 mod limits;

@@ -12,6 +12,7 @@ use std::{
 use self::journal::Journal;
 use super::{
     filter_row::SharedFilter,
+    held::CommonList,
     resource::{ByType, Phase, Type},
 };
 use crate::{envoy::Rope, model::RowFilter};
@@ -33,6 +34,8 @@ pub struct Snapshot {
     filters: Arc<BTreeMap<&'static str, SharedFilter>>,
     /// Route tables that no listener asks for.
     unused_tables: Arc<BTreeSet<Arc<str>>>,
+    /// The same in every copy.
+    common_lists: Arc<ByType<CommonList>>,
 }
 
 impl Snapshot {
@@ -87,6 +90,10 @@ impl Snapshot {
 
     pub fn serving(&self, r#type: Type) -> &Resources {
         &self.resources[r#type]
+    }
+
+    pub fn common_list(&self, r#type: Type) -> &CommonList {
+        &self.common_lists[r#type]
     }
 
     /// With their versions: the route tables that Envoy is sure to ask for.

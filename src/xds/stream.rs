@@ -25,10 +25,11 @@ pub(super) use self::recovery::Rejected;
 use super::{
     config::Config,
     filter_row::SharedFilter,
+    held::Held,
     resource::{ByType, Phase, Type},
     response::{Named, Response},
     snapshot::Snapshot,
-    subscription::{ABSENT, Difference, Held, Sent, Subscription},
+    subscription::{ABSENT, Difference, Sent, Subscription},
     tables,
 };
 use crate::{
@@ -243,7 +244,7 @@ impl Stream {
             && routes.rejected.is_empty()
             && config
                 .used_tables()
-                .all(|(name, version)| routes.held.get(name) == Some(&Held::Version(version)))
+                .all(|(name, version)| routes.held.get(name) == Some(Held::Version(version)))
     }
 
     fn may_remove(&self, r#type: Type, config: &Snapshot) -> bool {
@@ -251,11 +252,11 @@ impl Stream {
     }
 
     fn may_become_ready(&self, config: &Snapshot) -> bool {
-        self.subscriptions[Type::Routes].held.get(READY_TABLE) == Some(&Held::Nothing)
+        self.subscriptions[Type::Routes].held.get(READY_TABLE) == Some(Held::Nothing)
             && self.is_answered()
             && [Type::Endpoints, Type::Secret].into_iter().all(|r#type| {
-                let mut held = self.subscriptions[r#type].held.values();
-                held.all(|held| *held != Held::Nothing)
+                let mut held = self.subscriptions[r#type].held.iter();
+                held.all(|(_, held)| held != Held::Nothing)
             })
             && self.rejection().is_none()
             && self.routes_are_current(config)
@@ -307,7 +308,11 @@ impl Stream {
                 self.respond_singly(r#type, config, changed, &gone)
             }
         };
-        self.subscriptions[r#type].compact(config.of_type(r#type, self.phase));
+        let held = &mut self.subscriptions[r#type].held;
+        held.compact(
+            config.common_list(r#type),
+            config.of_type(r#type, self.phase),
+        );
         responses
     }
 
@@ -416,11 +421,14 @@ impl Stream {
         for cluster in clusters {
             let versions = format!("{cluster}{BEFORE_VERSION}");
             let is_its = |name: &str| name == &**cluster || name.starts_with(&versions);
-            let following = endpoints.held.range_mut(cluster.clone()..);
-            for (name, held) in following.take_while(|(name, _)| is_its(name)) {
+            let following = endpoints.held.iter_from(cluster.clone());
+            let its_own = following
+                .map(|(name, _)| name)
+                .take_while(|name| is_its(name));
+            for name in its_own.cloned().collect::<Vec<_>>() {
                 // An earlier version still serves, and must keep the endpoints that it has.
-                if config.get(Type::Endpoints, phase, name).is_some() {
-                    *held = Held::Nothing;
+                if config.get(Type::Endpoints, phase, &name).is_some() {
+                    endpoints.held.insert(name, Held::Nothing);
                     endpoints.synced_revision = None;
                 }
             }

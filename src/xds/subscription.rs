@@ -9,6 +9,7 @@ use std::{
 use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
 
 use super::{
+    held::{Held, HeldResources},
     resource::{Phase, Type},
     snapshot::{Resources, Snapshot},
 };
@@ -20,22 +21,12 @@ pub const ABSENT: u64 = 0;
 /// No resource has a longer name.
 const MAX_NAME: usize = 512;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Held {
-    /// Envoy waits for it.
-    Nothing,
-    /// What Envoy was last sent, or said on connecting that it has.
-    Version(u64),
-}
-
 #[derive(Default)]
 pub struct Subscription {
     pub is_open: bool,
     /// A wildcard subscription waits for a first response, even an empty one.
     pub has_responded: bool,
-    pub held: BTreeMap<Arc<str>, Held>,
-    /// How many `held` had when it was last [compacted](Self::compact).
-    compacted: usize,
+    pub held: HeldResources,
     /// The configuration's revision that `held` was last compared with.
     pub synced_revision: Option<u64>,
     /// Resources that are no longer wanted, in whole or in part, but that routes may still use.
@@ -68,31 +59,34 @@ impl Subscription {
         self.is_open = true;
         let error = request.error_detail.as_ref().map(|error| &*error.message);
         let rejects = self.note_answer(r#type, &request.response_nonce, error);
+        let mut versions = request.initial_resource_versions;
         if !r#type.is_wildcard() {
             for name in &request.resource_names_unsubscribe {
-                self.held.remove(name.as_str());
+                self.held.remove(name);
                 self.rejected.remove(name.as_str());
             }
-            for name in request
-                .resource_names_subscribe
-                .into_iter()
-                .filter(|name| name.len() <= MAX_NAME)
-            {
-                self.held.insert(name.into(), Held::Nothing);
-                self.synced_revision = None;
+            for name in request.resource_names_subscribe {
+                let version = versions.remove(&name);
+                self.note_held(name, version.as_deref());
             }
         }
-        for (name, version) in request.initial_resource_versions {
-            let is_wanted = r#type.is_wildcard() || self.held.contains_key(name.as_str());
-            if is_wanted && name.len() <= MAX_NAME {
-                self.held.insert(
-                    name.into(),
-                    Held::Version(u64::from_str_radix(&version, 16).unwrap_or(ABSENT)),
-                );
-                self.synced_revision = None;
+        for (name, version) in versions {
+            if r#type.is_wildcard() || self.held.get(&name).is_some() {
+                self.note_held(name, Some(&version));
             }
         }
         rejects
+    }
+
+    fn note_held(&mut self, name: String, version: Option<&str>) {
+        if name.len() > MAX_NAME {
+            return;
+        }
+        let held = version.map_or(Held::Nothing, |version| {
+            Held::Version(u64::from_str_radix(version, 16).unwrap_or(ABSENT))
+        });
+        self.held.insert(name.into(), held);
+        self.synced_revision = None;
     }
 
     fn note_answer(&mut self, r#type: Type, nonce: &str, error: Option<&str>) -> bool {
@@ -139,30 +133,14 @@ impl Subscription {
         let mut difference = Difference::default();
         for name in names {
             match (self.held.get(name), wanted.get(name)) {
-                (Some(held), Some(resource)) if *held != Held::Version(resource.version()) => {
+                (Some(held), Some(resource)) if held != Held::Version(resource.version()) => {
                     difference.changed.insert(name.clone());
                 }
-                (Some(held), None) => difference.surplus.push((name.clone(), *held)),
+                (Some(held), None) => difference.surplus.push((name.clone(), held)),
                 _ => {}
             }
         }
         difference
-    }
-
-    /// Each of a proxy's pods names thousands of resources. Once `held` has grown by an eighth, it
-    /// is built again with full nodes, and with the configuration's strings for its own.
-    pub fn compact(&mut self, resources: &Resources) {
-        if self.held.len() > self.compacted + self.compacted / 8 {
-            let share = |(name, held)| match resources.get_key_value(&name) {
-                Some((shared, _)) => (shared.clone(), held),
-                None => (name, held),
-            };
-            self.held = std::mem::take(&mut self.held)
-                .into_iter()
-                .map(share)
-                .collect();
-            self.compacted = self.held.len();
-        }
     }
 
     /// `wanted` is sorted by name, as `held` is, so one pass compares them.
@@ -183,10 +161,10 @@ impl Subscription {
                 }
             };
             while let Some((earlier, state)) = held.next_if(|(other, _)| order(other).is_lt()) {
-                difference.surplus.push((earlier.clone(), *state));
+                difference.surplus.push((earlier.clone(), state));
             }
             let differs = match held.next_if(|(other, _)| order(other).is_eq()) {
-                Some((_, state)) => *state != Held::Version(version),
+                Some((_, state)) => state != Held::Version(version),
                 None => r#type.is_wildcard(),
             };
             if differs {
@@ -195,7 +173,7 @@ impl Subscription {
         }
         difference
             .surplus
-            .extend(held.map(|(name, state)| (name.clone(), *state)));
+            .extend(held.map(|(name, state)| (name.clone(), state)));
         difference
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Stream;
-use crate::xds::{resource::Type, response::Response, snapshot::Snapshot, subscription::Held};
+use crate::xds::{held::Held, resource::Type, response::Response, snapshot::Snapshot};
 
 impl Stream {
     /// Gives each filter its new parts, and keeps those that routes may still name. Returns the
@@ -15,7 +15,7 @@ impl Stream {
             self.earlier_filters.clone_from(&self.filters);
         }
         let mut changed = Vec::new();
-        for (name, held) in &subscription.held {
+        for (name, held) in subscription.held.iter() {
             let Some(wanted) = config.filter(name) else {
                 continue;
             };
@@ -27,7 +27,7 @@ impl Stream {
                     subscription.retired.push(name.clone());
                 }
             }
-            if *held != Held::Version(filter.encode().version()) {
+            if held != Held::Version(filter.encode().version()) {
                 changed.push(name.clone());
             }
             if !filter.is_bare() || self.filters.contains_key(name) {
@@ -47,7 +47,7 @@ impl Stream {
             };
         }
         // Envoy may have unsubscribed meanwhile.
-        retired.retain(|name| self.subscriptions[Type::Filter].held.contains_key(name));
+        retired.retain(|name| self.subscriptions[Type::Filter].held.get(name).is_some());
         self.respond_singly(Type::Filter, config, retired, &[])
     }
 }

@@ -3,11 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{IN_ROUNDS, Stream};
-use crate::xds::{
-    resource::Type,
-    snapshot::Snapshot,
-    subscription::{ABSENT, Held},
-};
+use crate::xds::{held::Held, resource::Type, snapshot::Snapshot, subscription::ABSENT};
 
 /// The resources of one type that Envoy has rejected, with its reason for each.
 pub struct Rejected {
@@ -56,9 +52,9 @@ impl Stream {
         }
         for r#type in Type::ALL {
             let subscription = &mut self.subscriptions[r#type];
-            for name in std::mem::take(&mut subscription.rejected).keys() {
-                if let Some(held) = subscription.held.get_mut(name) {
-                    *held = Held::Version(ABSENT);
+            for name in std::mem::take(&mut subscription.rejected).into_keys() {
+                if subscription.held.get(&name).is_some() {
+                    subscription.held.insert(name, Held::Version(ABSENT));
                 }
             }
             subscription.synced_revision = None;

@@ -84,9 +84,9 @@ fn a_stream_keeps_no_copy_of_the_names_that_envoy_asks_for() {
         snapshot.set(Type::Endpoints, &name(index), Some(content(index)));
     }
     assert_eq!(catch_up(&mut stream, &snapshot).len(), NAMES);
-    let held = stream.subscriptions[Type::Endpoints].held.keys();
+    let held = stream.subscriptions[Type::Endpoints].held.iter();
     let mut pairs = held.zip(snapshot.serving(Type::Endpoints).keys());
-    assert!(pairs.all(|(held, own)| Arc::ptr_eq(held, own)));
+    assert!(pairs.all(|((held, _), own)| Arc::ptr_eq(held, own)));
 }
 
 #[test]
