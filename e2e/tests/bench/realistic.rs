@@ -59,10 +59,11 @@ impl Cluster {
         table: &mut Table,
         tenants: usize,
         has_targets: bool,
-    ) -> [(&'static str, f64); 3] {
+    ) -> [(&'static str, f64); 4] {
         const CREATION: &str = "peak memory while it is created";
         const PEAK: &str = "peak memory from a cold start on";
         const COLD_START: &str = "CPU for a cold start";
+        const ALONE: &str = "CPU for a cold start, before the proxies reconnect";
         let target = |limit| has_targets.then_some(limit);
         let row = |what: &str| format!("Realistic, {} routes: {what}", tenants * APPLICATIONS);
         let mut clients = self.connect(tenants / TENANTS_FOR_EACH_POD);
@@ -73,6 +74,9 @@ impl Cluster {
 
         table.measure(|table| {
             bench.while_stopped(|| ());
+            bench.wait_idle();
+            let cpu = cpu_at_rest(&bench.controller());
+            table.add(row(ALONE), cpu, "s", None, String::new());
             clients.reconnect(bench);
             bench.wait_idle();
             let cpu = cpu_at_rest(&bench.controller());
@@ -100,7 +104,7 @@ impl Cluster {
             });
             table.add_peak(row(PEAK), &bench.memory(), limit);
         });
-        [CREATION, PEAK, COLD_START].map(|what| (what, table.result(&row(what)).unwrap()))
+        [CREATION, PEAK, ALONE, COLD_START].map(|what| (what, table.result(&row(what)).unwrap()))
     }
 
     /// Gives the shared Gateway so many pods.
