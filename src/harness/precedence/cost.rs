@@ -96,6 +96,13 @@ fn a_policy_on_a_class_counts_only_if_envoy_gateway_applied_it_to_a_fleet() {
     harness.put(Kind::EnvoyPatchPolicy, "stranger/applied", policy("True"));
     assert_eq!(losses(&harness), 0);
 
-    harness.set_parameters(&json!({ "mergeGateways": true }));
+    harness.put(
+        Kind::EnvoyProxy,
+        "fleet",
+        json!({ "spec": { "mergeGateways": true } }),
+    );
+    let reference = json!({ "namespace": "ns", "name": "fleet" });
+    let spec = json!({ "controllerName": "gatewright.dev/controller", "parametersRef": reference });
+    harness.put(Kind::GatewayClass, "class", json!({ "spec": spec }));
     assert_eq!(losses(&harness), 1);
 }

@@ -356,7 +356,14 @@ fn a_fleet_takes_the_patches_of_its_class_and_no_gateways() {
     assert!(failure(&harness, "class").starts_with("Invalid: spec.targetRef"));
     assert_eq!(failure(&harness, "gateway"), "");
 
-    harness.set_parameters(&json!({ "mergeGateways": true }));
+    harness.put(
+        Kind::EnvoyProxy,
+        "fleet",
+        json!({ "spec": { "mergeGateways": true } }),
+    );
+    let reference = json!({ "namespace": "ns", "name": "fleet" });
+    let spec = json!({ "controllerName": "gatewright.dev/controller", "parametersRef": reference });
+    harness.put(Kind::GatewayClass, "class", json!({ "spec": spec }));
     let frames = harness.engine.proxies().map(|proxy| &proxy.frame);
     let applied: Vec<_> = frames
         .flat_map(|it| &it.patches)
