@@ -89,9 +89,9 @@ impl HeldResources {
                     rest = &rest[1..];
                 }
             }
-            let changed = change.and_then(|(name, held)| Some((name, (*held)?)));
+            let entry = change.and_then(|(name, held)| Some((name, (*held)?)));
             let unchanged = unchanged.iter().map(|(name, held)| (name, *held));
-            unchanged.chain(changed)
+            unchanged.chain(entry)
         })
     }
 
