@@ -1,5 +1,6 @@
 //! Describes Envoy's messages, so that an EnvoyPatchPolicy can edit them as JSON. `envoy-types` has
 //! the `.proto` files that it was generated from, but no descriptors.
+//! It also sets the order in which a release is linked.
 
 mod layout;
 mod source;
