@@ -39,4 +39,8 @@ impl Als {
     pub(crate) fn is_complete(&self) -> bool {
         [Self::HTTP, Self::TCP].contains(&self.r#type.as_str()) && !self.backend_refs.is_empty()
     }
+
+    pub(crate) fn has_singular_reference(&self) -> bool {
+        self.backend_ref != CollectorRef::default()
+    }
 }

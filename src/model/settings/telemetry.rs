@@ -3,7 +3,7 @@
 use super::collector::{Export, Signal};
 use crate::{
     api::envoy_proxy::{
-        AccessLogSetting, Location, MatchType, SinkType, StringMatch, TagType, Telemetry,
+        AccessLogSetting, Als, Location, MatchType, SinkType, StringMatch, TagType, Telemetry,
         TracerType, Tracing,
     },
     field_error::{FieldError, require},
@@ -26,6 +26,10 @@ pub fn check(telemetry: &Telemetry) -> Result<Vec<String>, FieldError> {
                 ignored.push(format!(
                     "{path}.sinks[{index}].als (needs backendRefs and type HTTP or TCP, in a sink \
                      of type ALS)"
+                ));
+            } else if sink.als.iter().any(Als::has_singular_reference) {
+                ignored.push(format!(
+                    "{path}.sinks[{index}].als.backendRef (use backendRefs)"
                 ));
             }
         }

@@ -233,8 +233,12 @@ fn hostnames_and_grpc_methods_are_counted_where_they_are_asked_to_be() {
 fn what_the_first_release_took_is_still_taken_and_named() {
     let mut harness = Harness::new();
     let provider = json!({ "host": "a.test", "openTelemetry": { "sampler": { "type": "Some" } } });
-    let sinks =
-        json!({ "sinks": [{ "type": "ALS" }, { "type": "ALS", "als": { "type": "UDP" } }] });
+    let service = json!({ "name": "logs", "port": 80 });
+    let sinks = json!({ "sinks": [
+        { "type": "ALS" },
+        { "type": "ALS", "als": { "type": "UDP" } },
+        { "type": "ALS", "als": { "type": "TCP", "backendRefs": [service], "backendRef": service } },
+    ] });
     let telemetry =
         json!({ "requestID": { "tracing": "Yes" }, "tracing": { "provider": provider } });
     harness.set_parameters(&json!({
@@ -246,6 +250,7 @@ fn what_the_first_release_took_is_still_taken_and_named() {
     for field in [
         "sinks[0].als",
         "sinks[1].als",
+        "sinks[2].als.backendRef",
         "sampler",
         "requestID.tracing",
     ] {
