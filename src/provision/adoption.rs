@@ -227,9 +227,9 @@ impl Pass<'_> {
             "adopting",
         );
         let stored = self.create_only(Kind::Deployment, deployment).await?;
-        if can_wait {
-            // If this fails, the garbage collector does the same, only later.
-            let _ = self.hand_over(blueprint, orphans, &stored).await;
+        if can_wait && let Err(error) = self.hand_over(blueprint, orphans, &stored).await {
+            // The garbage collector does the same, only later.
+            tracing::warn!(proxy = %self.record.proxy, "cannot hand Deployment {key} its ReplicaSet: {error}");
         }
         let is_adopted = |child: &Child| child.metadata().is_owned_by(uid(&stored));
         let started = Instant::now();
