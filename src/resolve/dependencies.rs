@@ -1,11 +1,13 @@
 //! Which units read what.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
     time::Duration,
 };
+
+use indexmap::IndexMap;
 
 use crate::{
     api::{Kind, ObjectKey},
@@ -92,99 +94,154 @@ impl Input<'_> {
     }
 }
 
-/// Units are numbered so that an edge is 16 bytes.
-type UnitNumber = u64;
+/// A route has more than ten, so they are small. The unit's own reads have the whole token.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Edge {
+    half_token: u32,
+    /// In [`Dependencies::reads`].
+    position: u32,
+}
 
-struct Reads {
-    unit: UnitNumber,
-    tokens: Box<[Token]>,
+impl Edge {
+    fn new(Token(token): Token, position: usize) -> Self {
+        Self {
+            half_token: (token >> u32::BITS) as u32,
+            position: u32::try_from(position).expect("so many units do not fit in memory"),
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct Dependencies {
-    edges: BTreeSet<(Token, UnitNumber)>,
-    units: BTreeMap<UnitNumber, Arc<Unit>>,
-    reads: HashMap<Arc<Unit>, Reads>,
+    /// Each unit's are sorted.
+    reads: IndexMap<Unit, Box<[Token]>>,
+    edges: BTreeSet<Edge>,
     /// What some units read, and cannot do without.
-    awaited: HashMap<UnitNumber, BTreeSet<Token>>,
-    last_number: UnitNumber,
+    awaited: HashMap<Unit, BTreeSet<Token>>,
 }
 
 impl Dependencies {
     /// Replaces a unit's reads. Returns those that it no longer has.
     pub fn set(&mut self, unit: &Unit, tokens: &BTreeSet<Token>) -> Vec<Token> {
-        let mut dropped = Vec::new();
-        if let Some(old) = self.reads.remove(unit) {
-            self.units.remove(&old.unit);
-            self.awaited.remove(&old.unit);
-            for token in old.tokens {
-                self.edges.remove(&(token, old.unit));
-                if !tokens.contains(&token) {
-                    dropped.push(token);
-                }
-            }
+        self.awaited.remove(unit);
+        let old = self.reads.get(unit).map_or(&[][..], AsRef::as_ref);
+        if old.iter().eq(tokens) {
+            return Vec::new();
         }
-        if !tokens.is_empty() {
-            self.last_number += 1;
-            let number = self.last_number;
-            let unit = Arc::new(unit.clone());
-            self.edges
-                .extend(tokens.iter().map(|token| (*token, number)));
-            self.units.insert(number, unit.clone());
-            self.reads.insert(
-                unit,
-                Reads {
-                    unit: number,
-                    tokens: tokens.iter().copied().collect(),
-                },
-            );
+        let dropped = old.iter().filter(|token| !tokens.contains(token));
+        let dropped = dropped.copied().collect();
+        let position = self.reads.get_index_of(unit).unwrap_or(self.reads.len());
+        self.unlink(position);
+        if tokens.is_empty() {
+            // The last unit takes its position.
+            self.unlink(self.reads.len() - 1);
+            self.reads.swap_remove_index(position);
+        } else {
+            let tokens = tokens.iter().copied().collect();
+            self.reads.insert(unit.clone(), tokens);
         }
+        self.link(position);
         dropped
+    }
+
+    fn link(&mut self, position: usize) {
+        self.edges.extend(edges_at(&self.reads, position));
+    }
+
+    fn unlink(&mut self, position: usize) {
+        for edge in edges_at(&self.reads, position) {
+            self.edges.remove(&edge);
+        }
     }
 
     /// Until its reads are next set, the unit waits for the last of these. Or a frame would be
     /// resolved again as each of a thousand certificates is read.
     pub fn wait_for_all(&mut self, unit: &Unit, tokens: BTreeSet<Token>) {
-        if let Some(reads) = self.reads.get(unit)
-            && tokens.len() > 1
-        {
-            self.awaited.insert(reads.unit, tokens);
+        if tokens.len() > 1 && self.reads.contains_key(unit) {
+            self.awaited.insert(unit.clone(), tokens);
         }
     }
 
     /// For an input that has changed or come: the units that are to run again.
-    pub fn wake(&mut self, token: Token) -> impl Iterator<Item = &Unit> {
-        let (units, awaited) = (&self.units, &mut self.awaited);
-        let mut still_waits = move |number: &UnitNumber| {
-            let tokens = awaited.get_mut(number);
-            tokens.is_some_and(|tokens| tokens.remove(&token) && !tokens.is_empty())
-        };
-        numbers_of_readers(&self.edges, token)
-            .filter(move |number| !still_waits(number))
-            .filter_map(|number| units.get(&number).map(Arc::as_ref))
-    }
-
-    pub fn readers(&self, token: Token) -> impl Iterator<Item = &Unit> {
-        let numbers = numbers_of_readers(&self.edges, token);
-        numbers.filter_map(|number| self.units.get(&number).map(Arc::as_ref))
+    pub fn wake(&mut self, token: Token) -> Vec<Unit> {
+        let mut readers: Vec<Unit> = self.readers(token).cloned().collect();
+        readers.retain(|unit| {
+            let awaited = self.awaited.get_mut(unit);
+            awaited.is_none_or(|tokens| !tokens.remove(&token) || tokens.is_empty())
+        });
+        readers
     }
 
     pub fn is_read(&self, token: Token) -> bool {
         self.readers(token).next().is_some()
     }
+
+    fn readers(&self, token: Token) -> impl Iterator<Item = &Unit> {
+        let range = Edge::new(token, 0)..Edge::new(token, self.reads.len());
+        let edges = self.edges.range(range);
+        edges.filter_map(move |edge| {
+            let (unit, tokens) = self.reads.get_index(edge.position as usize)?;
+            tokens.binary_search(&token).is_ok().then_some(unit)
+        })
+    }
 }
 
-fn numbers_of_readers(
-    edges: &BTreeSet<(Token, UnitNumber)>,
-    token: Token,
-) -> impl Iterator<Item = UnitNumber> {
-    let own = edges.range((token, UnitNumber::MIN)..=(token, UnitNumber::MAX));
-    own.map(|(_, number)| *number)
+fn edges_at(reads: &IndexMap<Unit, Box<[Token]>>, position: usize) -> impl Iterator<Item = Edge> {
+    let tokens = reads.get_index(position).map(|(_, tokens)| tokens);
+    let edge = move |token: &Token| Edge::new(*token, position);
+    tokens.into_iter().flatten().map(edge)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::{collection, prelude::*, test_runner::RngSeed};
+
     use super::*;
+
+    /// Few, and alike in their halves.
+    fn all_tokens() -> Vec<Token> {
+        let with_half = |half: u64| (0..3).map(move |rest| Token(half << u32::BITS | rest));
+        (0..3).flat_map(with_half).collect()
+    }
+
+    fn reads() -> impl Strategy<Value = (Unit, BTreeSet<Token>)> {
+        let unit = "[a-e]".prop_map(|name| Unit::Class(ObjectKey::global(&name)));
+        let token = prop::sample::select(all_tokens());
+        (unit, collection::btree_set(token, 0..4))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_token_wakes_exactly_the_units_that_last_read_it(
+            history in collection::vec(reads(), 1..30),
+        ) {
+            let (mut dependencies, mut latest) = (Dependencies::default(), BTreeMap::new());
+            for (unit, tokens) in history {
+                let dropped = BTreeSet::from_iter(dependencies.set(&unit, &tokens));
+                let old = latest.insert(unit, tokens.clone()).unwrap_or_default();
+                prop_assert_eq!(dropped, &old - &tokens);
+                for token in all_tokens() {
+                    let mut woken = dependencies.wake(token);
+                    woken.sort();
+                    let readers = latest.iter().filter(|(_, reads)| reads.contains(&token));
+                    let readers: Vec<_> = readers.map(|(unit, _)| unit.clone()).collect();
+                    prop_assert_eq!(woken, readers);
+                }
+            }
+            for unit in latest.keys() {
+                dependencies.set(unit, &BTreeSet::new());
+            }
+            prop_assert!(dependencies.reads.is_empty() && dependencies.edges.is_empty());
+        }
+    }
 
     #[test]
     fn a_unit_runs_again_with_the_last_input_that_it_lacks_or_when_another_changes() {
@@ -193,7 +250,7 @@ mod tests {
         let mut woken_by = |awaited: &[Token], touched: [Token; 2]| {
             dependencies.set(&unit, &[first, second, other].into());
             dependencies.wait_for_all(&unit, awaited.iter().copied().collect());
-            touched.map(|token| dependencies.wake(token).count())
+            touched.map(|token| dependencies.wake(token).len())
         };
         assert_eq!(woken_by(&[first, second], [first, second]), [0, 1]);
         assert_eq!(woken_by(&[first, second], [other, first]), [1, 0]);

@@ -13,6 +13,7 @@ use std::{
     sync::Arc,
 };
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{
@@ -79,7 +80,7 @@ pub struct Engine {
     members: BTreeSet<(ProxyId, ObjectKey)>,
     compilations: Compilations,
     proxies: BTreeMap<ProxyId, Proxy>,
-    routes: HashMap<Subject, ResolvedRoute>,
+    routes: IndexMap<Subject, ResolvedRoute>,
     /// How many Gateways and routes of ours each namespace has.
     served: HashMap<Arc<str>, usize>,
     quotas: Quotas,
@@ -116,7 +117,7 @@ impl Engine {
             members: BTreeSet::new(),
             compilations: Compilations::default(),
             proxies: BTreeMap::new(),
-            routes: HashMap::new(),
+            routes: IndexMap::new(),
             served: HashMap::new(),
             quotas: Quotas::default(),
             compiled_sizes: CompiledSizes::default(),
@@ -234,7 +235,7 @@ impl Engine {
     }
 
     fn touch(&mut self, token: Token) {
-        self.dirty.extend(self.dependencies.wake(token).cloned());
+        self.dirty.extend(self.dependencies.wake(token));
     }
 
     /// Drops what was compiled or held only for units that no longer read it.

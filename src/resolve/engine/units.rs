@@ -303,7 +303,7 @@ impl Engine {
         if self.routes.get(&subject) == new.as_ref() {
             return;
         }
-        let old = self.routes.remove(&subject);
+        let old = self.routes.swap_remove(&subject);
         if old.is_some() != new.is_some() {
             let (_, key) = &subject;
             self.count_served(&key.namespace, new.is_some());
