@@ -47,7 +47,7 @@ pub fn on_input(shared: &Shared, kind: Kind, key: &ObjectKey, object: Option<&Va
             // Someone may have changed the status alone, which the engine does not see.
             shared.report_unless_foreign(&state, subject);
         } else {
-            state.reported.remove(&subject);
+            state.reported.swap_remove(&subject);
         }
     }
     shared.dirty.notify_one();

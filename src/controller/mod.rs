@@ -40,6 +40,7 @@ mod reported;
 mod reporting;
 mod signing_keys;
 mod state;
+mod status_text;
 mod tokens;
 mod turns;
 mod watch;

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::status_text::StatusText;
 use crate::{
     api::{Kind, Metadata},
     model::ENVOY_REJECTED,
@@ -21,8 +22,7 @@ const REJECTION_HOLD: Duration = Duration::from_secs(10);
 pub struct Reported {
     pub version: u64,
     pub generation: i64,
-    /// JSON text, which is a tenth of the size of the tree.
-    status: Box<str>,
+    status: StatusText,
     /// The hash of a write that changed nothing, as when an older CRD drops some of its fields. It
     /// is not sent again.
     pub no_op_write: Option<u64>,
@@ -40,25 +40,26 @@ impl Reported {
     }
 
     pub fn status(&self) -> Value {
-        serde_json::from_str(&self.status).unwrap_or_default()
+        serde_json::from_str(&self.status.to_json()).unwrap_or_default()
     }
 
     /// False only if the status has no entry of this controller's.
     pub fn mentions(&self, controller_name: &str) -> bool {
-        self.status.contains(controller_name)
+        self.status.to_json().contains(controller_name)
     }
 
     /// What Envoy rejects is known only in memory. Status must not turn green while a new leader,
     /// or a new pod, finds it again.
     pub fn hold_rejection(&mut self) {
-        self.held_since = self.status.contains(ENVOY_REJECTED).then(Instant::now);
+        let is_rejected = self.status.to_json().contains(ENVOY_REJECTED);
+        self.held_since = is_rejected.then(Instant::now);
     }
 
     /// How long `new` has to wait, if it would clear a rejection that is held.
     pub fn wait_before_clearing(&self, new: &Value) -> Option<Duration> {
         let wait = REJECTION_HOLD.checked_sub(self.held_since?.elapsed())?;
         let count = |status: &str| status.matches(ENVOY_REJECTED).count();
-        (count(&new.to_string()) < count(&self.status)).then_some(wait)
+        (count(&new.to_string()) < count(&self.status.to_json())).then_some(wait)
     }
 
     /// Takes in a version of the object, unless it is older than the answer to our own write.
@@ -76,7 +77,7 @@ impl Reported {
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.held_since = None;
         }
-        self.status = object["status"].to_string().into();
+        self.status = StatusText::new(&object["status"]);
     }
 }
 

@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use indexmap::IndexMap;
 use tokio::sync::Notify;
 
 use super::{
@@ -69,7 +70,8 @@ pub struct State {
     /// The proxy that each record is of, by the name of its ConfigMap.
     pub record_owners: HashMap<Arc<str>, ProxyId>,
     pub progress: HashMap<ProxyId, Progress>,
-    pub reported: HashMap<Subject, Reported>,
+    /// A hash table would have room for as many again of these large entries.
+    pub reported: IndexMap<Subject, Reported>,
     pub refusals: Refusals,
     pub nodes: Nodes,
     /// DNS names that nothing looks up yet.
@@ -172,7 +174,7 @@ impl Shared {
             newer_records: HashSet::new(),
             record_owners: HashMap::new(),
             progress: HashMap::new(),
-            reported: HashMap::new(),
+            reported: IndexMap::new(),
             refusals: Refusals::default(),
             nodes: Nodes::default(),
             new_names: Vec::new(),
