@@ -3,11 +3,9 @@
 
 use std::sync::Arc;
 
-use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
-
 use super::{
-    config::Config, inquiry::Inquiry, resource::Type, response::Response, snapshot::Snapshot,
-    stream::Stream,
+    config::Config, inquiry::Inquiry, request::Request, resource::Type, response::Response,
+    snapshot::Snapshot, stream::Stream,
 };
 use crate::model::Rejection;
 
@@ -38,11 +36,12 @@ impl Conversation {
     }
 
     /// Returns true if the request rejects a part of the configuration.
-    pub fn receive(&mut self, request: DeltaDiscoveryRequest) -> bool {
+    pub fn receive(&mut self, request: impl Into<Request>) -> bool {
+        let request = request.into();
         if let Some(inquiry) = &mut self.inquiry {
             inquiry.receive(&request);
         }
-        self.stream.receive(request)
+        self.stream.take(&request)
     }
 
     /// Whether a rejection is being traced. Until then it says nothing about the proxy as a whole.

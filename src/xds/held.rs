@@ -4,8 +4,8 @@
 //! each keeps only how it differs from that.
 
 use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
 use crate::envoy::Rope;
@@ -32,6 +32,12 @@ type Changes = BTreeMap<Arc<str>, Option<Held>>;
 #[derive(Default)]
 pub struct CommonList(Mutex<Weak<List>>);
 
+impl CommonList {
+    fn lock(&self) -> MutexGuard<'_, Weak<List>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 #[derive(Default)]
 pub struct HeldResources {
     list: Arc<List>,
@@ -55,6 +61,27 @@ impl HeldResources {
         let listed = self.listed(&name);
         let before = self.changes.insert(name, Some(held)).unwrap_or(listed);
         self.len += usize::from(before.is_none());
+    }
+
+    /// A pod that reconnects starts from the others' list, so its names need no sorting or copying.
+    pub fn insert_all(&mut self, mut entries: HashMap<&str, Held>, common: &CommonList) {
+        if self.len == 0
+            && let Some(list) = common.lock().upgrade()
+            && entries.len() > list.len() / 2
+        {
+            self.changes.clear();
+            for (name, listed) in list.iter() {
+                let held = entries.remove(&**name);
+                self.len += usize::from(held.is_some());
+                if held != Some(*listed) {
+                    self.changes.insert(name.clone(), held);
+                }
+            }
+            self.list = list;
+        }
+        for (name, held) in entries {
+            self.insert(name.into(), held);
+        }
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -101,7 +128,7 @@ impl HeldResources {
         if self.changes.len() <= most_changes {
             return;
         }
-        let mut common = common.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut common = common.lock();
         if let Some(list) = common.upgrade()
             && let Some(changes) = self.changes_from(&list, most_changes / 2)
         {
@@ -176,6 +203,26 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn a_stream_that_reconnects_holds_what_it_names_and_shares_the_list() {
+        let (common, mut first) = (CommonList::default(), HeldResources::default());
+        (0..100).for_each(|index| first.insert(name(index), Held::Version(1)));
+        first.compact(&common, &BTreeMap::new());
+
+        // It lacks two, has two more, and has other versions of two.
+        let own = (2..102).map(|index| (name(index), Held::Version(1)));
+        let mut own: BTreeMap<_, _> = own.collect();
+        own.extend([(name(5), Held::Version(2)), (name(6), Held::Nothing)]);
+        let mut second = HeldResources::default();
+        let named = own.iter().map(|(name, held)| (&**name, *held));
+        second.insert_all(named.collect(), &common);
+
+        let expected = own.iter().map(|(name, held)| (name, *held));
+        assert!(second.iter().eq(expected));
+        assert_eq!([second.len(), second.changes.len()], [100, 6]);
+        assert!(Arc::ptr_eq(&first.list, &second.list));
     }
 
     #[test]

@@ -3,11 +3,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
-
 use super::{
     config::Config,
     probe::{self, Prober},
+    request::Request,
     response::Response,
     stream::Rejected,
     suspects::{self, Stage, Suspect},
@@ -91,7 +90,7 @@ impl Inquiry {
     }
 
     /// Takes in the request's answer, if it is to a probe.
-    pub fn receive(&mut self, request: &DeltaDiscoveryRequest) {
+    pub fn receive(&mut self, request: &Request) {
         let Some(Group {
             suspects,
             otherwise,
@@ -99,8 +98,7 @@ impl Inquiry {
         else {
             return;
         };
-        let error = request.error_detail.as_ref().map(|error| &*error.message);
-        let Some(reason) = self.prober.objection(error) else {
+        let Some(reason) = self.prober.objection(request.error()) else {
             self.found.extend(otherwise);
             return;
         };

@@ -23,6 +23,7 @@ pub(crate) mod matches;
 mod patches;
 pub(crate) mod precedence;
 mod probe;
+mod request;
 mod resource;
 mod response;
 mod routes;

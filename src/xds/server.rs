@@ -3,7 +3,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
 use futures::{SinkExt, Stream, TryStreamExt, channel::mpsc};
 use tokio::time::{Instant, sleep_until};
 use tonic::Status;
@@ -12,6 +11,7 @@ use super::{
     conversation::{Conversation, Step},
     gatekeeper::{Gatekeeper, Peer, PodState},
     hub::Hub,
+    request::Request,
     resource::Phase,
     response::Response,
     stream::Reply,
@@ -43,7 +43,7 @@ impl Service {
     pub fn open(
         self,
         peer: Peer,
-        mut requests: impl Stream<Item = Result<DeltaDiscoveryRequest, Status>> + Send + Unpin + 'static,
+        mut requests: impl Stream<Item = Result<Request, Status>> + Send + Unpin + 'static,
     ) -> mpsc::Receiver<Item> {
         let Self { hub, gatekeeper } = self;
         // Tokio's channel would allocate 32 slots at once.
@@ -85,7 +85,7 @@ struct Session {
 impl Session {
     async fn run(
         &mut self,
-        requests: &mut (impl Stream<Item = Result<DeltaDiscoveryRequest, Status>> + Unpin),
+        requests: &mut (impl Stream<Item = Result<Request, Status>> + Unpin),
         outbox: &mut mpsc::Sender<Item>,
     ) -> Result<(), Status> {
         let mut changed = self
@@ -189,7 +189,7 @@ impl Session {
         Ok(())
     }
 
-    fn receive(&mut self, request: DeltaDiscoveryRequest) {
+    fn receive(&mut self, request: Request) {
         if self.conversation.receive(request) {
             self.hub.meters.rejections.inc();
             tracing::warn!(proxy = %self.peer.proxy, pod = %self.peer.pod, "Envoy rejected its configuration");

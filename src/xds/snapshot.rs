@@ -35,7 +35,7 @@ pub struct Snapshot {
     /// Route tables that no listener asks for.
     unused_tables: Arc<BTreeSet<Arc<str>>>,
     /// The same in every copy.
-    common_lists: Arc<ByType<CommonList>>,
+    pub common_lists: Arc<ByType<CommonList>>,
 }
 
 impl Snapshot {
@@ -90,10 +90,6 @@ impl Snapshot {
 
     pub fn serving(&self, r#type: Type) -> &Resources {
         &self.resources[r#type]
-    }
-
-    pub fn common_list(&self, r#type: Type) -> &CommonList {
-        &self.common_lists[r#type]
     }
 
     /// With their versions: the route tables that Envoy is sure to ask for.

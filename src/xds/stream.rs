@@ -25,7 +25,8 @@ pub(super) use self::recovery::Rejected;
 use super::{
     config::Config,
     filter_row::SharedFilter,
-    held::Held,
+    held::{CommonList, Held},
+    request::Request,
     resource::{ByType, Phase, Type},
     response::{Named, Response},
     snapshot::Snapshot,
@@ -63,6 +64,8 @@ pub struct Stream {
     round: Option<Snapshot>,
     /// The clusters that have made Envoy fetch a module, and still have it.
     full_holders: BTreeSet<Arc<str>>,
+    /// Those of the latest configuration.
+    common_lists: Arc<ByType<CommonList>>,
     nonce: u64,
     phase: Phase,
 }
@@ -77,11 +80,17 @@ pub(super) enum Reply<'a> {
 impl Stream {
     /// Returns true if the request rejects a response.
     pub fn receive(&mut self, request: DeltaDiscoveryRequest) -> bool {
+        self.take(&request.into())
+    }
+
+    pub(super) fn take(&mut self, request: &Request) -> bool {
         match Type::ALL
             .into_iter()
             .find(|r#type| r#type.url() == request.type_url)
         {
-            Some(r#type) => self.subscriptions[r#type].receive(r#type, request),
+            Some(r#type) => {
+                self.subscriptions[r#type].receive(r#type, request, &self.common_lists[r#type])
+            }
             None => false,
         }
     }
@@ -124,6 +133,7 @@ impl Stream {
     }
 
     pub(super) fn advance(&mut self, latest: &Snapshot) -> Vec<Response> {
+        self.common_lists = latest.common_lists.clone();
         let mut responses = Vec::new();
         if let Some(round) = self.round.clone() {
             responses.extend(self.deliver(&round));
@@ -310,7 +320,7 @@ impl Stream {
         };
         let held = &mut self.subscriptions[r#type].held;
         held.compact(
-            config.common_list(r#type),
+            &config.common_lists[r#type],
             config.of_type(r#type, self.phase),
         );
         responses

@@ -2,14 +2,13 @@
 
 use std::{
     cmp::Ordering,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
-use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
-
 use super::{
-    held::{Held, HeldResources},
+    held::{CommonList, Held, HeldResources},
+    request::{InitialVersion, Request},
     resource::{Phase, Type},
     snapshot::{Resources, Snapshot},
 };
@@ -55,38 +54,35 @@ pub struct Difference {
 
 impl Subscription {
     /// Returns whether the request rejects a response.
-    pub fn receive(&mut self, r#type: Type, request: DeltaDiscoveryRequest) -> bool {
+    pub fn receive(&mut self, r#type: Type, request: &Request, common: &CommonList) -> bool {
         self.is_open = true;
-        let error = request.error_detail.as_ref().map(|error| &*error.message);
-        let rejects = self.note_answer(r#type, &request.response_nonce, error);
-        let mut versions = request.initial_resource_versions;
+        let rejects = self.note_answer(r#type, &request.response_nonce, request.error());
+        let count = request.subscribe.len().max(request.initial_versions.len());
+        let mut named = HashMap::with_capacity(count);
         if !r#type.is_wildcard() {
-            for name in &request.resource_names_unsubscribe {
+            for name in request.unsubscribe.iter().filter_map(|name| as_name(name)) {
                 self.held.remove(name);
-                self.rejected.remove(name.as_str());
+                self.rejected.remove(name);
             }
-            for name in request.resource_names_subscribe {
-                let version = versions.remove(&name);
-                self.note_held(name, version.as_deref());
+            let subscribed = request.subscribe.iter().filter_map(|name| as_name(name));
+            named.extend(subscribed.map(|name| (name, Held::Nothing)));
+        }
+        for InitialVersion { name, version } in &request.initial_versions {
+            let Some(name) = as_name(name) else {
+                continue;
+            };
+            let version = Held::Version(as_version(version).unwrap_or(ABSENT));
+            if let Some(held) = named.get_mut(name) {
+                *held = version;
+            } else if r#type.is_wildcard() || self.held.get(name).is_some() {
+                named.insert(name, version);
             }
         }
-        for (name, version) in versions {
-            if r#type.is_wildcard() || self.held.get(&name).is_some() {
-                self.note_held(name, Some(&version));
-            }
+        if !named.is_empty() {
+            self.held.insert_all(named, common);
+            self.synced_revision = None;
         }
         rejects
-    }
-
-    fn note_held(&mut self, name: String, version: Option<&str>) {
-        if name.len() > MAX_NAME {
-            return;
-        }
-        let held = version.map_or(Held::Nothing, |version| {
-            Held::Version(u64::from_str_radix(version, 16).unwrap_or(ABSENT))
-        });
-        self.held.insert(name.into(), held);
-        self.synced_revision = None;
     }
 
     fn note_answer(&mut self, r#type: Type, nonce: &str, error: Option<&str>) -> bool {
@@ -180,6 +176,15 @@ impl Subscription {
     pub fn rejection(&self) -> Option<&Arc<str>> {
         self.rejected.values().next()
     }
+}
+
+fn as_name(bytes: &[u8]) -> Option<&str> {
+    let name = str::from_utf8(bytes).ok();
+    name.filter(|name| name.len() <= MAX_NAME)
+}
+
+fn as_version(bytes: &[u8]) -> Option<u64> {
+    u64::from_str_radix(str::from_utf8(bytes).ok()?, 16).ok()
 }
 
 /// Envoy's message may quote a secret, or the whole of a filter's configuration with every tenant's

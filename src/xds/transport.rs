@@ -4,7 +4,6 @@
 //! response that it ever sent, and 16 KiB at the least.
 
 mod admission;
-mod decoding;
 mod modules;
 mod requests;
 

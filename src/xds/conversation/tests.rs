@@ -3,7 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use envoy_types::pb::{envoy::config::listener::v3::Listener, google::rpc::Status};
+use envoy_types::pb::{
+    envoy::{config::listener::v3::Listener, service::discovery::v3::DeltaDiscoveryRequest},
+    google::rpc::Status,
+};
 use prost::Message;
 use serde_json::{Value, json};
 

@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
 use futures::{SinkExt, Stream, StreamExt, channel::mpsc, stream::BoxStream};
 use hyper::body::Bytes;
 use tokio::{
@@ -18,11 +17,10 @@ use tokio::{
 };
 use tonic::Status;
 
-use super::decoding::decode;
 use crate::{
     accept::{Alarms, Hangup},
     model::ProxyId,
-    xds::gatekeeper::Peer,
+    xds::{gatekeeper::Peer, request::Request},
 };
 
 /// A gRPC message starts with a flag for compression, and its length in four bytes.
@@ -42,7 +40,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const STEP: usize = 1024 * 1024;
 
 type Body = BoxStream<'static, hyper::Result<Bytes>>;
-type Item = Result<Box<DeltaDiscoveryRequest>, Status>;
+type Item = Result<Box<Request>, Status>;
 
 pub struct Budget {
     request_size: usize,
@@ -80,7 +78,7 @@ pub fn read(
     peer: Peer,
     budget: Arc<Budget>,
     hangup: Hangup,
-) -> impl Stream<Item = Result<DeltaDiscoveryRequest, Status>> {
+) -> impl Stream<Item = Result<Request, Status>> {
     let (outbox, items) = mpsc::channel(0);
     let reader = Reader {
         body,
@@ -154,11 +152,10 @@ impl Reader {
 
     /// Returns once the stream has taken the request.
     async fn forward(&mut self, bytes: Vec<u8>) -> Result<(), Status> {
-        let request = decode(&bytes, self.budget.request_size)
+        let request = Request::decode_within(bytes.into(), self.budget.request_size)
             .map_err(|error| Status::invalid_argument(error.to_string()))?
             .map(Box::new)
             .ok_or_else(|| self.too_large())?;
-        drop(bytes);
         let sent = self.outbox.send(Ok(request)).await;
         sent.map_err(|_| Status::cancelled("closed"))
     }
@@ -218,11 +215,9 @@ mod tests {
     const PATIENCE: Duration = Duration::from_millis(20);
 
     /// Reads a request of six steps, of which so many come, each in half the time allowed.
-    async fn read_slowly(steps: usize) -> Result<DeltaDiscoveryRequest, Status> {
-        let request = DeltaDiscoveryRequest {
-            response_nonce: "n".repeat(6 * STEP - 100),
-            ..Default::default()
-        };
+    async fn read_slowly(steps: usize) -> Result<Request, Status> {
+        let mut request = Request::default();
+        request.response_nonce = "n".repeat(6 * STEP - 100);
         let length = u32::try_from(request.encoded_len()).unwrap().to_be_bytes();
         let prefix = Bytes::from([&[0][..], &length].concat());
         let bytes = request.encode_to_vec();
