@@ -65,8 +65,9 @@ impl HeldResources {
 
     /// A pod that reconnects starts from the others' list, so its names need no sorting or copying.
     pub fn insert_all(&mut self, mut entries: HashMap<&str, Held>, common: &CommonList) {
+        let list = common.lock().upgrade();
         if self.len == 0
-            && let Some(list) = common.lock().upgrade()
+            && let Some(list) = list
             && entries.len() > list.len() / 2
         {
             self.changes.clear();

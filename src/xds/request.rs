@@ -8,7 +8,7 @@ use prost::{
     encoding::{DecodeContext, decode_key},
 };
 
-/// Each name in a request counts as at least this many bytes, about what it takes to keep one.
+/// Each name in a request counts as at least this many bytes, since keeping one takes that much.
 const MIN_FIELD_SIZE: usize = 32;
 
 /// A pod that reconnects names thousands of resources, so names stay in the bytes that they came in.
@@ -54,6 +54,10 @@ impl Request {
             }
             let (number, wire_type) = decode_key(&mut bytes)?;
             request.merge_field(number, wire_type, &mut bytes, DecodeContext::default())?;
+            // Two bytes make such an entry, so even a small request could take much memory.
+            request
+                .initial_versions
+                .pop_if(|entry| entry.name.is_empty());
         }
         Ok(None)
     }
@@ -113,6 +117,15 @@ mod tests {
         };
         let decoded = Request::decode_within(sent.encode_to_vec().into(), 1024);
         assert_eq!(decoded, Ok(Some(sent.into())));
+    }
+
+    #[test]
+    fn versions_without_a_name_are_not_kept() {
+        let mut sent = Request::default();
+        sent.initial_versions
+            .resize_with(100, InitialVersion::default);
+        let decoded = Request::decode_within(sent.encode_to_vec().into(), 4096);
+        assert_eq!(decoded, Ok(Some(Request::default())));
     }
 
     #[test]

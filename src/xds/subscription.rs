@@ -178,6 +178,7 @@ impl Subscription {
     }
 }
 
+/// `None` for what no resource is called, which is ignored.
 fn as_name(bytes: &[u8]) -> Option<&str> {
     let name = str::from_utf8(bytes).ok();
     name.filter(|name| name.len() <= MAX_NAME)
