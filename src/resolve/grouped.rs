@@ -1,20 +1,20 @@
 //! Objects that are looked up by the object that they belong to.
 
-use std::collections::HashMap;
+use indexmap::IndexMap;
 
 use crate::api::ObjectKey;
 
 pub struct Grouped<T> {
     /// Each is sorted by key.
-    groups: HashMap<ObjectKey, Vec<(ObjectKey, T)>>,
-    group_of: HashMap<ObjectKey, ObjectKey>,
+    groups: IndexMap<ObjectKey, Vec<(ObjectKey, T)>>,
+    group_of: IndexMap<ObjectKey, ObjectKey>,
 }
 
 impl<T> Default for Grouped<T> {
     fn default() -> Self {
         Self {
-            groups: HashMap::new(),
-            group_of: HashMap::new(),
+            groups: IndexMap::new(),
+            group_of: IndexMap::new(),
         }
     }
 }
@@ -59,12 +59,12 @@ impl<T: PartialEq> Grouped<T> {
 
     /// Returns the object with its group.
     fn remove(&mut self, key: &ObjectKey) -> Option<(ObjectKey, T)> {
-        let group = self.group_of.remove(key)?;
+        let group = self.group_of.swap_remove(key)?;
         let members = self.groups.get_mut(&group)?;
         let index = members.binary_search_by_key(&key, |(key, _)| key).ok()?;
         let (_, member) = members.remove(index);
         if members.is_empty() {
-            self.groups.remove(&group);
+            self.groups.swap_remove(&group);
         }
         Some((group, member))
     }

@@ -1,11 +1,9 @@
-//! Compact copies of the objects that resolution reads.
+//! Compact copies of the objects that resolution reads. They are in `IndexMap`s, which keep entries
+//! side by side where a hash table would leave up to half of its slots empty.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    hash::Hash,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 
+use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -58,47 +56,47 @@ pub enum Keep {
 
 #[derive(Default)]
 pub struct Store {
-    pub classes: HashMap<ObjectKey, GatewayClass>,
-    pub gateways: HashMap<ObjectKey, Arc<Gateway>>,
+    pub classes: IndexMap<ObjectKey, GatewayClass>,
+    pub gateways: IndexMap<ObjectKey, Arc<Gateway>>,
     pub sets: Grouped<ListenerSet>,
-    pub routes: HashMap<(Kind, ObjectKey), Arc<Route>>,
-    pub parameters: HashMap<ObjectKey, Body>,
+    pub routes: IndexMap<(Kind, ObjectKey), Arc<Route>>,
+    pub parameters: IndexMap<ObjectKey, Body>,
     pub grants: Grants,
     pub policies: Index,
-    pub namespaces: HashMap<ObjectKey, Labels>,
-    pub services: HashMap<ObjectKey, Service>,
+    pub namespaces: IndexMap<ObjectKey, Labels>,
+    pub services: IndexMap<ObjectKey, Service>,
     pub slices: Grouped<EndpointSlice>,
     pub(super) proxy_pods: Grouped<Box<[ProxyPod]>>,
     pub(super) names: Questions<Name>,
     pub(super) provided: Provided,
     /// The specs of [`Kind::REFERENTS`], as JSON text.
-    pub specs: HashMap<Subject, Box<str>>,
+    pub specs: IndexMap<Subject, Box<str>>,
     /// Only the referenced ones; `None` until it has been read.
     pub materials: BTreeMap<(Kind, ObjectKey), Option<Fetched>>,
     pub certificates: Certificates,
     pub rejections: Rejections,
     /// Of the proxies whose image says which Envoy it is.
-    pub envoys: HashMap<ProxyId, EnvoyVersion>,
-    pub(super) geo_databases: HashMap<ProxyId, GeoDatabases>,
+    pub envoys: IndexMap<ProxyId, EnvoyVersion>,
+    pub(super) geo_databases: IndexMap<ProxyId, GeoDatabases>,
     /// Of the proxies that have any.
-    pub(super) patch_results: HashMap<ProxyId, Vec<PatchResult>>,
+    pub(super) patch_results: IndexMap<ProxyId, Vec<PatchResult>>,
     /// Of the proxies that do not have the defaults.
-    pub(super) extension_rules: HashMap<ProxyId, ExtensionRules>,
+    pub(super) extension_rules: IndexMap<ProxyId, ExtensionRules>,
     /// Objects whose latest version is refused or did not decode. A stub or the last good version,
     /// if any, stays above.
-    pub undecodable: HashMap<(Kind, ObjectKey), Problem>,
+    pub undecodable: IndexMap<(Kind, ObjectKey), Problem>,
     /// The class of each refused Gateway, and the Gateway of each refused ListenerSet.
-    pub parents_of_refused: HashMap<Subject, ObjectKey>,
+    pub parents_of_refused: IndexMap<Subject, ObjectKey>,
 }
 
 /// Returns whether the map changed. An equal value is not stored, so that the old one stays shared.
-fn put<K: Eq + Hash, V: PartialEq>(map: &mut HashMap<K, V>, key: K, new: Option<V>) -> bool {
+fn put<K: Eq + Hash, V: PartialEq>(map: &mut IndexMap<K, V>, key: K, new: Option<V>) -> bool {
     if map.get(&key) == new.as_ref() {
         return false;
     }
     match new {
         Some(value) => map.insert(key, value),
-        None => map.remove(&key),
+        None => map.swap_remove(&key),
     };
     true
 }
@@ -185,7 +183,7 @@ impl Store {
             }
             (Some(_), Keep::NoBody) => return self.shed(kind, key, keep),
             _ => {
-                self.parents_of_refused.remove(&subject);
+                self.parents_of_refused.swap_remove(&subject);
                 self.put_whole(kind, key, object)
             }
         };
@@ -387,15 +385,14 @@ impl Store {
 
     fn put_slice(&mut self, key: &ObjectKey, object: Option<&Value>) -> Vec<Token> {
         let slice = object.map(|slice| {
-            let name =
-                json::text(slice, &["metadata", "labels", "kubernetes.io/service-name"]).into();
-            (
-                ObjectKey {
-                    namespace: key.namespace.clone(),
-                    name,
-                },
-                EndpointSlice::of(slice),
-            )
+            let name = json::text(slice, &["metadata", "labels", "kubernetes.io/service-name"]);
+            let service = ObjectKey {
+                namespace: key.namespace.clone(),
+                name: name.into(),
+            };
+            let stored = self.services.get_key_value(&service);
+            let service = stored.map_or(service, |(shared, _)| shared.clone());
+            (service, EndpointSlice::of(slice))
         });
         let new = slice.as_ref().map(|(_, slice)| slice);
         let mut versions = self.slices.get(key).into_iter().chain(new);

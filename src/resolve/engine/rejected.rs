@@ -67,7 +67,7 @@ impl Engine {
     /// Takes in what translation made of a proxy's patches. Returns whether that is news.
     pub(crate) fn put_patch_results(&mut self, id: &ProxyId, results: Vec<PatchResult>) -> bool {
         let known = &mut self.store.patch_results;
-        let is_news = known.remove(id).unwrap_or_default() != results;
+        let is_news = known.swap_remove(id).unwrap_or_default() != results;
         if !results.is_empty() {
             known.insert(id.clone(), results);
         }
