@@ -241,7 +241,7 @@ fn udp_proxy(
             on_no_match: Some(always.into()),
             ..Default::default()
         })),
-        access_log: telemetry.request_logs.clone(),
+        access_log: telemetry.logs_of_udp_proxy(),
         ..Default::default()
     };
     Some(listener_filter(

@@ -28,7 +28,7 @@ use envoy_types::pb::envoy::{
         },
     },
 };
-use prost::Name;
+use prost::{Message, Name};
 
 use super::{access_log, collectors, traces};
 use crate::{
@@ -49,7 +49,6 @@ const TYPED_CONFIG: u32 = 4;
 
 #[derive(Default)]
 pub struct Telemetry {
-    pub request_logs: Vec<AccessLog>,
     /// Its fields of each listener, HTTP connection manager and TCP proxy, which all share them.
     pub of_listener: Rope,
     pub of_manager: Rope,
@@ -79,15 +78,20 @@ impl Telemetry {
             })
             .interned(),
             of_tcp_proxy: Rope::of(&TcpProxy {
-                access_log: logs.request.clone(),
+                access_log: logs.request,
                 ..Default::default()
             })
             .interned(),
             of_router: (!logs.upstream.is_empty()).then(|| of_router(logs.upstream)),
             grpc_stats: grpc_stats(settings.grpc_stats(frame.compatibility)),
-            request_logs: logs.request,
             clusters: collectors::plain_clusters(spec, &frame.telemetry, cluster_domain),
         }
+    }
+
+    /// The same as a TCP proxy's. Few proxies need them, so they are not kept.
+    pub fn logs_of_udp_proxy(&self) -> Vec<AccessLog> {
+        let proxy = TcpProxy::decode(&*self.of_tcp_proxy.to_vec());
+        proxy.expect("it was encoded here").access_log
     }
 
     /// Encodes a manager whose last filter is the router, with what telemetry adds to its filters.
