@@ -315,7 +315,7 @@ impl Stream {
             Type::Secret | Type::Routes => self.respond_singly(r#type, config, changed, &gone),
             Type::Filter => {
                 let changed = self.extend_filters(config);
-                self.respond_singly(r#type, config, changed, &gone)
+                self.respond_with_filters(config, changed, &gone)
             }
         };
         let held = &mut self.subscriptions[r#type].held;

@@ -93,6 +93,10 @@ impl Subscription {
         else {
             return false;
         };
+        if self.unanswered.is_empty() {
+            // An emptied map would keep its node.
+            self.unanswered.clear();
+        }
         let Some(error) = error else {
             for name in &sent.names {
                 self.rejected.remove(name);

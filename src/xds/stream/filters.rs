@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::Stream;
-use crate::xds::{held::Held, resource::Type, response::Response, snapshot::Snapshot};
+use crate::xds::{
+    filter_row::SharedFilter, held::Held, resource::Type, response::Response, snapshot::Snapshot,
+};
 
 impl Stream {
     /// Gives each filter its new parts, and keeps those that routes may still name. Returns the
@@ -35,6 +37,24 @@ impl Stream {
             }
         }
         changed
+    }
+
+    /// Those with no parts hold nothing of a user's, so one response has them all. A burst of
+    /// responses and their answers would enlarge the connection's buffers for good.
+    pub(super) fn respond_with_filters(
+        &mut self,
+        config: &Snapshot,
+        changed: Vec<Arc<str>>,
+        gone: &[Arc<str>],
+    ) -> Vec<Response> {
+        let is_bare = |name: &Arc<str>| self.filters.get(name).is_none_or(SharedFilter::is_bare);
+        let (bare, others): (Vec<_>, _) = changed.into_iter().partition(is_bare);
+        let mut responses = Vec::new();
+        if !bare.is_empty() {
+            responses.push(self.respond(Type::Filter, config, bare, &[]));
+        }
+        responses.extend(self.respond_singly(Type::Filter, config, others, gone));
+        responses
     }
 
     /// Sends the filters that have retired parts without them.

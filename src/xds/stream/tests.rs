@@ -1,6 +1,9 @@
 use std::collections::HashMap;
 
+use serde_json::json;
+
 use super::*;
+use crate::{api::Kind, harness::Harness};
 
 const NAMES: usize = 400;
 
@@ -87,6 +90,32 @@ fn a_stream_keeps_no_copy_of_the_names_that_envoy_asks_for() {
     let held = stream.subscriptions[Type::Endpoints].held.iter();
     let mut pairs = held.zip(snapshot.serving(Type::Endpoints).keys());
     assert!(pairs.all(|((held, _), own)| Arc::ptr_eq(held, own)));
+}
+
+#[test]
+fn filters_with_no_parts_go_in_one_response_and_each_other_in_its_own() {
+    let provider = json!({ "name": "id", "remoteJWKS": { "uri": "https://id.example" } });
+    let login = json!({ "jwt": { "providers": [provider] } });
+    let harness = Harness::with_policy(Kind::SecurityPolicy, login);
+    let config = &harness.config;
+    let names = config.versions(Type::Filter, false);
+    let names: Vec<_> = names.map(|(name, _)| name.to_string()).collect();
+    let mut stream = Stream::default();
+    for (r#type, names) in [(Type::Cluster, Vec::new()), (Type::Filter, names.clone())] {
+        stream.receive(DeltaDiscoveryRequest {
+            type_url: r#type.url().into(),
+            resource_names_subscribe: names,
+            ..Default::default()
+        });
+    }
+    catch_up(&mut stream, &config.snapshot);
+    let responses = stream.advance(&config.snapshot);
+    let sizes: Vec<_> = responses.iter().map(|it| it.resources.len()).collect();
+    assert_eq!(sizes, [names.len() - 1, 1]);
+    assert_eq!(
+        &*responses[1].resources[0].name,
+        "envoy.filters.http.jwt_authn"
+    );
 }
 
 #[test]
