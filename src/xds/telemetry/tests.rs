@@ -1,10 +1,14 @@
 use std::{fs, net::TcpStream};
 
+use envoy_types::pb::envoy::{
+    config::listener::v3::{Listener, listener_filter::ConfigType},
+    extensions::filters::udp::udp_proxy::v3::UdpProxyConfig,
+};
 use serde_json::{Value, json};
 
 use crate::{
     api::Kind,
-    harness::{Harness, Live, curl, merged, runtime, security::all_images},
+    harness::{Harness, Live, curl, merged, runtime, security::all_images, unpack},
     model::Condition,
     xds::{Type, collectors::testing::Sink},
 };
@@ -227,6 +231,36 @@ fn hostnames_and_grpc_methods_are_counted_where_they_are_asked_to_be() {
         ];
         assert_eq!(counts.map(|it| live.statistic(&it)), expected, "{method}");
     }
+}
+
+#[test]
+fn a_udp_listener_has_the_same_access_logs_as_an_http_one() {
+    let mut harness = Harness::new();
+    let listeners = json!([
+        { "name": "http", "port": 80, "protocol": "HTTP" },
+        { "name": "udp", "port": 5300, "protocol": "UDP" },
+    ]);
+    let gateway = json!({ "gatewayClassName": "class", "listeners": listeners });
+    harness.put(Kind::Gateway, "eg", json!({ "spec": gateway }));
+    let ports = json!([{ "port": 53, "protocol": "UDP" }]);
+    harness.put(Kind::Service, "udp", json!({ "spec": { "ports": ports } }));
+    let rules = json!([{ "backendRefs": [{ "name": "udp", "port": 53 }] }]);
+    let route = json!({ "parentRefs": [{ "name": "eg" }], "rules": rules });
+    harness.put(Kind::UDPRoute, "udp", json!({ "spec": route }));
+
+    let envoy = harness.envoy();
+    let is_udp = |listener: &&Listener| listener.name.starts_with("udp/");
+    let filter = &envoy
+        .listeners
+        .iter()
+        .find(is_udp)
+        .unwrap()
+        .listener_filters[0];
+    let Some(ConfigType::TypedConfig(config)) = &filter.config_type else {
+        panic!("{filter:?}");
+    };
+    let logs = unpack::<UdpProxyConfig>(config).access_log;
+    assert!(logs.len() == 1 && logs == envoy.manager(80).access_log);
 }
 
 #[test]
