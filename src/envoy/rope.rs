@@ -106,21 +106,29 @@ impl Rope {
         chunks.next().unwrap_or_default()
     }
 
-    /// The bytes of `ropes`, about `size` at a time. They have `length` in all, and each is asked
-    /// for only when its turn has come.
+    /// The bytes of `ropes`, `size` at a time. They have `length` in all, and each is asked for only
+    /// when its turn has come.
     pub fn chunks(
         mut ropes: impl Iterator<Item = Self>,
         length: usize,
         size: usize,
     ) -> impl Iterator<Item = Vec<u8>> {
-        let (mut left, mut unread) = (length, Vec::new());
+        // With how many of its own bytes have been read.
+        let mut unread: Vec<(Self, usize)> = Vec::new();
+        let mut left = length;
         std::iter::from_fn(move || {
             let mut chunk = Vec::with_capacity(size.min(left));
             while chunk.len() < size
-                && let Some(Rope(piece)) = unread.pop().or_else(|| ropes.next())
+                && let Some((rope, start)) = unread.pop().or_else(|| Some((ropes.next()?, 0)))
             {
-                chunk.extend_from_slice(&piece.bytes);
-                unread.extend(piece.parts.iter().rev().cloned());
+                let (bytes, room) = (&rope.0.bytes[start..], size - chunk.len());
+                if bytes.len() > room {
+                    chunk.extend_from_slice(&bytes[..room]);
+                    unread.push((rope, start + room));
+                } else {
+                    chunk.extend_from_slice(bytes);
+                    unread.extend(rope.0.parts.iter().rev().map(|part| (part.clone(), 0)));
+                }
             }
             left -= chunk.len();
             (!chunk.is_empty()).then_some(chunk)
@@ -164,7 +172,9 @@ mod tests {
         });
         assert_eq!((rope.to_vec(), rope.length()), (whole.clone(), whole.len()));
         let chunks: Vec<_> = Rope::chunks([rope].into_iter(), whole.len(), 300).collect();
-        assert_eq!((chunks.len(), chunks.concat()), (3, whole));
+        let sizes: Vec<_> = chunks.iter().map(Vec::len).collect();
+        assert_eq!(sizes, [300, 300, 300, whole.len() - 900]);
+        assert_eq!(chunks.concat(), whole);
     }
 
     #[test]

@@ -16,7 +16,11 @@ use crate::envoy::Rope;
 /// A gRPC message starts with this flag and its length in four bytes.
 const NOT_COMPRESSED: u8 = 0;
 
-const CHUNK_SIZE: usize = 64 << 10;
+/// A message goes in about this many chunks, within these sizes. The memory of a freed chunk stays
+/// resident, and the next connection's buffers, which would be mostly untouched, are put there.
+const CHUNKS: usize = 8;
+const MIN_CHUNK_SIZE: usize = 2 << 10;
+const MAX_CHUNK_SIZE: usize = 64 << 10;
 
 type Frames = Box<dyn Iterator<Item = Result<Frame<Bytes>, Status>> + Send>;
 
@@ -33,7 +37,8 @@ pub fn of_messages(messages: impl Stream<Item = Result<Pieces, Status>> + Send +
 fn frames(message: Result<Pieces, Status>) -> Frames {
     match message.and_then(prefixed) {
         Ok(Pieces { length, ropes }) => {
-            let chunks = Rope::chunks(ropes, length, CHUNK_SIZE);
+            let size = (length / CHUNKS).clamp(MIN_CHUNK_SIZE, MAX_CHUNK_SIZE);
+            let chunks = Rope::chunks(ropes, length, size);
             Box::new(chunks.map(|chunk| Ok(Frame::data(chunk.into()))))
         }
         Err(status) => {

@@ -49,6 +49,9 @@ const STREAM_WINDOW: u32 = 16 * 1024;
 /// and route tables in one of about 70 bytes.
 const CONNECTION_WINDOW: u32 = 8 * STREAM_WINDOW;
 
+/// The next chunk of a response is made only when less than this waits to be written.
+const SEND_BUFFER: usize = 1024;
+
 /// A token has about 1 KiB.
 const MAX_HEADERS: u32 = 16 * 1024;
 
@@ -175,6 +178,7 @@ impl Connection {
                 .max_concurrent_streams(MAX_STREAMS)
                 .initial_connection_window_size(CONNECTION_WINDOW)
                 .initial_stream_window_size(STREAM_WINDOW)
+                .max_send_buf_size(SEND_BUFFER)
                 .max_header_list_size(MAX_HEADERS);
             Some(Box::pin(
                 http.serve_connection(TokioIo::new(stream), handler),
