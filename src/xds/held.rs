@@ -8,6 +8,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
+use super::resource::{ByType, Type};
 use crate::envoy::Rope;
 
 /// A stream looks for a closer list once it differs in one entry of this many. It takes the one
@@ -31,6 +32,21 @@ type Changes = BTreeMap<Arc<str>, Option<Held>>;
 /// The list that a proxy's streams last made. It goes with the last one that uses it.
 #[derive(Default)]
 pub struct CommonList(Mutex<Weak<List>>);
+
+/// A proxy's, for each type.
+#[derive(Default)]
+pub struct CommonLists(ByType<CommonList>);
+
+impl CommonLists {
+    pub fn of(&self, r#type: Type) -> &CommonList {
+        // All proxies have the same row of filters, and most have few parts in it.
+        static FILTERS: CommonList = CommonList(Mutex::new(Weak::new()));
+        match r#type {
+            Type::Filter => &FILTERS,
+            _ => &self.0[r#type],
+        }
+    }
+}
 
 impl CommonList {
     fn lock(&self) -> MutexGuard<'_, Weak<List>> {

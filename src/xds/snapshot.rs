@@ -12,7 +12,7 @@ use std::{
 use self::journal::Journal;
 use super::{
     filter_row::SharedFilter,
-    held::CommonList,
+    held::CommonLists,
     resource::{ByType, Phase, Type},
 };
 use crate::{envoy::Rope, model::RowFilter};
@@ -35,7 +35,7 @@ pub struct Snapshot {
     /// Route tables that no listener asks for.
     unused_tables: Arc<BTreeSet<Arc<str>>>,
     /// The same in every copy.
-    pub common_lists: Arc<ByType<CommonList>>,
+    pub common_lists: Arc<CommonLists>,
 }
 
 impl Snapshot {

@@ -25,7 +25,7 @@ pub(super) use self::recovery::Rejected;
 use super::{
     config::Config,
     filter_row::SharedFilter,
-    held::{CommonList, Held},
+    held::{CommonLists, Held},
     request::Request,
     resource::{ByType, Phase, Type},
     response::{Named, Response},
@@ -65,7 +65,7 @@ pub struct Stream {
     /// The clusters that have made Envoy fetch a module, and still have it.
     full_holders: BTreeSet<Arc<str>>,
     /// Those of the latest configuration.
-    common_lists: Arc<ByType<CommonList>>,
+    common_lists: Arc<CommonLists>,
     nonce: u64,
     phase: Phase,
 }
@@ -89,7 +89,7 @@ impl Stream {
             .find(|r#type| r#type.url() == request.type_url)
         {
             Some(r#type) => {
-                self.subscriptions[r#type].receive(r#type, request, &self.common_lists[r#type])
+                self.subscriptions[r#type].receive(r#type, request, self.common_lists.of(r#type))
             }
             None => false,
         }
@@ -320,7 +320,7 @@ impl Stream {
         };
         let held = &mut self.subscriptions[r#type].held;
         held.compact(
-            &config.common_lists[r#type],
+            config.common_lists.of(r#type),
             config.of_type(r#type, self.phase),
         );
         responses
