@@ -176,7 +176,7 @@ fn prepare_retirement(shared: &Shared, state: &mut State, id: &ProxyId) -> Prepa
 }
 
 pub fn forget_progress(shared: &Shared, state: &mut State, id: &ProxyId) {
-    if let Some(progress) = state.progress.remove(id) {
+    if let Some(progress) = state.progress.swap_remove(id) {
         acceptance::report(shared, state, id, &progress.acceptance);
     }
 }

@@ -69,8 +69,7 @@ pub struct State {
     pub newer_records: HashSet<ProxyId>,
     /// The proxy that each record is of, by the name of its ConfigMap.
     pub record_owners: HashMap<Arc<str>, ProxyId>,
-    pub progress: HashMap<ProxyId, Progress>,
-    /// A hash table would have room for as many again of these large entries.
+    pub progress: IndexMap<ProxyId, Progress>,
     pub reported: IndexMap<Subject, Reported>,
     pub refusals: Refusals,
     pub nodes: Nodes,
@@ -173,7 +172,7 @@ impl Shared {
             records: HashMap::new(),
             newer_records: HashSet::new(),
             record_owners: HashMap::new(),
-            progress: HashMap::new(),
+            progress: IndexMap::new(),
             reported: IndexMap::new(),
             refusals: Refusals::default(),
             nodes: Nodes::default(),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// Each with the control character that stands for it. JSON text has those only as escapes.
-const PHRASES: [(&str, &str); 9] = [
+const PHRASES: [(&str, &str); 13] = [
     ("\u{1}", r#"{"lastTransitionTime":"#),
     ("\u{2}", r#","message":"","observedGeneration":"#),
     (
@@ -22,6 +22,10 @@ const PHRASES: [(&str, &str); 9] = [
         "\u{9}",
         r#"{"group":"gateway.networking.k8s.io","kind":"Gateway","name":"#,
     ),
+    ("\u{a}", r#","observedGeneration":"#),
+    ("\u{b}", r#","status":"False","type":"#),
+    ("\u{c}", r#","status":"True","type":"#),
+    ("\u{d}", r#"{"group":"gateway.networking.k8s.io","kind":"#),
 ];
 
 #[derive(Default)]

@@ -1,5 +1,4 @@
-//! Compact copies of the objects that resolution reads. They are in `IndexMap`s, which keep entries
-//! side by side where a hash table would leave up to half of its slots empty.
+//! Compact copies of the objects that resolution reads.
 
 use std::{collections::BTreeMap, hash::Hash, sync::Arc};
 

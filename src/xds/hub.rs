@@ -1,10 +1,11 @@
 //! The configuration of every proxy, shared between translation and streams.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use indexmap::IndexMap;
 use prometheus_client::metrics::{
     counter::Counter,
     gauge::Gauge,
@@ -47,7 +48,7 @@ impl Default for Meters {
 
 #[derive(Default)]
 pub struct Hub {
-    proxies: Mutex<HashMap<ProxyId, Published>>,
+    proxies: Mutex<IndexMap<ProxyId, Published>>,
     limits: Mutex<Limits>,
     pub meters: Meters,
 }
@@ -91,7 +92,7 @@ impl Published {
 }
 
 impl Hub {
-    fn proxies(&self) -> MutexGuard<'_, HashMap<ProxyId, Published>> {
+    fn proxies(&self) -> MutexGuard<'_, IndexMap<ProxyId, Published>> {
         self.proxies.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -143,7 +144,7 @@ impl Hub {
                 published.changed.send_replace(());
             }
         } else {
-            proxies.remove(id);
+            proxies.swap_remove(id);
         }
     }
 

@@ -76,7 +76,7 @@ pub struct Engine {
     outcome: Outcome,
 
     classes: HashMap<ObjectKey, Condition>,
-    owners: HashMap<ObjectKey, Ownership>,
+    owners: IndexMap<ObjectKey, Ownership>,
     members: BTreeSet<(ProxyId, ObjectKey)>,
     compilations: Compilations,
     proxies: BTreeMap<ProxyId, Proxy>,
@@ -113,7 +113,7 @@ impl Engine {
             dropped_reads: Vec::new(),
             outcome: Outcome::default(),
             classes: HashMap::new(),
-            owners: HashMap::new(),
+            owners: IndexMap::new(),
             members: BTreeSet::new(),
             compilations: Compilations::default(),
             proxies: BTreeMap::new(),

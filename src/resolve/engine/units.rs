@@ -215,7 +215,7 @@ impl Engine {
     }
 
     fn set_owner(&mut self, key: &ObjectKey, new: Ownership) {
-        let old = self.owners.remove(key);
+        let old = self.owners.swap_remove(key);
         let is_ours = matches!(new, Ownership::Ours(_));
         if matches!(old, Some(Ownership::Ours(_))) != is_ours {
             self.count_served(&key.namespace, is_ours);
