@@ -45,21 +45,21 @@ impl Reported {
 
     /// False only if the status has no entry of this controller's.
     pub fn mentions(&self, controller_name: &str) -> bool {
-        self.status.to_json().contains(controller_name)
+        self.status.count(controller_name) > 0
     }
 
     /// What Envoy rejects is known only in memory. Status must not turn green while a new leader,
     /// or a new pod, finds it again.
     pub fn hold_rejection(&mut self) {
-        let is_rejected = self.status.to_json().contains(ENVOY_REJECTED);
+        let is_rejected = self.status.count(ENVOY_REJECTED) > 0;
         self.held_since = is_rejected.then(Instant::now);
     }
 
     /// How long `new` has to wait, if it would clear a rejection that is held.
     pub fn wait_before_clearing(&self, new: &Value) -> Option<Duration> {
         let wait = REJECTION_HOLD.checked_sub(self.held_since?.elapsed())?;
-        let count = |status: &str| status.matches(ENVOY_REJECTED).count();
-        (count(&new.to_string()) < count(&self.status.to_json())).then_some(wait)
+        let left = new.to_string().matches(ENVOY_REJECTED).count();
+        (left < self.status.count(ENVOY_REJECTED)).then_some(wait)
     }
 
     /// Takes in a version of the object, unless it is older than the answer to our own write.

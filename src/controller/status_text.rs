@@ -40,6 +40,11 @@ impl StatusText {
         Self(text.as_str().into())
     }
 
+    /// For words of a message or a name, which are never part of a phrase.
+    pub fn count(&self, words: &str) -> usize {
+        self.0.matches(words).count()
+    }
+
     pub fn to_json(&self) -> String {
         let mut text = self.0.to_string();
         for (sign, phrase) in PHRASES {
@@ -83,6 +88,7 @@ mod tests {
         let (text, json) = (StatusText::new(&status), status.to_string());
         assert!(3 * text.0.len() < json.len(), "{}", text.0);
         assert_eq!(text.to_json(), json);
+        assert_eq!(text.count("gatewright.dev/controller"), 1);
     }
 
     #[test]

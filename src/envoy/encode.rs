@@ -156,7 +156,7 @@ mod tests {
         },
         google::protobuf::{ListValue, Struct, Value, value::Kind},
     };
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -174,7 +174,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(crate::harness::seeded())]
 
         #[test]
         fn nested_maps_encode_to_the_same_bytes_and_keep_their_meaning(value in value()) {

@@ -28,4 +28,14 @@ pub use clients::*;
 pub use live::*;
 pub use objects::{Harness, certificate, key, merged};
 pub use output::unpack;
+use proptest::test_runner::{Config, RngSeed};
 pub use references::{extension_ref, to_backend};
+
+/// A property test tries the same cases in every run.
+pub fn seeded() -> Config {
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}

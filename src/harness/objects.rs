@@ -117,6 +117,21 @@ impl Harness {
         self.put(Kind::HTTPRoute, name, json!({ "spec": spec }))
     }
 
+    /// Gives the Gateway UDP port 5300 beside HTTP port 80, with a route to Service `udp`.
+    pub fn udp_route(&mut self) {
+        let listeners = json!([
+            { "name": "http", "port": 80, "protocol": "HTTP" },
+            { "name": "udp", "port": 5300, "protocol": "UDP" },
+        ]);
+        let gateway = json!({ "gatewayClassName": "class", "listeners": listeners });
+        self.put(Kind::Gateway, "eg", json!({ "spec": gateway }));
+        let ports = json!([{ "port": 53, "protocol": "UDP" }]);
+        self.put(Kind::Service, "udp", json!({ "spec": { "ports": ports } }));
+        let rules = json!([{ "backendRefs": [{ "name": "udp", "port": 53 }] }]);
+        let route = json!({ "parentRefs": [{ "name": "eg" }], "rules": rules });
+        self.put(Kind::UDPRoute, "udp", json!({ "spec": route }));
+    }
+
     pub fn policy(
         &mut self,
         kind: Kind,

@@ -124,7 +124,7 @@ pub(crate) fn reassign(
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -137,11 +137,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::harness::seeded())]
 
         #[test]
         fn no_socket_moves_or_shares_a_port_as_others_come_and_go(

@@ -196,7 +196,7 @@ fn edges_at(reads: &IndexMap<Unit, Box<[Token]>>, position: usize) -> impl Itera
 mod tests {
     use std::collections::BTreeMap;
 
-    use proptest::{collection, prelude::*, test_runner::RngSeed};
+    use proptest::{collection, prelude::*};
 
     use super::*;
 
@@ -213,11 +213,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::harness::seeded())]
 
         #[test]
         fn a_token_wakes_exactly_the_units_that_last_read_it(

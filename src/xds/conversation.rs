@@ -36,12 +36,11 @@ impl Conversation {
     }
 
     /// Returns true if the request rejects a part of the configuration.
-    pub fn receive(&mut self, request: impl Into<Request>) -> bool {
-        let request = request.into();
+    pub fn receive(&mut self, request: &Request) -> bool {
         if let Some(inquiry) = &mut self.inquiry {
-            inquiry.receive(&request);
+            inquiry.receive(request);
         }
-        self.stream.take(&request)
+        self.stream.take(request)
     }
 
     /// Whether a rejection is being traced. Until then it says nothing about the proxy as a whole.

@@ -115,7 +115,7 @@ impl Session {
             }
             tokio::select! {
                 request = requests.try_next() => match request? {
-                    Some(request) => self.receive(request),
+                    Some(request) => self.receive(&request),
                     None => return Ok(()),
                 },
                 result = changed.changed() => result.map_err(|_| withdrawn())?,
@@ -189,7 +189,7 @@ impl Session {
         Ok(())
     }
 
-    fn receive(&mut self, request: Request) {
+    fn receive(&mut self, request: &Request) {
         if self.conversation.receive(request) {
             self.hub.meters.rejections.inc();
             tracing::warn!(proxy = %self.peer.proxy, pod = %self.peer.pod, "Envoy rejected its configuration");

@@ -85,7 +85,7 @@ impl Server {
             if let (Some(error), None) = (&request.error_detail, &self.culprits) {
                 panic!("Envoy rejects {}: {}", request.type_url, error.message);
             }
-            self.conversation.receive(request);
+            self.conversation.receive(&request.into());
         }
         let responses = match self.conversation.step(config) {
             Step::Send(responses) => responses,

@@ -40,11 +40,12 @@ impl Pod {
             (Type::Filter, &["envoy.filters.http.jwt_authn"]),
             (Type::Routes, &["http/80", "https/443/*", READY_TABLE]),
         ] {
-            conversation.receive(DeltaDiscoveryRequest {
+            let request = DeltaDiscoveryRequest {
                 type_url: r#type.url().into(),
                 resource_names_subscribe: names.iter().map(ToString::to_string).collect(),
                 ..Default::default()
-            });
+            };
+            conversation.receive(&request.into());
         }
         Self {
             harness,
@@ -109,7 +110,7 @@ impl Pod {
                 self.held.insert(resource.name.to_string(), text);
             }
         }
-        let rejects = self.conversation.receive(DeltaDiscoveryRequest {
+        let request = DeltaDiscoveryRequest {
             type_url: response.r#type.url().into(),
             response_nonce: response.nonce.clone(),
             error_detail: error.map(|message| Status {
@@ -117,7 +118,8 @@ impl Pod {
                 ..Default::default()
             }),
             ..Default::default()
-        });
+        };
+        let rejects = self.conversation.receive(&request.into());
         self.rejections += usize::from(rejects);
     }
 
@@ -277,11 +279,12 @@ fn an_envoy_that_fails_every_probe_has_nothing_set_aside() {
 fn a_client_cannot_name_resources_without_end() {
     let mut pod = Pod::new(Harness::new());
     let mut subscribe = |names: std::ops::Range<usize>| {
-        pod.conversation.receive(DeltaDiscoveryRequest {
+        let request = DeltaDiscoveryRequest {
             type_url: Type::Endpoints.url().into(),
             resource_names_subscribe: names.map(|name| name.to_string()).collect(),
             ..Default::default()
-        });
+        };
+        pod.conversation.receive(&request.into());
         pod.conversation
             .stream
             .is_overgrown(&pod.harness.config.snapshot)
@@ -333,10 +336,11 @@ fn no_probe_goes_to_an_envoy_that_has_yet_to_ask_for_listeners() {
     let mut pod = Pod::new(Harness::with_policy(Kind::SecurityPolicy, spec));
     pod.conversation = Conversation::default();
     for (r#type, set_aside) in [(Type::Cluster, 0), (Type::Listener, 1)] {
-        pod.conversation.receive(DeltaDiscoveryRequest {
+        let request = DeltaDiscoveryRequest {
             type_url: r#type.url().into(),
             ..Default::default()
-        });
+        };
+        pod.conversation.receive(&request.into());
         pod.talk();
         assert_eq!(
             (pod.probes.min(1), pod.harness.engine.count_set_aside()),
@@ -386,11 +390,12 @@ fn a_pod_becomes_ready_without_the_table_of_a_closed_listener() {
     let mut pod = Pod::new(Harness::with_policy(Kind::ClientTrafficPolicy, spec));
     let chains = pod.harness.envoy().listener(443).filter_chains;
     assert!(chains.iter().all(|chain| chain.filters.is_empty()));
-    pod.conversation.receive(DeltaDiscoveryRequest {
+    let request = DeltaDiscoveryRequest {
         type_url: Type::Routes.url().into(),
         resource_names_unsubscribe: vec!["https/443/*".into()],
         ..Default::default()
-    });
+    };
+    pod.conversation.receive(&request.into());
     pod.talk();
     assert!(pod.is_ready());
 }

@@ -236,17 +236,7 @@ fn hostnames_and_grpc_methods_are_counted_where_they_are_asked_to_be() {
 #[test]
 fn a_udp_listener_has_the_same_access_logs_as_an_http_one() {
     let mut harness = Harness::new();
-    let listeners = json!([
-        { "name": "http", "port": 80, "protocol": "HTTP" },
-        { "name": "udp", "port": 5300, "protocol": "UDP" },
-    ]);
-    let gateway = json!({ "gatewayClassName": "class", "listeners": listeners });
-    harness.put(Kind::Gateway, "eg", json!({ "spec": gateway }));
-    let ports = json!([{ "port": 53, "protocol": "UDP" }]);
-    harness.put(Kind::Service, "udp", json!({ "spec": { "ports": ports } }));
-    let rules = json!([{ "backendRefs": [{ "name": "udp", "port": 53 }] }]);
-    let route = json!({ "parentRefs": [{ "name": "eg" }], "rules": rules });
-    harness.put(Kind::UDPRoute, "udp", json!({ "spec": route }));
+    harness.udp_route();
 
     let envoy = harness.envoy();
     let is_udp = |listener: &&Listener| listener.name.starts_with("udp/");

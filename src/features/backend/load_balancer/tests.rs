@@ -283,14 +283,7 @@ fn serve_udp(pool: &mut Pool) -> SocketAddr {
             }
         });
     }
-    let port = json!({ "name": "udp", "port": 5300, "protocol": "UDP" });
-    let gateway = json!({ "gatewayClassName": "class", "listeners": [port] });
-    harness.put(Kind::Gateway, "eg", json!({ "spec": gateway }));
-    let ports = json!([{ "port": 53, "protocol": "UDP" }]);
-    harness.put(Kind::Service, "udp", json!({ "spec": { "ports": ports } }));
-    let rules = json!([{ "backendRefs": [{ "name": "udp", "port": 53 }] }]);
-    let route = json!({ "parentRefs": [{ "name": "eg" }], "rules": rules });
-    harness.put(Kind::UDPRoute, "udp", json!({ "spec": route }));
+    harness.udp_route();
     pool.live.sync();
     pool.live.address(5300)
 }
