@@ -76,7 +76,7 @@ impl Config {
 
     /// As a serving pod gets them.
     pub(crate) fn resources(&self, r#type: Type) -> impl Iterator<Item = (&Arc<str>, &Rope)> {
-        self.snapshot.serving(r#type).iter()
+        self.snapshot.serving(r#type).into_iter()
     }
 
     /// `None` if the proxy has no patches, or one of them made the resource.

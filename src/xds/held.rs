@@ -8,7 +8,10 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
-use super::resource::{ByType, Type};
+use super::{
+    resource::{ByType, Type},
+    snapshot::ByName,
+};
 use crate::envoy::Rope;
 
 /// A stream looks for a closer list once it differs in one entry of this many. It takes the one
@@ -140,7 +143,7 @@ impl HeldResources {
     }
 
     /// Moves to a closer list if it is time to. A new one has the strings of `resources` for names.
-    pub fn compact(&mut self, common: &CommonList, resources: &BTreeMap<Arc<str>, Rope>) {
+    pub fn compact(&mut self, common: &CommonList, resources: &ByName<Rope>) {
         let most_changes = self.len / ENTRIES_FOR_EACH_CHANGE;
         if self.changes.len() <= most_changes {
             return;
@@ -154,7 +157,7 @@ impl HeldResources {
         }
         let mut own = Vec::with_capacity(self.len);
         for (name, held) in self.iter() {
-            let shared = resources.get_key_value(name).map(|(name, _)| name);
+            let shared = resources.get_key(name);
             own.push((shared.unwrap_or(name).clone(), held));
         }
         (self.list, self.changes) = (Arc::new(own), Changes::new());
@@ -211,7 +214,7 @@ mod tests {
                         held.remove(&edited);
                         expected.remove(&edited);
                     }
-                    held.compact(&common, &BTreeMap::new());
+                    held.compact(&common, &ByName::new());
                     let following = expected.range(start.clone()..);
                     let following = following.map(|(name, held)| (name, *held));
                     assert!(held.iter_from(start.clone()).eq(following), "seed {seed}");
@@ -226,7 +229,7 @@ mod tests {
     fn a_stream_that_reconnects_holds_what_it_names_and_shares_the_list() {
         let (common, mut first) = (CommonList::default(), HeldResources::default());
         (0..100).for_each(|index| first.insert(name(index), Held::Version(1)));
-        first.compact(&common, &BTreeMap::new());
+        first.compact(&common, &ByName::new());
 
         // It lacks two, has two more, and has other versions of two.
         let own = (2..102).map(|index| (name(index), Held::Version(1)));
@@ -250,7 +253,7 @@ mod tests {
         for version in 0..3 {
             for held in &mut streams {
                 (0..100).for_each(|index| held.insert(name(index), Held::Version(version)));
-                held.compact(&common, &BTreeMap::new());
+                held.compact(&common, &ByName::new());
             }
             assert!(Arc::ptr_eq(&streams[0].list, &streams[1].list));
             assert_eq!(streams.each_ref().map(|held| held.changes.len()), [0, 1]);

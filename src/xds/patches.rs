@@ -228,13 +228,9 @@ impl Run<'_> {
 
     /// A pod would never become ready if it had to take a table that it does not ask for.
     fn note_unused_tables(&mut self) {
-        let mut unused: BTreeSet<_> = self
-            .snapshot
-            .serving(Type::Routes)
-            .keys()
-            .cloned()
-            .collect();
-        for listener in self.snapshot.serving(Type::Listener).values() {
+        let all = self.snapshot.serving(Type::Routes).into_iter();
+        let mut unused: BTreeSet<_> = all.map(|(name, _)| name.clone()).collect();
+        for (_, listener) in self.snapshot.serving(Type::Listener) {
             let known = self.earlier.tables.remove(&listener.version());
             let tables = known.unwrap_or_else(|| layout::tables_of(listener));
             for name in &tables {

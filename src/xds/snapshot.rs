@@ -9,6 +9,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use immutable_chunkmap::map::Map;
+
 use self::journal::Journal;
 use super::{
     filter_row::SharedFilter,
@@ -19,17 +21,24 @@ use crate::{envoy::Rope, model::RowFilter};
 
 pub type Resources = BTreeMap<Arc<str>, Rope>;
 
+/// Its copies share the chunks that have not changed since. Each pod's stream may be delivering
+/// another copy, so whole ones would grow with pods times resources.
+pub type ByName<T> = Map<Arc<str>, T, CHUNK_LENGTH>;
+
+/// Short, since even a proxy's one listener takes a whole chunk.
+const CHUNK_LENGTH: usize = 16;
+
 #[derive(Clone, Default)]
 pub struct Snapshot {
-    resources: ByType<Arc<Resources>>,
+    resources: ByType<ByName<Rope>>,
     /// Counts changes, so that a stream can skip the types that have none.
     revisions: ByType<u64>,
     /// It has an entry for each of their revisions that it covers.
     changed_endpoints: Journal,
-    draining_listeners: Arc<Resources>,
-    unhealthy_listeners: Arc<Resources>,
+    draining_listeners: ByName<Rope>,
+    unhealthy_listeners: ByName<Rope>,
     /// By the name of a resource of [`Type::Endpoints`]: what some pods get instead, by their names.
-    endpoints_of_pods: Arc<BTreeMap<Arc<str>, Resources>>,
+    endpoints_of_pods: ByName<Arc<Resources>>,
     /// The parts that the resources of [`Type::Filter`] are made of.
     filters: Arc<BTreeMap<&'static str, SharedFilter>>,
     /// Route tables that no listener asks for.
@@ -71,7 +80,7 @@ impl Snapshot {
         }
     }
 
-    pub fn of_type(&self, r#type: Type, phase: Phase) -> &Resources {
+    pub fn of_type(&self, r#type: Type, phase: Phase) -> &ByName<Rope> {
         match (r#type, phase) {
             (Type::Listener, Phase::Draining) => &self.draining_listeners,
             (Type::Listener, Phase::Unhealthy) => &self.unhealthy_listeners,
@@ -80,7 +89,7 @@ impl Snapshot {
     }
 
     pub fn versions(&self, r#type: Type, phase: Phase) -> impl Iterator<Item = (&Arc<str>, u64)> {
-        let resources = self.of_type(r#type, phase).iter();
+        let resources = self.of_type(r#type, phase).into_iter();
         resources.map(|(name, resource)| (name, resource.version()))
     }
 
@@ -88,7 +97,7 @@ impl Snapshot {
         self.of_type(r#type, phase).get(name)
     }
 
-    pub fn serving(&self, r#type: Type) -> &Resources {
+    pub fn serving(&self, r#type: Type) -> &ByName<Rope> {
         &self.resources[r#type]
     }
 
@@ -115,7 +124,7 @@ impl Snapshot {
                     self.endpoints_of_pods
                         .get(name)
                         .into_iter()
-                        .flat_map(Resources::values),
+                        .flat_map(|by_pod| by_pod.values()),
                 );
             }
             _ => {}
@@ -143,9 +152,9 @@ impl Snapshot {
     pub fn succeed(&mut self, earlier: &Self) {
         for r#type in Type::ALL {
             let (own, other) = (&self.resources[r#type], &earlier.resources[r#type]);
-            let differs = (!Arc::ptr_eq(own, other) && own != other)
+            let differs = !are_equal(own, other)
                 || (r#type == Type::Endpoints
-                    && self.endpoints_of_pods != earlier.endpoints_of_pods);
+                    && !are_equal(&self.endpoints_of_pods, &earlier.endpoints_of_pods));
             self.revisions[r#type] = earlier.revisions[r#type] + u64::from(differs);
         }
         self.changed_endpoints = Journal::default();
@@ -153,7 +162,7 @@ impl Snapshot {
 
     pub fn for_pod(&self, pod: &str) -> Cow<'_, Self> {
         let mut snapshot = Cow::Borrowed(self);
-        for (name, by_pod) in &*self.endpoints_of_pods {
+        for (name, by_pod) in &self.endpoints_of_pods {
             if let Some(own) = by_pod.get(pod) {
                 let endpoints = &mut snapshot.to_mut().resources[Type::Endpoints];
                 put(endpoints, name, Some(own.clone()));
@@ -163,15 +172,17 @@ impl Snapshot {
     }
 
     pub fn set_endpoints_of_pods(&mut self, name: &Arc<str>, by_pod: Resources) {
-        let new = (!by_pod.is_empty()).then_some(by_pod);
+        let new = (!by_pod.is_empty()).then(|| Arc::new(by_pod));
         if put(&mut self.endpoints_of_pods, name, new) {
             self.revise(Type::Endpoints, Some(name));
         }
     }
 
     pub fn replace_endpoints_of_pods(&mut self, new: BTreeMap<Arc<str>, Resources>) {
-        if *self.endpoints_of_pods != new {
-            self.endpoints_of_pods = Arc::new(new);
+        let new = new.into_iter().map(|(name, all)| (name, Arc::new(all)));
+        let new = new.collect();
+        if self.endpoints_of_pods != new {
+            self.endpoints_of_pods = new;
             self.revise(Type::Endpoints, None);
         }
     }
@@ -191,8 +202,9 @@ impl Snapshot {
     }
 
     pub fn replace(&mut self, r#type: Type, new: Resources) {
-        if *self.resources[r#type] != new {
-            self.resources[r#type] = Arc::new(new);
+        let own = &mut self.resources[r#type];
+        if !own.into_iter().eq(&new) {
+            *own = new.into_iter().collect();
             self.revise(r#type, None);
         }
     }
@@ -237,19 +249,42 @@ impl Snapshot {
     }
 }
 
+/// An unchanged copy is not read.
+fn are_equal<T: Clone + PartialEq>(one: &ByName<T>, other: &ByName<T>) -> bool {
+    let address = |map: &ByName<T>| map.root().map(|root| root.identity());
+    address(one) == address(other) || one == other
+}
+
 /// Returns whether that changed anything.
-fn put<T: Clone + PartialEq>(
-    resources: &mut Arc<BTreeMap<Arc<str>, T>>,
-    name: &Arc<str>,
-    new: Option<T>,
-) -> bool {
+fn put<T: Clone + PartialEq>(resources: &mut ByName<T>, name: &Arc<str>, new: Option<T>) -> bool {
     if resources.get(name) == new.as_ref() {
         return false;
     }
-    let resources = Arc::make_mut(resources);
     match new {
-        Some(resource) => resources.insert(name.clone(), resource),
-        None => resources.remove(name),
+        Some(resource) => resources.insert_cow(name.clone(), resource),
+        None => resources.remove_cow(name),
     };
     true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_leaves_a_copy_as_it_was_and_shares_the_rest_with_it() {
+        let content = |byte: u8| Some(Rope::new(vec![byte], Vec::new()));
+        let names: Vec<Arc<str>> = (0..1000).map(|index| format!("c{index}").into()).collect();
+        let mut snapshot = Snapshot::default();
+        for name in &names {
+            snapshot.set(Type::Cluster, name, content(0));
+        }
+        let references = || names.iter().map(Arc::strong_count).sum::<usize>();
+        let (before, copy) = (references(), snapshot.clone());
+        snapshot.set(Type::Cluster, &names[500], content(1));
+
+        let changed = |of: &Snapshot| of.serving(Type::Cluster).get(&names[500]).cloned();
+        assert!(changed(&copy) == content(0) && changed(&snapshot) == content(1));
+        assert!(references() - before < names.len() / 10);
+    }
 }

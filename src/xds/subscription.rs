@@ -10,9 +10,9 @@ use super::{
     held::{CommonList, Held, HeldResources},
     request::{InitialVersion, Request},
     resource::{Phase, Type},
-    snapshot::{Resources, Snapshot},
+    snapshot::{ByName, Snapshot},
 };
-use crate::model::envoy_error;
+use crate::{envoy::Rope, model::envoy_error};
 
 /// The version of a resource that is subscribed to but does not exist.
 pub const ABSENT: u64 = 0;
@@ -129,7 +129,7 @@ impl Subscription {
     }
 
     /// For a type that Envoy asks for by name.
-    fn compare_some(&self, names: BTreeSet<&Arc<str>>, wanted: &Resources) -> Difference {
+    fn compare_some(&self, names: BTreeSet<&Arc<str>>, wanted: &ByName<Rope>) -> Difference {
         let mut difference = Difference::default();
         for name in names {
             match (self.held.get(name), wanted.get(name)) {

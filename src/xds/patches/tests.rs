@@ -383,7 +383,7 @@ fn a_pod_need_not_take_a_table_that_no_listener_asks_for() {
         &[add(Type::Routes, "spare", "", json!({}))],
     );
     let snapshot = &harness.config.snapshot;
-    assert!(snapshot.serving(Type::Routes).contains_key("spare"));
+    assert!(snapshot.serving(Type::Routes).get("spare").is_some());
     let used: Vec<_> = snapshot.used_tables().map(|(name, _)| &**name).collect();
     assert_eq!(used, ["http/80", "https/443/*"]);
 }

@@ -54,7 +54,9 @@ fn a_stream_gets_exactly_the_endpoints_that_differ_however_far_behind_it_is() {
             let (name, new) = (name(random.usize(..NAMES)), content(random.usize(..4)));
             match random.u16(..1000) {
                 0 => {
-                    let mut all = snapshot.serving(Type::Endpoints).clone();
+                    let all = snapshot.serving(Type::Endpoints).into_iter();
+                    let mut all: BTreeMap<_, _> =
+                        all.map(|(name, it)| (name.clone(), it.clone())).collect();
                     all.insert(name, new);
                     snapshot.replace(Type::Endpoints, all);
                 }
@@ -88,8 +90,8 @@ fn a_stream_keeps_no_copy_of_the_names_that_envoy_asks_for() {
     }
     assert_eq!(catch_up(&mut stream, &snapshot).len(), NAMES);
     let held = stream.subscriptions[Type::Endpoints].held.iter();
-    let mut pairs = held.zip(snapshot.serving(Type::Endpoints).keys());
-    assert!(pairs.all(|((held, _), own)| Arc::ptr_eq(held, own)));
+    let mut pairs = held.zip(snapshot.serving(Type::Endpoints));
+    assert!(pairs.all(|((held, _), (own, _))| Arc::ptr_eq(held, own)));
 }
 
 #[test]
