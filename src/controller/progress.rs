@@ -9,6 +9,7 @@ use std::{
 use crate::{
     model::Frame,
     provision::{Acceptance, Memo, Report, Standing},
+    status::Situation,
 };
 
 /// Another controller that keeps undoing our writes gets this many answers in each window.
@@ -25,6 +26,7 @@ pub struct Progress {
     /// When that frame was first tried.
     pub since: Option<Instant>,
     pub heals: HealLimit,
+    pub listener_sets: Shown,
     /// Those that it last asked for. The record has them only once it is saved.
     pub external_ips: Vec<(IpAddr, Standing)>,
 }
@@ -39,6 +41,24 @@ impl Progress {
         } else {
             None
         }
+    }
+}
+
+/// The situation that the status of each of a proxy's ListenerSets shows, unless it is queued.
+/// There can be hundreds, and most of the passes that pods cause change nothing for them.
+#[derive(Default)]
+pub struct Shown(Option<Box<Situation>>);
+
+impl Shown {
+    /// Returns whether the caller has to queue them all.
+    pub fn renew(&mut self, current: Option<Situation>) -> bool {
+        let old = std::mem::replace(&mut self.0, current.map(Box::new));
+        old.is_none() || old != self.0
+    }
+
+    /// One status is worked out between passes. The situation may change back before the next.
+    pub fn note_use(&mut self, current: Option<&Situation>) {
+        self.0.take_if(|shown| Some(&**shown) != current);
     }
 }
 
@@ -72,6 +92,22 @@ impl HealLimit {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn listener_sets_are_queued_only_if_one_may_show_another_situation() {
+        let with = |ready_pods| Situation {
+            ready_pods,
+            ..Situation::default()
+        };
+        let mut shown = Shown::default();
+        let passes = [1, 1, 0, 1].map(|pods| shown.renew(Some(with(pods))));
+        assert_eq!(passes, [true, false, true, true]);
+
+        for (between, is_queued) in [(Some(1), false), (Some(0), true), (None, true)] {
+            shown.note_use(between.map(with).as_ref());
+            assert_eq!(shown.renew(Some(with(1))), is_queued, "{between:?}");
+        }
+    }
 
     #[test]
     fn a_fight_with_another_writer_pauses_until_the_window_ends() {

@@ -7,6 +7,7 @@ use super::{
     metrics::PROVISION_QUEUE,
     moving,
     preparation::{self, Preparation, SOON, Task},
+    progress::Shown,
     queue::{Lane, Requeue, Slots},
     reporting,
     state::{Shared, State},
@@ -223,6 +224,7 @@ fn store_progress(shared: &Shared, state: &mut State, id: &ProxyId, result: Pass
     let is_new_frame = progress.frame != tried;
     if is_new_frame || progress.since.is_none() {
         progress.since = Some(Instant::now());
+        progress.listener_sets = Shown::default();
     }
     progress.frame = tried;
     progress.memo = result.memo;
@@ -231,7 +233,7 @@ fn store_progress(shared: &Shared, state: &mut State, id: &ProxyId, result: Pass
     if is_new_frame || progress.acceptance != old_acceptance {
         acceptance::report(shared, state, id, &old_acceptance);
     }
-    shared.report_proxy(state, id);
+    reporting::after_pass(shared, state, id);
 }
 
 fn log_problems(id: &ProxyId, report: &Report) {

@@ -52,6 +52,36 @@ pub fn withdraw(shared: &Shared, state: &mut State, id: &ProxyId) {
     }
 }
 
+/// Queues the status of a proxy's Gateways, and that of its ListenerSets if it may differ.
+pub fn after_pass(shared: &Shared, state: &mut State, id: &ProxyId) {
+    let Some(proxy) = state.engine.proxy(id) else {
+        return;
+    };
+    let parents = &proxy.frame.parents;
+    let mut has_news_for_sets = false;
+    if parents.iter().any(|it| it.kind == Kind::ListenerSet) {
+        let current = situation(shared, state, proxy);
+        let progress = state.progress.get_mut(id);
+        has_news_for_sets = progress.is_none_or(|it| it.listener_sets.renew(current));
+    }
+    for parent in parents {
+        if parent.kind != Kind::ListenerSet || has_news_for_sets {
+            shared.report((parent.kind, parent.meta.key.clone()));
+        }
+    }
+}
+
+fn note_use_of_situation(shared: &Shared, state: &mut State, (kind, key): &Subject) {
+    if *kind == Kind::ListenerSet
+        && let Some(proxy) = state.engine.proxy_of(*kind, key)
+    {
+        let current = situation(shared, state, proxy);
+        if let Some(progress) = state.progress.get_mut(&proxy.frame.blueprint.id) {
+            progress.listener_sets.note_use(current.as_ref());
+        }
+    }
+}
+
 enum Decision {
     Write(Update),
     Skip(Requeue),
@@ -66,7 +96,11 @@ struct Update {
 }
 
 async fn reconcile(shared: Arc<Shared>, subject: Subject) -> Requeue {
-    let decision = decide(&shared, &*shared.settled().await, &subject);
+    let decision = {
+        let mut state = shared.settled().await;
+        note_use_of_situation(&shared, &mut state, &subject);
+        decide(&shared, &state, &subject)
+    };
     match decision {
         Decision::Write(update) => write(&shared, &subject, update).await,
         Decision::Skip(requeue) => requeue,

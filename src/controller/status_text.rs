@@ -46,9 +46,12 @@ impl StatusText {
     }
 
     pub fn to_json(&self) -> String {
-        let mut text = self.0.to_string();
-        for (sign, phrase) in PHRASES {
-            text = text.replace(sign, phrase);
+        let mut text = String::with_capacity(4 * self.0.len());
+        for piece in self.0.split_inclusive(|it: char| it < ' ') {
+            match PHRASES.iter().find(|(sign, _)| piece.ends_with(sign)) {
+                Some((sign, phrase)) => text.extend([&piece[..piece.len() - sign.len()], phrase]),
+                None => text.push_str(piece),
+            }
         }
         text
     }

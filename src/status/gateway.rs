@@ -19,7 +19,7 @@ use crate::{
 const MAX_ADDRESSES: usize = 16;
 
 /// How the proxy is doing, beyond what its model says.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Situation {
     pub ready_pods: usize,
     pub addresses: Vec<String>,
