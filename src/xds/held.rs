@@ -8,10 +8,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
-use super::{
-    resource::{ByType, Type},
-    snapshot::ByName,
-};
+use super::resource::{ByName, ByType, Type};
 use crate::envoy::Rope;
 
 /// A stream looks for a closer list once it differs in one entry of this many. It takes the one

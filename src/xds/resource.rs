@@ -1,6 +1,11 @@
-//! The types of Envoy resource, and the phases of a pod.
+//! The types of Envoy resource, tables of them, and the phases of a pod.
 
-use std::ops::{Index, IndexMut};
+use std::{
+    ops::{Index, IndexMut},
+    sync::Arc,
+};
+
+use immutable_chunkmap::map::Map;
 
 /// In the order of delivery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +45,13 @@ impl Type {
         matches!(self, Type::Cluster | Type::Listener)
     }
 }
+
+/// Its copies share the chunks that have not changed since. Each pod's stream may be delivering
+/// another copy, so whole ones would grow with pods times resources.
+pub type ByName<T> = Map<Arc<str>, T, CHUNK_LENGTH>;
+
+/// Short, since even a proxy's one listener takes a whole chunk.
+const CHUNK_LENGTH: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct ByType<T>([T; Type::ALL.len()]);

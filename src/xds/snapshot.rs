@@ -9,24 +9,15 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use immutable_chunkmap::map::Map;
-
 use self::journal::Journal;
 use super::{
     filter_row::SharedFilter,
     held::CommonLists,
-    resource::{ByType, Phase, Type},
+    resource::{ByName, ByType, Phase, Type},
 };
 use crate::{envoy::Rope, model::RowFilter};
 
 pub type Resources = BTreeMap<Arc<str>, Rope>;
-
-/// Its copies share the chunks that have not changed since. Each pod's stream may be delivering
-/// another copy, so whole ones would grow with pods times resources.
-pub type ByName<T> = Map<Arc<str>, T, CHUNK_LENGTH>;
-
-/// Short, since even a proxy's one listener takes a whole chunk.
-const CHUNK_LENGTH: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {

@@ -9,8 +9,8 @@ use std::{
 use super::{
     held::{CommonList, Held, HeldResources},
     request::{InitialVersion, Request},
-    resource::{Phase, Type},
-    snapshot::{ByName, Snapshot},
+    resource::{ByName, Phase, Type},
+    snapshot::Snapshot,
 };
 use crate::{envoy::Rope, model::envoy_error};
 
