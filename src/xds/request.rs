@@ -8,7 +8,7 @@ use prost::{
     encoding::{DecodeContext, decode_key},
 };
 
-/// Each name in a request counts as at least this many bytes, since keeping one takes that much.
+/// Each name in a request counts as at least this many bytes, since keeping one takes no less.
 const MIN_FIELD_SIZE: usize = 32;
 
 /// A pod that reconnects names thousands of resources, so names stay in the bytes that they came in.
