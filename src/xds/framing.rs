@@ -59,3 +59,32 @@ fn prefixed(message: Pieces) -> Result<Pieces, Status> {
         ropes: Box::new([prefix].into_iter().chain(message.ropes)),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_arrives_whole_in_chunks_that_grow_with_it_up_to_a_limit() {
+        const PREFIX_LENGTH: usize = 5;
+        const KIB: usize = 1 << 10;
+        for (length, sizes) in [
+            (100, vec![100]),
+            (5 * KIB, vec![2 * KIB, 2 * KIB, KIB]),
+            (80 * KIB, vec![10 * KIB; 8]),
+            (1024 * KIB, vec![64 * KIB; 16]),
+        ] {
+            let message: Vec<u8> = (0..=250).cycle().take(length - PREFIX_LENGTH).collect();
+            let pieces = Pieces {
+                length: message.len(),
+                ropes: Box::new([Rope::new(message.clone(), Vec::new())].into_iter()),
+            };
+            let chunks: Vec<Bytes> = frames(Ok(pieces))
+                .map(|frame| frame.unwrap().into_data().unwrap())
+                .collect();
+            assert_eq!(chunks.iter().map(Bytes::len).collect::<Vec<_>>(), sizes);
+            let stated = u32::try_from(message.len()).unwrap().to_be_bytes();
+            assert!(chunks.concat() == [&[0][..], &stated, &message].concat());
+        }
+    }
+}
