@@ -2,15 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::{Gateway, World, api, run, setting};
+use crate::{Gateway, World, api, definitions, run, setting};
 
 pub const NAMESPACE: &str = "envoy-gateway-system";
 
 /// They must come before our chart's, which have the same names.
 pub fn install_crds() {
-    let folder = setting("E2E_THEIR_CRDS");
-    let arguments = ["apply", "--server-side", "--filename", &folder];
-    run("kubectl", &arguments, "");
+    definitions::apply_files(&setting("E2E_THEIR_CRDS"));
 }
 
 pub fn install() {

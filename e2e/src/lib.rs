@@ -13,6 +13,7 @@ pub mod api;
 pub mod backup;
 mod controller;
 pub mod costly;
+pub mod definitions;
 pub mod envoy_gateway;
 mod gateway;
 pub mod http;

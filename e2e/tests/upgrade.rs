@@ -60,11 +60,7 @@ fn add_protected_route(world: &World, gateway: &Gateway) {
 
 #[test]
 fn an_upgrade_replaces_no_pod_fails_no_request_and_opens_what_was_stored() {
-    run(
-        "kubectl",
-        &["create", "--filename", "crds/securitypolicies.yaml"],
-        "",
-    );
+    definitions::apply_files("crds/securitypolicies.yaml");
     let world = World::uninstalled("upgrade");
     world.install_chart(
         &setting("E2E_RELEASED_CHART"),

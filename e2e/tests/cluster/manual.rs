@@ -82,57 +82,36 @@ pub fn commands(page: &str, text: &str) -> String {
     run("e2e/commands", &[page, text], "")
 }
 
-fn definitions() -> [Value; PLURALS.len()] {
-    PLURALS.map(|plural| {
-        api::get(
-            "CustomResourceDefinition",
-            "",
-            &format!("{plural}.gateway.envoyproxy.io"),
-        )
-    })
+fn definition_names() -> [String; PLURALS.len()] {
+    PLURALS.map(|plural| format!("{plural}.gateway.envoyproxy.io"))
 }
 
 /// What any write to them would change, but the API server's own to their status.
 pub fn fingerprints() -> [Value; PLURALS.len()] {
-    definitions().map(|definition| {
+    definition_names().map(|name| {
         merged(
-            definition["metadata"].clone(),
+            definitions::get(&name)["metadata"].clone(),
             json!({ "resourceVersion": null, "managedFields": null }),
         )
     })
 }
 
 pub fn remove_definitions() {
-    definitions()
-        .iter()
-        .filter(|found| !found.is_null())
-        .for_each(|found| api::delete("CustomResourceDefinition", "", api::name(found)));
-    wait_until("the CRDs to go", || {
-        definitions().iter().all(Value::is_null)
-    });
+    for name in definition_names() {
+        definitions::remove(&name);
+    }
 }
 
 /// Under Helm's own field manager, as Envoy Gateway's chart does it.
 fn apply_their_definitions() {
     for plural in PLURALS {
-        api::try_apply("helm", &their_definition(plural)).unwrap();
+        definitions::apply("helm", &their_definition(plural));
     }
 }
 
 pub fn restore_our_definitions() {
     remove_definitions();
-    run("kubectl", &["create", "--filename", "crds"], "");
-    run(
-        "kubectl",
-        &[
-            "wait",
-            "--for",
-            "condition=Established",
-            "--filename",
-            "crds",
-        ],
-        "",
-    );
+    definitions::apply_files("crds");
 }
 
 pub fn remove_namespace(name: &str) {

@@ -266,12 +266,10 @@ fn own_cluster_foreign_objects_cost_nothing_and_endpoints_push_only_endpoints() 
 #[ignore = "removes CRDs, so it runs alone"]
 fn own_cluster_a_missing_kind_is_picked_up_later_or_named_if_required() {
     let remove = |name: &str| {
-        let definition = api::get("CustomResourceDefinition", "", name);
-        api::delete("CustomResourceDefinition", "", name);
-        wait_until("the CRD to go", || {
-            api::get("CustomResourceDefinition", "", name).is_null()
-        });
-        json!({ "metadata": { "annotations": definition["metadata"]["annotations"] }, "spec": definition["spec"] })
+        let stored = definitions::get(name);
+        definitions::remove(name);
+        let body = json!({ "metadata": { "annotations": stored["metadata"]["annotations"] }, "spec": stored["spec"] });
+        api::object("CustomResourceDefinition", "", name, body)
     };
     let kinds = [
         "tcproutes",
@@ -281,7 +279,7 @@ fn own_cluster_a_missing_kind_is_picked_up_later_or_named_if_required() {
         "backendtlspolicies",
     ]
     .map(|plural| format!("{plural}.gateway.networking.k8s.io"));
-    let definitions = kinds.clone().map(|name| remove(&name));
+    let removed = kinds.clone().map(|name| remove(&name));
     let world = World::new("late");
     let gateway = world.serving(json!({}));
     gateway.apply(
@@ -289,12 +287,12 @@ fn own_cluster_a_missing_kind_is_picked_up_later_or_named_if_required() {
     );
     gateway.wait_status("/", 0);
     // As an older release of Gateway API serves it.
-    let mut older = definitions[0].clone();
+    let mut older = removed[0].clone();
     older["spec"]["versions"] = json!([merged(
         older["spec"]["versions"][0].clone(),
         json!({ "name": "v1alpha2" })
     )]);
-    api::apply("CustomResourceDefinition", "", &kinds[0], older);
+    definitions::apply("test", &older);
     let route = json!({ "apiVersion": "gateway.networking.k8s.io/v1alpha2", "kind": "TCPRoute", "metadata": { "name": "tcp" }, "spec": { "parentRefs": [{ "name": "eg" }], "rules": [{ "backendRefs": to("echo") }] } });
     wait_until("the kind to be served", || {
         api::call(
@@ -307,12 +305,9 @@ fn own_cluster_a_missing_kind_is_picked_up_later_or_named_if_required() {
     });
     gateway.wait_status("/", 200);
     remove(&kinds[0]);
-    kinds
-        .iter()
-        .zip(definitions)
-        .for_each(|(name, definition)| {
-            drop(api::apply("CustomResourceDefinition", "", name, definition));
-        });
+    for definition in &removed {
+        definitions::apply("test", definition);
+    }
 
     let name = "envoyproxies.gateway.envoyproxy.io";
     let definition = remove(name);
@@ -324,7 +319,7 @@ fn own_cluster_a_missing_kind_is_picked_up_later_or_named_if_required() {
         ))
         .filter(|(code, _)| *code != 124)
     });
-    api::apply("CustomResourceDefinition", "", name, definition);
+    definitions::apply("test", &definition);
     assert_eq!(
         (code, output.trim()),
         (

@@ -106,27 +106,8 @@ fn our_crds_take_every_field_of_theirs() {
 #[ignore = "replaces CRDs, so it runs alone"]
 fn own_cluster_parameters_and_policies_work_under_their_crds() {
     let install = |definition: &Value| {
-        let name = api::name(definition);
-        api::delete("CustomResourceDefinition", "", name);
-        wait_until("the CRD to go", || {
-            api::get("CustomResourceDefinition", "", name).is_null()
-        });
-        api::call(
-            "POST",
-            &api::path("CustomResourceDefinition", "", ""),
-            "json",
-            definition,
-        )
-        .unwrap();
-        wait_until("the CRD to be served", || {
-            api::call(
-                "GET",
-                &api::path(text(definition, &["spec", "names", "kind"]), "", ""),
-                "json",
-                &Value::Null,
-            )
-            .is_ok()
-        });
+        definitions::remove(api::name(definition));
+        definitions::apply("test", definition);
     };
     for plural in PLURALS {
         install(&their_definition(plural));

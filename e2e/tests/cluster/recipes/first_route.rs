@@ -17,6 +17,11 @@ pub fn follow(reader: &mut Reader) {
     assert!(install.contains(&release), "the tests use {release}");
     assert_ne!(reader.try_run("kubectl get gatewayclasses").0, 0);
     reader.run(&install.replace(&release, ""));
+    // A reader takes a moment before the next command.
+    let list = "kubectl get -f standard-install.yaml -o jsonpath={.items[*].metadata.name}";
+    for name in reader.run(list).split(' ') {
+        definitions::wait_served(name);
+    }
 
     reader.follow(PAGE, "helm install");
     reader.follow(PAGE, "quickstart.yaml");

@@ -45,7 +45,7 @@ fn wait_no_controller() {
 
 pub fn argo_cd(reader: &mut Reader) {
     let world = World::named("argocd");
-    reader.install_definitions("E2E_ARGO_CD", "manifests/crds/application-crd.yaml");
+    reader.install_definition("E2E_ARGO_CD", "manifests/crds/application-crd.yaml");
     reader.follow(PAGE, "argocd.yaml");
     let application = |name: &str| stored(reader, &world.ns, &format!("application/{name}"));
     let (sources, chart) = (
@@ -87,12 +87,18 @@ pub fn argo_cd(reader: &mut Reader) {
 
 pub fn flux(reader: &mut Reader) {
     let world = World::named("flux-system");
-    for (module, kind) in [
-        ("E2E_FLUX_SOURCE", "gitrepositories"),
-        ("E2E_FLUX_KUSTOMIZE", "kustomizations"),
-        ("E2E_FLUX_HELM", "helmreleases"),
+    for (module, file) in [
+        (
+            "E2E_FLUX_SOURCE",
+            "source.toolkit.fluxcd.io_gitrepositories",
+        ),
+        (
+            "E2E_FLUX_KUSTOMIZE",
+            "kustomize.toolkit.fluxcd.io_kustomizations",
+        ),
+        ("E2E_FLUX_HELM", "helm.toolkit.fluxcd.io_helmreleases"),
     ] {
-        reader.install_definitions(module, &format!("config/crd/bases/*_{kind}.yaml"));
+        reader.install_definition(module, &format!("config/crd/bases/{file}.yaml"));
     }
     reader.follow(PAGE, "flux.yaml");
     let spec = |object: &str| stored(reader, &world.ns, object);

@@ -25,7 +25,7 @@ fn issue(reader: &Reader) -> Value {
 pub fn follow(reader: &mut Reader) {
     let gateway = reader.gateway.clone();
     let pods = gateway.pods();
-    reader.install_definitions(
+    reader.install_definition(
         "E2E_CERT_MANAGER",
         "deploy/crds/cert-manager.io_issuers.yaml",
     );

@@ -20,6 +20,8 @@ pub struct Reader {
     tried: BTreeSet<String>,
     /// The files that kubectl has applied.
     applied: BTreeSet<String>,
+    /// The names of other projects' CRDs, to remove at the end.
+    borrowed: Vec<String>,
 }
 
 impl Reader {
@@ -38,6 +40,7 @@ impl Reader {
             exports: String::new(),
             tried: BTreeSet::new(),
             applied: BTreeSet::new(),
+            borrowed: Vec::new(),
         };
         // The cluster can download nothing. The release's admission policy is left out, as it
         // would forbid the older CRDs that another test installs.
@@ -104,13 +107,10 @@ impl Reader {
         std::fs::write(format!("{}/{file}", self.shell.folder), content).unwrap();
     }
 
-    /// Installs another project's CRDs, from files in its Go module.
-    pub fn install_definitions(&self, module: &str, files: &str) {
-        self.run(&format!(
-            r#"for file in "${module}"/{files}; do
-                 kubectl apply --server-side -f "$file" -o name | tee --append borrowed-crds
-               done | xargs kubectl wait --for condition=Established"#
-        ));
+    /// Installs another project's CRD, from a file in its Go module.
+    pub fn install_definition(&mut self, module: &str, file: &str) {
+        let names = definitions::apply_files(&format!("{}/{file}", setting(module)));
+        self.borrowed.extend(names);
     }
 
     /// Every example has been applied, every command run, and every excerpt is from an example.
@@ -159,9 +159,11 @@ impl Drop for Reader {
              kubectl delete gateways,httproutes,secrets --all
              kubectl delete -f examples/quickstart.yaml
              helm uninstall gatewright --namespace {SYSTEM}
-             kubectl delete deployments,replicasets,pods --all --force
-             xargs kubectl delete --wait=false < borrowed-crds"
+             kubectl delete deployments,replicasets,pods --all --force"
         ));
+        for name in &self.borrowed {
+            definitions::remove(name);
+        }
         restore_our_definitions();
         remove_namespace(SYSTEM);
     }
