@@ -1,4 +1,4 @@
-//! Adding and removing CRDs. Each call returns once the change shows to the next client.
+//! Adding and removing CRDs.
 
 use serde_json::Value;
 
@@ -30,6 +30,7 @@ pub fn apply_files(path: &str) -> Vec<String> {
     names
 }
 
+/// Waits until the CRD is gone. Discovery may list its kind a moment longer.
 pub fn remove(name: &str) {
     api::delete(KIND, "", name);
     wait_until(&format!("the CRD {name} to go"), || get(name).is_null());

@@ -294,15 +294,8 @@ fn own_cluster_a_missing_kind_is_picked_up_later_or_named_if_required() {
     )]);
     definitions::apply("test", &older);
     let route = json!({ "apiVersion": "gateway.networking.k8s.io/v1alpha2", "kind": "TCPRoute", "metadata": { "name": "tcp" }, "spec": { "parentRefs": [{ "name": "eg" }], "rules": [{ "backendRefs": to("echo") }] } });
-    wait_until("the kind to be served", || {
-        api::call(
-            "POST",
-            &api::path("TCPRoute", &world.ns, "").replace("/v1/", "/v1alpha2/"),
-            "json",
-            &route,
-        )
-        .is_ok()
-    });
+    let routes = api::path("TCPRoute", &world.ns, "").replace("/v1/", "/v1alpha2/");
+    api::call("POST", &routes, "json", &route).unwrap();
     gateway.wait_status("/", 200);
     remove(&kinds[0]);
     for definition in &removed {

@@ -227,7 +227,7 @@ fn own_cluster_a_kind_that_discovery_leaves_out_keeps_its_routes_locked() {
     );
     gateway.wait_status("/", 500);
 
-    let mut versions = api::get("CustomResourceDefinition", "", CRD)["spec"]["versions"].clone();
+    let mut versions = definitions::get(CRD)["spec"]["versions"].clone();
     versions[0]["served"] = false.into();
     api::patch(
         "CustomResourceDefinition",
@@ -242,7 +242,7 @@ fn own_cluster_a_kind_that_discovery_leaves_out_keeps_its_routes_locked() {
     world.wait_renewals(3);
     assert_eq!(gateway.request("/").status, 500);
 
-    api::delete("CustomResourceDefinition", "", CRD);
+    definitions::remove(CRD);
     gateway.wait_status("/", 200);
     wait_until("every watch to be current", || {
         world.metric("stale_watches") == 0.0
